@@ -1,0 +1,15 @@
+// The thread pool. It starts on first use, sleeps when idle, survives fork and serves concurrent callers.
+#pragma once
+#include "core/platform.h"
+#include "core/status.h"
+
+// CGEMM_NUM_THREADS, else OMP_NUM_THREADS, else the CPUs allowed.
+int threads_available(void);
+
+// `worker` is below the `workers` asked for, no two running tasks share one, and 0 is the calling thread.
+typedef Status (*Task)(void *context, int64_t index, int worker);
+
+// Runs task(0) to task(count - 1), begun in that order, on at most `workers` threads, and waits for them.
+// The caller may be given fewer threads, or none but its own. After a failure no task begins, and the
+// first failure is returned with its message.
+Status threads_run(Task task, void *context, int64_t count, int workers);
