@@ -1,0 +1,1 @@
+"""Matrix products on cgemm's own GPU and CPU kernels."""

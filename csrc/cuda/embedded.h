@@ -1,0 +1,12 @@
+// The kernels' sources, which the build copies into the module (embed.py).
+#pragma once
+
+typedef struct {
+  const char *path, *text;  // The path is from csrc/, as includes are written: "core/scalar.h".
+} EmbeddedFile;
+
+extern const EmbeddedFile embedded_files[];
+extern const int embedded_file_count;
+
+// SHA-256 of every source under csrc/, in hexadecimal.
+extern const char embedded_hash[];

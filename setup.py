@@ -1,0 +1,65 @@
+"""Builds the extension module `_cgemm`. The rest of the package is described in pyproject.toml."""
+
+import os
+import runpy
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+FLAGS = ["-std=gnu11", "-O3", "-fvisibility=hidden", "-fno-math-errno", "-ffp-contract=off", "-pthread"]
+
+
+def cuda_include(header: str) -> str:
+    """The folder of a CUDA header: from NVIDIA's wheels, else from a system toolkit."""
+    folders = [folder for entry in sys.path for folder in sorted(Path(entry).glob("nvidia/cuda_*/include"))]
+    folders += [folder for entry in sys.path for folder in Path(entry).glob("nvidia/cu13/include")]
+    folders += [Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include"), Path("/usr/include")]
+    for folder in folders:
+        if (folder / header).is_file():
+            return str(folder)
+    raise FileNotFoundError(f"{header} was not found: build with pip's isolation, or set CUDA_HOME")
+
+
+class BuildExtension(build_ext):
+    """Adds the embedded kernel sources, and compiles the files side by side."""
+
+    def build_extension(self, extension: Extension) -> None:
+        embedded = Path(self.build_temp, "embedded.c")
+        embedded.parent.mkdir(parents=True, exist_ok=True)
+        embedded.write_text(runpy.run_path("csrc/embed.py")["embedded_source"]())
+        extension.sources = sorted({*extension.sources, str(embedded)})
+        for folder in dict.fromkeys([np.get_include(), cuda_include("cuda.h"), cuda_include("nvrtc.h")]):
+            extension.extra_compile_args += ["-isystem", folder]
+
+        compile_files = self.compiler.compile
+
+        def compile_side_by_side(sources: list[str], **options: object) -> list[str]:
+            with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+                return list(pool.map(lambda source: compile_files([source], **options)[0], sources))
+
+        self.compiler.compile = compile_side_by_side
+        self.force = True  # Times of change miss headers, and a checkout of older sources.
+        super().build_extension(extension)
+
+
+setup(
+    cmdclass={"build_ext": BuildExtension},
+    ext_modules=[
+        Extension(
+            "_cgemm",
+            sources=[
+                str(path)
+                for folder in ("core", "cpu", "cuda", "python")
+                for path in Path("csrc", folder).rglob("*.c")
+            ],
+            include_dirs=["csrc"],
+            libraries=["dl", "m"],
+            extra_compile_args=[*FLAGS, "-Wall", "-Wextra"],
+            extra_link_args=["-pthread"],
+        )
+    ],
+)
