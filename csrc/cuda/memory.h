@@ -1,0 +1,32 @@
+// cgemm's own GPU memory, from a stream-ordered pool, for callers whose library has none to lend.
+#pragma once
+#include "cuda/allocator.h"
+#include "cuda/device.h"
+
+// Aligned to 256 bytes and usable on `stream`, also during capture. No bytes give NULL, and a full GPU is a
+// STATUS_MEMORY_ERROR. The device's context must be current.
+Status memory_allocate(char **address, const Device *device, CUstream stream, int64_t bytes);
+
+// Frees after the work now on `stream`, which must still exist. It needs no current context and leaves the
+// thread's message alone, and does nothing for NULL, in a forked child, or once the driver has shut down.
+void memory_free(const Device *device, CUstream stream, char *address);
+
+// The same for memory that any stream may be using: waits for the whole device first.
+void memory_free_when_idle(const Device *device, char *address);
+
+// What an allocation could have now: the GPU's free memory and the pool's. The context must be current.
+Status memory_available(int64_t *bytes, const Device *device);
+
+// Gives the pools' unused memory back to the driver. It never starts CUDA.
+Status memory_trim(void);
+
+// One call's workspace. Set `device` and `stream`, and end with memory_free(device, stream, address).
+typedef struct {
+  const Device *device;
+  CUstream stream;
+  char *address;
+  int64_t bytes;
+} PoolWorkspace;
+
+// Each allocation replaces the one before, which it reuses if that is large enough.
+Allocator pool_allocator(PoolWorkspace *workspace);

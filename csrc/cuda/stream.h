@@ -1,0 +1,14 @@
+// Order between streams. The device's context must be current.
+#pragma once
+#include "cuda/device.h"
+
+// Work queued on `waiter` from now on runs after the work now on `producer`. The host does not wait.
+Status stream_follow(CUstream waiter, CUstream producer);
+
+// Waits on the host for the work now on the stream.
+Status stream_finish(CUstream stream);
+
+Status stream_is_capturing(bool *capturing, CUstream stream);
+
+// A stream of another GPU is a STATUS_VALUE_ERROR.
+Status stream_check(const Device *device, CUstream stream);
