@@ -1,0 +1,57 @@
+"""Options, markers and the back-end fixtures."""
+
+import runpy
+
+import _cgemm
+import pytest
+from support import CPU, GPU, ROOT, why_no_gpu
+
+MARKERS = {
+    "gpu": "needs a GPU, and is skipped with the reason where there is none",
+    "small": "little enough work for compute-sanitizer and the emulator",
+    "huge": "passes 2^31 elements; runs only with --huge",
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail, not skip, where there is no GPU")
+    parser.addoption("--huge", action="store_true", help="run the cases past 2^31 elements, in up to 20 GB")
+    parser.addoption("--cases", type=int, help="how many random cases to try on each back end")
+
+
+def pytest_configure(config):
+    for name, meaning in MARKERS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+    if _cgemm.source_hash != runpy.run_path(str(ROOT / "csrc/embed.py"))["source_hash"]():
+        raise pytest.UsageError(
+            f"{_cgemm.__file__} was built from other sources than csrc/: install it again"
+        )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "gpu" in item.fixturenames:
+            item.add_marker("gpu")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("huge") and not item.config.getoption("huge"):
+        pytest.skip("runs only with --huge")
+    if item.get_closest_marker("gpu") and why_no_gpu():
+        (pytest.fail if item.config.getoption("require_gpu") else pytest.skip)(why_no_gpu())
+
+
+@pytest.fixture
+def cpu():
+    return CPU()
+
+
+@pytest.fixture
+def gpu():
+    return GPU()
+
+
+@pytest.fixture(params=[pytest.param(CPU, id="cpu"), pytest.param(GPU, id="gpu", marks=pytest.mark.gpu)])
+def backend(request):
+    return request.param()
