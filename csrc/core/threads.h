@@ -3,13 +3,16 @@
 #include "core/platform.h"
 #include "core/status.h"
 
-// CGEMM_NUM_THREADS, else OMP_NUM_THREADS, else the CPUs allowed.
+// CGEMM_NUM_THREADS, else OMP_NUM_THREADS, else the CPUs allowed, as they were at the first call.
 int threads_available(void);
 
 // `worker` is below the `workers` asked for, no two running tasks share one, and 0 is the calling thread.
 typedef Status (*Task)(void *context, int64_t index, int worker);
 
 // Runs task(0) to task(count - 1), begun in that order, on at most `workers` threads, and waits for them.
-// The caller may be given fewer threads, or none but its own. After a failure no task begins, and the
-// first failure is returned with its message.
+// The caller runs task(0), and may be given fewer threads, or none but its own. After a failure no task
+// begins, and the first failure is returned with its message.
 Status threads_run(Task task, void *context, int64_t count, int workers);
+
+// Seconds on a clock that never goes back.
+double threads_clock(void);
