@@ -19,3 +19,15 @@ typedef struct {
   Instruction instructions[PROGRAM_MOST_INSTRUCTIONS];
   Scalar constants[PROGRAM_MOST_CONSTANTS];  // Each in the type of the instruction that reads it.
 } Program;
+
+#ifndef __CUDACC_RTC__
+#include "core/status.h"
+
+// Checks traced instructions, so that no back end need, and converts each constant from its entry in
+// `constant_types` to the type of the one instruction that reads it.
+Status program_build(Program *program, const Instruction *instructions, int length, const Scalar *constants,
+                     const ElementType *constant_types, int constant_count, int argument_count);
+
+// The name of an Operation, without its prefix.
+const char *operation_name(int operation);
+#endif
