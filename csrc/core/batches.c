@@ -1,0 +1,119 @@
+#include "core/batches.h"
+
+#include <stdlib.h>
+
+typedef struct {
+  int64_t size, strides[BATCHES_MOST_MEMBERS];
+} Axis;
+
+static int64_t broadcast_stride(const TensorView *tensor, int axis) {
+  return axis < 0 || tensor->sizes[axis] == 1 ? 0 : tensor->strides[axis];
+}
+
+void batches_add(Batches *batches, MatrixView *matrix, const TensorView *tensor, MatrixShape shape) {
+  int axis = tensor->rank;
+  *matrix = (MatrixView){
+      .rows = shape.rows, .columns = shape.columns, .type = tensor->type, .flags = tensor_flags(tensor)};
+  if (shape.has_columns) matrix->column_stride = broadcast_stride(tensor, --axis);
+  if (shape.has_rows) matrix->row_stride = broadcast_stride(tensor, --axis);
+  const int member = batches->count++;
+  batches->members[member].matrix = matrix;
+  batches->members[member].tensor = tensor;
+  batches->members[member].leading_axes = MAXIMUM(axis, 0);
+}
+
+// The axes of more than one element, by the first member's stride, shortest first. Returns their count.
+static int sorted_axes(Axis *axes, const Batches *batches) {
+  const int rank = batches->members[0].leading_axes;
+  int count = 0;
+  for (int from_end = 1; from_end <= rank; from_end++) {
+    Axis axis = {.size = batches->members[0].tensor->sizes[rank - from_end]};
+    if (axis.size == 1) continue;
+    for (int i = 0; i < batches->count; i++)
+      axis.strides[i] =
+          broadcast_stride(batches->members[i].tensor, batches->members[i].leading_axes - from_end);
+    int place = count++;
+    for (; place > 0 && llabs(axes[place - 1].strides[0]) > llabs(axis.strides[0]); place--)
+      axes[place] = axes[place - 1];
+    axes[place] = axis;
+  }
+  return count;
+}
+
+static bool continues(const Axis *outer, const Axis *inner, int members) {
+  for (int i = 0; i < members; i++)
+    if (outer->strides[i] != (__int128)inner->size * inner->strides[i]) return false;
+  return true;
+}
+
+static int merge_axes(Axis *axes, int count, int members) {
+  int merged = 0;
+  for (int axis = 0; axis < count; axis++) {
+    if (merged > 0 && continues(&axes[axis], &axes[merged - 1], members))
+      axes[merged - 1].size *= axes[axis].size;
+    else
+      axes[merged++] = axes[axis];
+  }
+  return merged;
+}
+
+// Leaves the BATCH_RANK longest axes first, in their order, so that the fewest parts remain.
+static void move_shortest_last(Axis *axes, int count) {
+  for (; count > BATCH_RANK; count--) {
+    int shortest = 0;
+    for (int axis = 1; axis < count; axis++)
+      if (axes[axis].size <= axes[shortest].size) shortest = axis;
+    const Axis moved = axes[shortest];
+    memmove(&axes[shortest], &axes[shortest + 1], (size_t)(count - 1 - shortest) * sizeof(Axis));
+    axes[count - 1] = moved;
+  }
+}
+
+Status batches_visit(const Batches *batches, BatchVisitor visit, void *context) {
+  Axis axes[TENSOR_MOST_AXES];
+  const int count = merge_axes(axes, sorted_axes(axes, batches), batches->count);
+  move_shortest_last(axes, count);
+
+  Batch batch;
+  for (int axis = 0; axis < BATCH_RANK; axis++) {
+    batch.sizes[axis] = axis < count ? axes[axis].size : 1;
+    for (int i = 0; i < batches->count; i++)
+      batches->members[i].matrix->batch_strides[axis] = axis < count ? axes[axis].strides[i] : 0;
+  }
+  Part part = {0, 1};
+  for (int axis = BATCH_RANK; axis < count; axis++) part.count *= axes[axis].size;
+  for (; part.index < part.count; part.index++) {
+    for (int i = 0; i < batches->count; i++) {
+      char *data = batches->members[i].tensor->data;
+      int64_t rest = part.index;
+      for (int axis = BATCH_RANK; axis < count; rest /= axes[axis++].size)
+        data += rest % axes[axis].size * axes[axis].strides[i];
+      batches->members[i].matrix->data = data;
+    }
+    TRY(visit(context, &batch, part));
+  }
+  return STATUS_OK;
+}
+
+typedef struct {
+  MatrixView to, from;
+  BatchCopy copy;
+  void *context;
+} Copying;
+
+static Status copy_batch(void *context, const Batch *batch, Part part) {
+  (void)part;
+  const Copying *copying = context;
+  return copying->copy(copying->context, &copying->to, &copying->from, batch);
+}
+
+Status batches_copy(const TensorView *to, const TensorView *from, BatchCopy copy, void *context) {
+  if (tensor_is_empty(to)) return STATUS_OK;
+  const MatrixShape shape = {to->rank >= 2 ? to->sizes[to->rank - 2] : 1,
+                             to->rank >= 1 ? to->sizes[to->rank - 1] : 1, true, true};
+  Copying copying = {.copy = copy, .context = context};
+  Batches batches = {0};
+  batches_add(&batches, &copying.to, to, shape);
+  batches_add(&batches, &copying.from, from, shape);
+  return batches_visit(&batches, copy_batch, &copying);
+}

@@ -1,0 +1,129 @@
+#include "core/product.h"
+
+#include <inttypes.h>
+
+#include "core/overlap.h"
+
+static_assert(BATCHES_MOST_MEMBERS >= 2 + PROBLEM_MOST_RESULT_VIEWS, "every view of a Problem is a member");
+
+// The size of an axis counted from the last, which is 1. Missing axes have size 1.
+static int64_t size_from_end(const TensorView *view, int from_end) {
+  return from_end <= view->rank ? view->sizes[view->rank - from_end] : 1;
+}
+
+Status product_shape(TensorView *result, const TensorView *a, const TensorView *b) {
+  if (a->rank == 0 || b->rank == 0)
+    return fail(STATUS_VALUE_ERROR, "%s has no axes; a scalar factor goes in alpha",
+                a->rank == 0 ? "a" : "b");
+  const int64_t columns = size_from_end(a, 1), rows = size_from_end(b, MINIMUM(b->rank, 2));
+  if (columns != rows)
+    return fail(STATUS_VALUE_ERROR,
+                "a has shape %s and b has shape %s: the inner sizes %" PRId64 " and %" PRId64 " differ",
+                tensor_shape_text(a).text, tensor_shape_text(b).text, columns, rows);
+  result->rank = 0;
+  for (int from_end = MAXIMUM(a->rank, b->rank); from_end > 2; from_end--) {
+    const int64_t of_a = size_from_end(a, from_end), of_b = size_from_end(b, from_end);
+    if (of_a != of_b && of_a != 1 && of_b != 1)
+      return fail(STATUS_VALUE_ERROR, "a has shape %s and b has shape %s: their batch axes do not broadcast",
+                  tensor_shape_text(a).text, tensor_shape_text(b).text);
+    result->sizes[result->rank++] = of_a == 1 ? of_b : of_a;
+  }
+  if (a->rank > 1) result->sizes[result->rank++] = size_from_end(a, 2);
+  if (b->rank > 1) result->sizes[result->rank++] = size_from_end(b, 1);
+  return STATUS_OK;
+}
+
+Status product_check_addend(const TensorView *view, const char *name, const TensorView *result) {
+  bool fits = view->rank <= result->rank;
+  for (int from_end = 1; fits && from_end <= view->rank; from_end++)
+    fits = size_from_end(view, from_end) == 1 ||
+           size_from_end(view, from_end) == size_from_end(result, from_end);
+  if (fits) return STATUS_OK;
+  return fail(STATUS_VALUE_ERROR, "%s has shape %s, which does not broadcast to the result's %s", name,
+              tensor_shape_text(view).text, tensor_shape_text(result).text);
+}
+
+Status product_check_out(const TensorView *out, const TensorView *result) {
+  if (out->rank != result->rank ||
+      memcmp(out->sizes, result->sizes, (size_t)out->rank * sizeof(int64_t)) != 0)
+    return fail(STATUS_VALUE_ERROR, "out has shape %s, but the result has shape %s",
+                tensor_shape_text(out).text, tensor_shape_text(result).text);
+  if (tensor_overlaps_itself(out))
+    return fail(STATUS_VALUE_ERROR, "out overlaps itself: some of its elements share memory");
+  return STATUS_OK;
+}
+
+int64_t product_depth(const Product *product) {
+  const Coefficient *alpha = &product->alpha;
+  if (product->sums || (!alpha->address && scalar_equals(alpha->value, product->types.epilogue, 0))) return 0;
+  return size_from_end(product->a, 1);
+}
+
+static bool is_same_view(const TensorView *view, const TensorView *out) {
+  if (view->data != out->data || view->type != out->type || view->flags != out->flags) return false;
+  for (int from_end = 1; from_end <= out->rank; from_end++) {
+    const int64_t size = size_from_end(out, from_end);
+    if (size > 1 && (size_from_end(view, from_end) != size ||
+                     view->strides[view->rank - from_end] != out->strides[out->rank - from_end]))
+      return false;
+  }
+  return true;
+}
+
+bool product_clobbers(const Product *product, const TensorView *input) {
+  // Each element of these is read just before the same element of out is written, and by nothing else.
+  bool elementwise = input == product->c;
+  for (int i = 0; i < product->argument_count; i++) elementwise |= input == product->arguments[i];
+  return !(elementwise && is_same_view(input, product->out)) && tensors_overlap(input, product->out);
+}
+
+typedef struct {
+  Problem problem;
+  ProblemVisitor visit;
+  void *context;
+} Visit;
+
+static Status visit_batch(void *context, const Batch *batch, Part part) {
+  Visit *visit = context;
+  visit->problem.batch = *batch;
+  if (batch_count(batch) == 1) return visit->visit(visit->context, &visit->problem, part);
+  Problem folded = visit->problem;
+  problem_fold_batch(&folded);
+  return visit->visit(visit->context, &folded, part);
+}
+
+Status product_visit(const Product *product, ProblemVisitor visit, void *context) {
+  const TensorView *a = product->a, *b = product->b, *out = product->out;
+  if (tensor_is_empty(out)) return STATUS_OK;
+  const bool has_rows = product->sums || a->rank > 1, has_columns = product->sums || b->rank > 1;
+  const int64_t m = has_rows ? size_from_end(out, 1 + has_columns) : 1;
+  const int64_t n = has_columns ? size_from_end(out, 1) : 1, k = product_depth(product);
+
+  Visit state = {.visit = visit, .context = context};
+  Problem *problem = &state.problem;
+  problem->m = m, problem->n = n, problem->k = k;
+  problem->sum_type = product->types.sum;
+  problem->precision = product->precision;
+  Epilogue *epilogue = &problem->epilogue;
+  epilogue->type = product->types.epilogue;
+  epilogue->alpha = product->alpha, epilogue->beta = product->beta;
+  epilogue->program = product->program;
+  epilogue->argument_count = product->argument_count;
+
+  Batches batches;
+  batches.count = 0;
+  const MatrixShape result = {m, n, has_rows, has_columns};
+  batches_add(&batches, &problem->out, out, result);
+  if (k > 0) {
+    batches_add(&batches, &problem->a, a, (MatrixShape){m, k, has_rows, true});
+    batches_add(&batches, &problem->b, b, (MatrixShape){k, n, true, has_columns});
+  } else {
+    problem->a = (MatrixView){.rows = m, .type = a->type};
+    problem->b = (MatrixView){.columns = n, .type = b->type};
+  }
+  if (product->c) batches_add(&batches, &epilogue->c, product->c, result);
+  if (product->sums) batches_add(&batches, &problem->sums, product->sums, result);
+  for (int i = 0; i < product->argument_count; i++)
+    batches_add(&batches, &epilogue->arguments[i], product->arguments[i], result);
+  return batches_visit(&batches, visit_batch, &state);
+}

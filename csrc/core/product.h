@@ -1,0 +1,34 @@
+// A Product: a call in TensorViews, with numpy.matmul's shapes, and the Problems that it comes to.
+#pragma once
+#include "core/batches.h"
+#include "core/problem.h"
+#include "core/promotion.h"
+
+typedef struct {
+  const TensorView *a, *b, *out;
+  const TensorView *c;     // NULL for none, and where beta is a host 0.
+  const TensorView *sums;  // NULL, or finished sums, of the result's shape, in place of a @ b.
+  const TensorView *arguments[PROGRAM_MOST_ARGUMENTS];
+  int argument_count;
+  Coefficient alpha, beta;
+  ProductTypes types;
+  const Program *program;
+  Precision precision;
+} Product;
+
+// Sets the rank and sizes of a @ b, or says why there is no such product.
+Status product_shape(TensorView *result, const TensorView *a, const TensorView *b);
+
+// Whether the view called `name` broadcasts to the result's shape, and whether `out` can take the result.
+Status product_check_addend(const TensorView *view, const char *name, const TensorView *result);
+Status product_check_out(const TensorView *out, const TensorView *result);
+
+// The length of the sums: 0 when a and b are not to be read.
+int64_t product_depth(const Product *product);
+
+// Whether writing `out` could change an element of `input`, in the same memory, before it is read.
+bool product_clobbers(const Product *product, const TensorView *input);
+
+// Visits one Problem as a rule, none for an empty result, and several for a batch of many separate axes.
+typedef Status (*ProblemVisitor)(void *context, const Problem *problem, Part part);
+Status product_visit(const Product *product, ProblemVisitor visit, void *context);
