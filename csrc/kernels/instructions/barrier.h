@@ -1,0 +1,49 @@
+// Hopper's barriers in shared memory, and its clusters of blocks.
+#pragma once
+#include "kernels/instructions/thread.h"
+
+// A phase ends when all its arrivals have come and all the bytes expected have landed.
+typedef uint64_t Barrier;
+
+INLINE void barrier_initialize(Barrier *barrier, int arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(barrier)), "r"(arrivals)
+               : "memory");
+}
+
+// Makes new barriers visible to the cluster and to the copy engine, once a synchronization follows.
+INLINE void barrier_publish(void) {
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
+// Waits for the end of the phase of this parity. On a new barrier, parity 1 counts as ended.
+INLINE void barrier_wait(Barrier *barrier, uint32_t parity) {
+  asm volatile(
+      "{ .reg .pred ended; again: mbarrier.try_wait.parity.shared::cta.b64 ended, [%0], %1; @!ended bra "
+      "again; }" ::"r"(shared_address(barrier)),
+      "r"(parity)
+      : "memory");
+}
+
+INLINE void barrier_arrive(Barrier *barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(barrier)) : "memory");
+}
+
+// Arrives, and makes the phase wait for `bytes` from the copy engine as well.
+INLINE void barrier_arrive_expecting(Barrier *barrier, int bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)),
+               "r"(bytes)
+               : "memory");
+}
+
+// Arrives at the barrier in the same place in block `rank` of the cluster, which must not have exited.
+INLINE void barrier_arrive_in_block(Barrier *barrier, int rank) {
+  asm volatile(
+      "{ .reg .b32 far; mapa.shared::cluster.u32 far, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [far]; "
+      "}" ::"r"(shared_address(barrier)),
+      "r"(rank)
+      : "memory");
+}
+
+INLINE void cluster_synchronize(void) {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}

@@ -1,0 +1,50 @@
+// TMA: Hopper's engine that copies boxes of a tensor between global and shared memory.
+//
+// Coordinates start with the contiguous axis, and `rank` is the map's: 2 or 5. Loads give zeros outside the
+// tensor, and stores skip what is outside.
+#pragma once
+#include "kernels/instructions/barrier.h"
+#include "kernels/parameters.h"
+
+INLINE void tensor_map_prefetch(const TensorMap *map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
+}
+
+// Loads a box, whose bytes count towards `barrier`. With `blocks` above 1, the box lands and is counted in
+// the same places in that many blocks of the cluster.
+INLINE void tensor_load(char *destination, const TensorMap *map, const int at[5], int rank, Barrier *barrier,
+                        int blocks) {
+#define LOAD(dimensions, multicast, coordinates, mask)                                                      \
+  asm volatile("cp.async.bulk.tensor." dimensions                                                           \
+               ".shared::cluster.global.mbarrier::complete_tx::bytes" multicast " [%0], [%1, {" coordinates \
+               "}], [%2]" mask ";" ::"r"(shared_address(destination)),                                      \
+               "l"(map), "r"(shared_address(barrier)), "h"((uint16_t)((1 << blocks) - 1)), "r"(at[0]),      \
+               "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])                                               \
+               : "memory")
+  if (rank == 2 && blocks == 1) LOAD("2d", "", "%4, %5", "");
+  if (rank == 2 && blocks > 1) LOAD("2d", ".multicast::cluster", "%4, %5", ", %3");
+  if (rank == 5 && blocks == 1) LOAD("5d", "", "%4, %5, %6, %7, %8", "");
+  if (rank == 5 && blocks > 1) LOAD("5d", ".multicast::cluster", "%4, %5, %6, %7, %8", ", %3");
+#undef LOAD
+}
+
+// Makes this thread's writes to shared memory visible to the copy engine.
+INLINE void tensor_store_fence(void) {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// Starts to store a box.
+INLINE void tensor_store(const TensorMap *map, const int at[5], int rank, const char *source) {
+#define STORE(dimensions, coordinates)                                                                 \
+  asm volatile("cp.async.bulk.tensor." dimensions ".global.shared::cta.bulk_group [%0, {" coordinates  \
+               "}], [%1];"                                                                             \
+               "cp.async.bulk.commit_group;" ::"l"(map),                                               \
+               "r"(shared_address(source)), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]) \
+               : "memory")
+  if (rank == 2) STORE("2d", "%2, %3");
+  if (rank == 5) STORE("5d", "%2, %3, %4, %5, %6");
+#undef STORE
+}
+
+// Waits until all but the latest `stores`, a constant, of this thread's stores have read their source.
+#define TENSOR_STORE_WAIT(stores) asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(stores) : "memory")

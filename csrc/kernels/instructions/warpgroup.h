@@ -1,0 +1,113 @@
+// wgmma: the asynchronous multiply-add that the four warps of a warpgroup issue together on Hopper.
+//
+// One instruction multiplies 64 rows by INSTRUCTION_COLUMNS columns, 32 bytes deep, from shared memory. The
+// includer defines that width, A_TYPE, B_TYPE, A_DEPTH_MAJOR and B_DEPTH_MAJOR. Warp w holds rows 16w to
+// 16w + 15, as a row of the 16 x 8 blocks of warp_matrix.h.
+#pragma once
+#include "core/element_type.h"
+#include "kernels/instructions/thread.h"
+
+#define TEXT_OF(token) #token
+#define TEXT(macro) TEXT_OF(macro)
+
+// clang-format off
+#define REGISTERS_64 \
+  "%3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, " \
+  "%19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34"
+#define REGISTERS_128 REGISTERS_64 \
+  ", %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, " \
+  "%51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65, %66"
+#define REGISTERS_192 REGISTERS_128 \
+  ", %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, " \
+  "%83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98"
+#define REGISTERS_256 REGISTERS_192 \
+  ", %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, " \
+  "%115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129, %130"
+// clang-format on
+#define SUMS_4(i) SUM(sums[i]), SUM(sums[(i) + 1]), SUM(sums[(i) + 2]), SUM(sums[(i) + 3])
+#define SUMS_16(i) SUMS_4(i), SUMS_4((i) + 4), SUMS_4((i) + 8), SUMS_4((i) + 12)
+#define SUMS_32(i) SUMS_16(i), SUMS_16((i) + 16)
+
+#if INSTRUCTION_COLUMNS == 64
+#define REGISTERS REGISTERS_64
+#define SUMS SUMS_32(0)
+#elif INSTRUCTION_COLUMNS == 128
+#define REGISTERS REGISTERS_128
+#define SUMS SUMS_32(0), SUMS_32(32)
+#elif INSTRUCTION_COLUMNS == 192
+#define REGISTERS REGISTERS_192
+#define SUMS SUMS_32(0), SUMS_32(32), SUMS_32(64)
+#else
+#define REGISTERS REGISTERS_256
+#define SUMS SUMS_32(0), SUMS_32(32), SUMS_32(64), SUMS_32(96)
+#endif
+
+#if TYPE_IS_INTEGER(A_TYPE)
+typedef uint32_t WarpgroupSum;
+#define SUM "+r"
+#else
+typedef float WarpgroupSum;
+#define SUM "+f"
+#endif
+
+// Only 16-bit operands may be transposed. The ones that precede the transposes are the operands' signs.
+#define MULTIPLY(depth_and_types, options)                                                             \
+  asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %2, 0; wgmma.mma_async.sync.aligned.m64n" TEXT(   \
+                   INSTRUCTION_COLUMNS) depth_and_types " {" REGISTERS "}, %0, %1, keep" options "; }" \
+               : "+l"(a), "+l"(b), "+r"(keep), SUMS)
+#define TRANSPOSES ", 1, 1, 1 - " TEXT(A_DEPTH_MAJOR) ", 1 - " TEXT(B_DEPTH_MAJOR)
+
+// Describes an operand in rows of 128 swizzled bytes: 1024 bytes from one group of 8 rows to the next, and,
+// unless it is depth-major, 8192 from one box of 64 lines to the next.
+INLINE uint64_t warpgroup_descriptor(const char *operand) {
+  return shared_address(operand) >> 4 & 0x3FFF | (uint64_t)(8192 >> 4) << 16 | (uint64_t)(1024 >> 4) << 32 |
+         1ull << 62;
+}
+
+// The descriptor of what lies `bytes` further on.
+INLINE uint64_t warpgroup_advance(uint64_t descriptor, int bytes) {
+  return descriptor + (bytes >> 4);
+}
+
+// Starts sums = a @ b + (keep ? sums : 0). float32 operands are taken as TF32.
+INLINE void warpgroup_multiply(WarpgroupSum sums[INSTRUCTION_COLUMNS / 2], uint64_t a, uint64_t b, int keep) {
+#if A_TYPE == TYPE_FLOAT16
+  MULTIPLY("k16.f32.f16.f16", TRANSPOSES);
+#elif A_TYPE == TYPE_BFLOAT16
+  MULTIPLY("k16.f32.bf16.bf16", TRANSPOSES);
+#elif A_TYPE == TYPE_FLOAT32
+  MULTIPLY("k8.f32.tf32.tf32", ", 1, 1");
+#elif TYPE_IS_FLOAT8(A_TYPE)
+  if (A_TYPE == TYPE_FLOAT8_E4M3 && B_TYPE == TYPE_FLOAT8_E4M3) MULTIPLY("k32.f32.e4m3.e4m3", ", 1, 1");
+  if (A_TYPE == TYPE_FLOAT8_E4M3 && B_TYPE == TYPE_FLOAT8_E5M2) MULTIPLY("k32.f32.e4m3.e5m2", ", 1, 1");
+  if (A_TYPE == TYPE_FLOAT8_E5M2 && B_TYPE == TYPE_FLOAT8_E4M3) MULTIPLY("k32.f32.e5m2.e4m3", ", 1, 1");
+  if (A_TYPE == TYPE_FLOAT8_E5M2 && B_TYPE == TYPE_FLOAT8_E5M2) MULTIPLY("k32.f32.e5m2.e5m2", ", 1, 1");
+#else
+  if (A_TYPE == TYPE_INT8 && B_TYPE == TYPE_INT8) MULTIPLY("k32.s32.s8.s8", "");
+  if (A_TYPE == TYPE_INT8 && B_TYPE != TYPE_INT8) MULTIPLY("k32.s32.s8.u8", "");
+  if (A_TYPE != TYPE_INT8 && B_TYPE == TYPE_INT8) MULTIPLY("k32.s32.u8.s8", "");
+  if (A_TYPE != TYPE_INT8 && B_TYPE != TYPE_INT8) MULTIPLY("k32.s32.u8.u8", "");
+#endif
+}
+
+// Orders this warp's own use of the sums before the multiplies that follow.
+INLINE void warpgroup_begin(void) {
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+// Closes a group of multiplies.
+INLINE void warpgroup_commit(void) {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+// Waits until at most `groups`, a constant, of the latest groups are unfinished.
+#define WARPGROUP_WAIT(groups) asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(groups) : "memory")
+
+// Keeps the compiler from moving a use of the sums above the wait that precedes this.
+INLINE void warpgroup_pin(WarpgroupSum sums[INSTRUCTION_COLUMNS / 2]) {
+  UNROLL for (int i = 0; i < INSTRUCTION_COLUMNS / 2; i++) asm volatile("" : SUM(sums[i])::"memory");
+}
+
+// A warpgroup gives up registers, or takes those given up, until each thread has `count`, a constant.
+#define WARPGROUP_RELEASE_REGISTERS(count) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(count))
+#define WARPGROUP_CLAIM_REGISTERS(count) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count))

@@ -1,0 +1,158 @@
+// What the planner hands to the kernels: the values of their macros, and their parameters. Host and GPU.
+//
+// Multiplies take b transposed, so that both operands are lines (a's rows, b's columns) by depth (k).
+#pragma once
+#include "core/coefficient.h"
+#include "core/matrix_view.h"
+#include "core/program.h"
+
+// The multiply-add of a main loop.
+#define ARITHMETIC_SCALAR 0   // Each thread's own, for any type.
+#define ARITHMETIC_DOUBLE 1   // float64 tensor cores, which also serve float32 and complex operands.
+#define ARITHMETIC_HALF 2     // float16 or bfloat16.
+#define ARITHMETIC_INTEGER 3  // int8 and uint8.
+#define ARITHMETIC_FLOAT8 4
+#define ARITHMETIC_TF32 5
+#define ARITHMETIC_SPLIT 6  // float32 as two float16 halves.
+#define ARITHMETIC_COUNT 7
+
+// What a kernel knows of a view when it is compiled.
+typedef int Form;
+#define FORM_ABSENT (-1)
+#define FORM_OF(type, flags) ((type) | (flags) << 5)
+#define FORM_TYPE(form) ((form) & 31)
+#define FORM_FLAGS(form) ((form) >> 5 & 15)
+#define FORM_CONTIGUOUS 512     // Neighbours in a row are adjacent.
+#define FORM_VECTORS 1024       // And every row starts on a multiple of 16 bytes.
+#define FORM_SAME_ROWS 2048     // The row stride is 0.
+#define FORM_SAME_COLUMNS 4096  // The column stride is 0.
+
+// Division by a number known at launch, as a multiplication.
+typedef struct {
+  int64_t divisor;
+  uint64_t multiplier;
+  int shift;
+} Divisor;
+
+// A step runs only if an earlier one left `value` in `flag`, or if there is no flag.
+typedef struct {
+  const int *flag;
+  int value;
+} Condition;
+
+// Units of work, each a tile for every block of a cluster: by place in the result, then part of the depth,
+// then matrix. Places go down bands of a few rows, so that blocks running together share operands in the L2.
+typedef struct {
+  Batch batch;
+  int64_t units, rows, columns;  // Rows and columns count units, or the squares of a triangle.
+  Divisor places, parts, band_places, band_rows, last_band_rows;
+  int64_t depth, part_depth;
+} Schedule;
+
+// For kernels without tiles: 2^lane_shift threads for each run of neighbours in a row.
+typedef struct {
+  Batch batch;
+  int64_t runs;
+  Divisor row_runs, rows, parts;
+  int lane_shift;
+} RunGrid;
+
+// It ends every parameter list, so that a kernel without a program is launched with fewer bytes.
+typedef struct {
+  MatrixView out, c;
+  Coefficient alpha, beta;
+#if !defined(PROGRAM_LENGTH) || PROGRAM_LENGTH > 0
+  MatrixView arguments[PROGRAM_MOST_ARGUMENTS];
+  Bits constants[PROGRAM_MOST_CONSTANTS];
+#endif
+} EpilogueParameters;
+
+// What splitting learnt of one line of a float32 operand.
+typedef struct ALIGNED(16) {
+  float scale;      // The power of two that undoes the line's scaling.
+  float threshold;  // A scaled sum below its row's plus its column's is computed again.
+  float whole;      // 1 for whole numbers that float16 holds, 2 for larger ones, else 0.
+} LineSummary;
+
+enum {
+  SPLIT_LINES = 8,           // Lines for each block of the split kernel.
+  SPLIT_RUN = 8,             // Values that one of its threads takes at a time.
+  SPLIT_GROUP = 32,          // High halves that are stored together, before their low halves.
+  SPLIT_LINE_PADDING = 256,  // Summaries go on to a multiple of this, so that tiles need no bounds.
+};
+
+// A float32 operand, and the one row of summaries that each of its matrices has.
+typedef struct {
+  MatrixView source, summaries;
+} GuardedOperand;
+
+// Cells of the result that a split multiply left unwritten, for a native one to compute.
+typedef struct {
+  uint8_t *cells;  // By matrix and part, then row, then column.
+  int *any;
+  int64_t rows, columns;
+  int row_shift, column_shift;  // A cell's size.
+} Marks;
+
+typedef struct {
+  Condition condition;
+  Schedule schedule;
+  MatrixView a, b;
+  GuardedOperand guarded_a, guarded_b;
+  Marks marks;
+  EpilogueParameters epilogue;
+} MultiplyParameters;
+
+typedef struct ALIGNED(64) {
+  uint64_t opaque[16];
+} TensorMap;
+
+enum {
+  HOPPER_ROW_BYTES = 128,    // Of a stage or a staging buffer: the span of the swizzle.
+  HOPPER_STAGING_ROWS = 16,  // One warp's share of a tile.
+  HOPPER_STAGING_BUFFERS = 2,
+  HOPPER_MOST_STAGES = 16,
+};
+
+typedef struct {
+  TensorMap a, b, out;
+  int stages;
+  int stage_bytes;  // What lands in a stage: less than it holds where an operand has fewer lines than a tile.
+  int run_stages;   // How many stages the tensor cores sum before their sums are moved out.
+  MultiplyParameters multiply;
+} HopperParameters;
+
+typedef struct {
+  Condition condition;
+  RunGrid grid;
+  MatrixView a, b;
+  int64_t part_depth;
+  EpilogueParameters epilogue;
+} DirectParameters;
+
+typedef struct {
+  Condition condition;
+  RunGrid grid;
+  MatrixView sums;
+  int64_t parts, part_stride;
+  EpilogueParameters epilogue;
+} FinishParameters;
+
+typedef struct {
+  Condition condition;
+  RunGrid grid;
+  MatrixView to, from;
+} PackParameters;
+
+typedef struct {
+  GuardedOperand guarded;
+  MatrixView halves;
+  Batch batch;  // Without the axes along which the operand is broadcast.
+  Divisor matrix_blocks;
+  int64_t blocks;
+} SplitOperand;
+
+typedef struct {
+  SplitOperand a, b;
+  int *any_marked;
+} SplitParameters;
