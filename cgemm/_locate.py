@@ -1,0 +1,37 @@
+"""The paths that the kernel compiler needs. It asks for each on first use, so each imports what it needs."""
+
+import os
+from pathlib import Path
+
+
+def preferred_nvrtc() -> str:
+    """The NVRTC that the process has already loaded, else the newest one installed."""
+    from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
+
+    try:
+        return str(load_nvidia_dynamic_lib("nvrtc").abs_path)
+    except DynamicLibNotFoundError as error:  # Its message lists every folder searched.
+        raise FileNotFoundError("cuda-pathfinder found none") from error
+
+
+def nvrtc_12() -> str:
+    """The CUDA 12 wheel's NVRTC, whose kernels run on drivers of both generations."""
+    from importlib.metadata import distribution
+
+    return str(distribution("nvidia-cuda-nvrtc-cu12").locate_file("nvidia/cuda_nvrtc/lib/libnvrtc.so.12"))
+
+
+def cache_path() -> Path:
+    """Where compiled kernels are kept."""
+    if chosen := os.environ.get("CGEMM_CACHE_DIR"):
+        return Path(chosen).expanduser()
+    from platformdirs import user_cache_path
+
+    return user_cache_path("cgemm")
+
+
+def cache_folder() -> str:
+    """That folder, created. If this raises, kernels are compiled and not kept."""
+    path = cache_path()
+    path.mkdir(parents=True, exist_ok=True)
+    return str(path)

@@ -1,0 +1,90 @@
+// An entry is the cubin, the recipe, and a hash of both. Its name is the recipe's hash; the recipe inside it
+// settles collisions.
+#define _GNU_SOURCE
+#include "cuda/cache.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+enum { LARGEST_ENTRY = 256 << 20 };
+
+static uint64_t mix(uint64_t hash, uint64_t word) {
+  hash = (hash ^ word) * 0x9E3779B97F4A7C15U;
+  return hash ^ hash >> 29;
+}
+
+uint64_t hash_bytes(uint64_t seed, const char *bytes, size_t count) {
+  uint64_t hash = mix(seed, count), word;
+  for (; count >= sizeof word; bytes += sizeof word, count -= sizeof word) {
+    memcpy(&word, bytes, sizeof word);
+    hash = mix(hash, word);
+  }
+  word = 0;
+  memcpy(&word, bytes, count);
+  return mix(hash, word);
+}
+
+static uint64_t hash_recipe(const char *recipe) {
+  return hash_bytes(0, recipe, strlen(recipe));
+}
+
+static bool entry_path(char path[PATH_MAX], const char *folder, const char *recipe, const char *suffix) {
+  return *folder &&
+         snprintf(path, PATH_MAX, "%s/%016" PRIx64 "%s", folder, hash_recipe(recipe), suffix) < PATH_MAX;
+}
+
+static char *read_file(size_t *bytes, const char *path) {
+  const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) return NULL;
+  struct stat state;
+  char *data = NULL;
+  if (fstat(file, &state) == 0 && state.st_size > 0 && state.st_size <= LARGEST_ENTRY) {
+    *bytes = (size_t)state.st_size;
+    data = malloc(*bytes);
+    if (data && read(file, data, *bytes) != state.st_size) {
+      free(data);
+      data = NULL;
+    }
+  }
+  close(file);
+  return data;
+}
+
+bool cache_read(Compiled *compiled, const char *folder, const char *recipe) {
+  char path[PATH_MAX];
+  size_t bytes = 0;
+  char *entry = entry_path(path, folder, recipe, ".kernel") ? read_file(&bytes, path) : NULL;
+  const size_t recipe_bytes = strlen(recipe);
+  if (entry && bytes > recipe_bytes + sizeof(uint64_t)) {
+    const size_t cubin_bytes = bytes - recipe_bytes - sizeof(uint64_t);
+    const uint64_t checksum = hash_bytes(hash_recipe(recipe), entry, cubin_bytes);
+    if (memcmp(entry + cubin_bytes, recipe, recipe_bytes) == 0 &&
+        memcmp(entry + cubin_bytes + recipe_bytes, &checksum, sizeof checksum) == 0) {
+      *compiled = (Compiled){.cubin = entry, .cubin_bytes = cubin_bytes};
+      return true;
+    }
+  }
+  free(entry);
+  return false;
+}
+
+void cache_write(const char *folder, const char *recipe, const Compiled *compiled) {
+  char path[PATH_MAX], draft[PATH_MAX];
+  if (!entry_path(path, folder, recipe, ".kernel") || !entry_path(draft, folder, recipe, ".XXXXXX")) return;
+  const int file = mkostemp(draft, O_CLOEXEC);
+  if (file < 0) return;
+  uint64_t checksum = hash_bytes(hash_recipe(recipe), compiled->cubin, compiled->cubin_bytes);
+  const struct iovec parts[] = {{compiled->cubin, compiled->cubin_bytes},
+                                {(char *)recipe, strlen(recipe)},
+                                {&checksum, sizeof checksum}};
+  const size_t bytes = parts[0].iov_len + parts[1].iov_len + parts[2].iov_len;
+  const bool written = writev(file, parts, COUNT_OF(parts)) == (ssize_t)bytes;
+  // Renaming publishes it whole, so other processes see the old entry or the new one.
+  if (close(file) != 0 || !written || rename(draft, path) != 0) unlink(draft);
+}

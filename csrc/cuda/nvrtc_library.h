@@ -1,0 +1,18 @@
+// The NVRTC libraries: which one serves a GPU, and one run of it.
+#pragma once
+#include "cuda/compiler.h"
+
+typedef struct Nvrtc Nvrtc;
+
+// cuda-pathfinder's choice if it fits, else the CUDA 12 wheel's. It must target `architecture`, and its major
+// version lie between the two given. This may call the locator; what follows does not.
+Status nvrtc_choose(const Nvrtc **nvrtc, int architecture, int oldest_major, int newest_major);
+
+// Its version and path.
+const char *nvrtc_description(const Nvrtc *nvrtc);
+
+// Everything that the kernel's cubin depends on, as text from malloc; NULL when out of memory.
+char *nvrtc_recipe(const Nvrtc *nvrtc, int architecture, const char *name, const char *definitions);
+
+Status nvrtc_compile(Compiled *compiled, const Nvrtc *nvrtc, int architecture, const char *name,
+                     const char *definitions);
