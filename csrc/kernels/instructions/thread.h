@@ -1,12 +1,10 @@
 // Instructions of every generation: where a thread is, how threads meet, and vector accesses.
 #pragma once
 #include "core/platform.h"
+#include "kernels/unroll.h"
 
 #define KERNEL(threads, residents) extern "C" __global__ void __launch_bounds__(threads, residents)
 #define PARAMETERS const __grid_constant__
-#define UNROLL _Pragma("unroll")
-#define UNROLL_BY_4 _Pragma("unroll 4")
-#define DO_NOT_UNROLL _Pragma("unroll 1")
 
 INLINE int thread_index(void) {
   return (int)threadIdx.x;

@@ -42,9 +42,10 @@ INLINE void warp_multiply_floats(float sums[4], const uint32_t a[4], const uint3
   if (type == TYPE_BFLOAT16) MULTIPLY_32_BYTES("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
   if (type == TYPE_FLOAT32) MULTIPLY_32_BYTES("m16n8k8.row.col.f32.tf32.tf32.f32", "+f");
 #else
-  UNROLL for (int half = 0; half < 2; half++)
+  UNROLL (half, 2)
     asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(b[half]));
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(b[half]));
 #endif
 }
 
@@ -54,10 +55,11 @@ INLINE void warp_multiply_integers(uint32_t sums[4], const uint32_t a[4], const 
 #if GENERATION >= 80
 #define MULTIPLY(types) MULTIPLY_32_BYTES("m16n8k32.row.col.s32." types ".s32", "+r")
 #else
-#define MULTIPLY(types)                                                                                  \
-  UNROLL for (int i = 0; i < 4; i++) asm("mma.sync.aligned.m8n8k16.row.col.s32." types                   \
-                                         ".s32 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+r"(sums[i % 2 * 2]), \
-                                         "+r"(sums[i % 2 * 2 + 1]) : "r"(a[i]), "r"(b[i / 2]))
+#define MULTIPLY(types)                                                                    \
+  UNROLL (i, 4)                                                                            \
+  asm("mma.sync.aligned.m8n8k16.row.col.s32." types ".s32 {%0, %1}, {%2}, {%3}, {%0, %1};" \
+      : "+r"(sums[i % 2 * 2]), "+r"(sums[i % 2 * 2 + 1])                                   \
+      : "r"(a[i]), "r"(b[i / 2]))
 #endif
   if (a_type == TYPE_INT8 && b_type == TYPE_INT8) MULTIPLY("s8.s8");
   if (a_type == TYPE_INT8 && b_type != TYPE_INT8) MULTIPLY("s8.u8");
@@ -75,8 +77,9 @@ INLINE void warp_multiply_doubles(double sums[4], const double a[4], const doubl
       : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
       : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
 #else
-  UNROLL for (int i = 0; i < 4; i++)
+  UNROLL (i, 4)
     asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-        : "+d"(sums[i % 2 * 2]), "+d"(sums[i % 2 * 2 + 1]) : "d"(a[i]), "d"(b[i / 2]));
+        : "+d"(sums[i % 2 * 2]), "+d"(sums[i % 2 * 2 + 1])
+        : "d"(a[i]), "d"(b[i / 2]));
 #endif
 }

@@ -105,7 +105,7 @@ INLINE void warpgroup_commit(void) {
 
 // Keeps the compiler from moving a use of the sums above the wait that precedes this.
 INLINE void warpgroup_pin(WarpgroupSum sums[INSTRUCTION_COLUMNS / 2]) {
-  UNROLL for (int i = 0; i < INSTRUCTION_COLUMNS / 2; i++) asm volatile("" : SUM(sums[i])::"memory");
+  UNROLL (i, INSTRUCTION_COLUMNS / 2) asm volatile("" : SUM(sums[i])::"memory");
 }
 
 // A warpgroup gives up registers, or takes those given up, until each thread has `count`, a constant.

@@ -1,0 +1,12 @@
+// Loops that must unroll: an array stays in registers only while every index is a constant.
+#pragma once
+
+#ifdef __CUDACC_RTC__
+#define UNROLL_FULLY _Pragma("unroll")
+#define UNROLL_BY_4 _Pragma("unroll 4")  // Before a loop of any length, to keep several loads in flight.
+#else
+#define UNROLL_FULLY
+#define UNROLL_BY_4
+#endif
+
+#define UNROLL(index, count) UNROLL_FULLY for (int index = 0; index < (count); index++)
