@@ -1,0 +1,46 @@
+// The way in: plan a problem, then explain the plan or run it.
+#include "cpu/cpu.h"
+
+#include "cpu/plan.h"
+#include "cpu/processor.h"
+#include "cpu/scheduler.h"
+
+static const char *const FORM_NAMES[FORM_COUNT] = {"cpu_packed", "cpu_direct", "cpu_dot"};
+
+// What a core sustains of the model's ideal cycles, and what the memory of a whole machine delivers.
+static const double CYCLES_PER_SECOND = 2.2e9, BYTES_PER_SECOND = 5e10;
+
+static Status make_plan(CpuPlan *plan, const Problem *problem, const char *kernel) {
+  TRY(processor_check());
+  Form form = kernel ? 0 : FORM_ANY;
+  while (form < FORM_COUNT && strcmp(kernel, FORM_NAMES[form]) != 0) form++;
+  if (kernel && form == FORM_COUNT)
+    return fail(STATUS_VALUE_ERROR, "kernel '%.80s' is not one of the candidates on the CPU: %s, %s, %s",
+                kernel, FORM_NAMES[0], FORM_NAMES[1], FORM_NAMES[2]);
+  cpu_plan(plan, problem, form);
+  return STATUS_OK;
+}
+
+Status cpu_explain(CpuExplanation *explanation, const Problem *problem, const char *kernel) {
+  CpuPlan plan;
+  TRY(make_plan(&plan, problem, kernel));
+  const double result_bytes = (double)batch_count(&problem->batch) * (double)problem->m * (double)problem->n *
+                              TYPE_BYTES(problem->out.type);
+  *explanation = (CpuExplanation){
+      .kernel = FORM_NAMES[plan.form],
+      .candidates = {FORM_NAMES[0], FORM_NAMES[1], FORM_NAMES[2]},
+      .candidate_count = FORM_COUNT,
+      .workspace_bytes = plan_partial_bytes(&plan, problem) +
+                         (plan.needs_scratch ? (int64_t)plan.workers * SCRATCH_BYTES : 0),
+      .seconds = plan.cycles / plan.workers / CYCLES_PER_SECOND + result_bytes / BYTES_PER_SECOND};
+  return STATUS_OK;
+}
+
+Status cpu_multiply(const Problem *problem, const char *kernel, const Monitor *monitor) {
+  CpuPlan plan;
+  TRY(make_plan(&plan, problem, kernel));
+  if (!plan.transposed) return schedule_and_run(problem, &plan, monitor);
+  Problem transposed = *problem;
+  problem_transpose(&transposed);
+  return schedule_and_run(&transposed, &plan, monitor);
+}

@@ -1,0 +1,235 @@
+// The microkernels, included once for each instruction set and type. It defines the MultiplyAdd
+// KERNEL(kernels).
+//
+// The instruction set gives TARGET, VECTOR_BYTES, STRIP_ROWS, PANEL_VECTORS, the vector type Words, and
+// words_load_first and words_store_first. Each inclusion gives, and loses again:
+//   KERNEL(name)             a name of its own for each definition
+//   SUM_TYPE, Lane           the ElementType of the sums, and the C type of their real parts
+//   MULTIPLY_ADD(sum, a, b)  the instruction, and CYCLES, the time that it takes
+//   A_TYPE, B_TYPE           only when a lane holds a group of narrower operands
+#include "cpu/multiply_add.h"
+#include "cpu/shuffle.h"
+
+#ifndef A_TYPE
+#define A_TYPE SUM_TYPE
+#define B_TYPE SUM_TYPE
+#endif
+#define GROUP (TYPE_BYTES(SUM_TYPE) / TYPE_BYTES(A_TYPE))
+#define PARTS (TYPE_IS_COMPLEX(SUM_TYPE) ? 2 : 1)
+#define LANES (VECTOR_BYTES / (int)sizeof(Lane))
+#define Vector KERNEL(Vector)
+
+typedef Lane Vector __attribute__((vector_size(VECTOR_BYTES)));
+
+// The first `bytes` at `address`, and zeros after them.
+TARGET INLINE Vector KERNEL(load)(const char *address, int bytes) {
+  if (!__builtin_constant_p(bytes) || bytes < VECTOR_BYTES)
+    return (Vector)words_load_first(address, bytes / 4);
+  Vector vector;
+  memcpy(&vector, address, sizeof vector);
+  return vector;
+}
+
+TARGET INLINE void KERNEL(store)(char *address, Vector vector, int bytes) {
+  if (bytes < VECTOR_BYTES)
+    words_store_first(address, (Words)vector, bytes / 4);
+  else
+    memcpy(address, &vector, sizeof vector);
+}
+
+TARGET INLINE Vector KERNEL(broadcast)(const char *address) {
+  Lane lane;
+  memcpy(&lane, address, sizeof lane);
+  return lane - (Vector){0};  // Unlike adding zero, this changes no value, and so costs nothing.
+}
+
+// Swaps each lane with the one `distance` away, a power of two.
+TARGET INLINE Vector KERNEL(exchange)(Vector vector, int distance) {
+  Words indices = {0};
+  UNROLLED for (int i = 0; i < VECTOR_BYTES / 4; i++) indices[i] = i ^ distance * (int)sizeof(Lane) / 4;
+  return (Vector)SHUFFLE((Words)vector, (Words)vector, indices);
+}
+
+// A complex row of a is multiplied as two real rows. This joins their sums: parts[0] + i parts[1].
+TARGET INLINE Vector KERNEL(join)(Vector real, Vector imaginary) {
+  if (PARTS == 1) return real;
+  Vector signs = {0};
+  UNROLLED for (int i = 0; i < LANES; i++) signs[i] = (Lane)(i % 2 ? 1 : -1);
+  return MULTIPLY_ADD(real, signs, KERNEL(exchange)(imaginary, 1));
+}
+
+// The sums of `rows` rows and `vectors` vectors, of `bytes` each, stay in registers for the whole depth.
+TARGET INLINE void KERNEL(outer_fragment)(const Strip *strip, const char *b, char *sums, int rows,
+                                          int vectors, int bytes) {
+  const int64_t a_row_stride = strip->a_row_stride, a_step = strip->a_step, b_step = strip->b_step;
+  Vector fragment[STRIP_ROWS][PANEL_VECTORS];
+  UNROLLED for (int v = 0; v < vectors; v++) {
+    const Vector start = GROUP == BYTE_GROUP ? KERNEL(load)(b + v * VECTOR_BYTES, bytes) : (Vector){0};
+    UNROLLED for (int row = 0; row < rows * PARTS; row++) fragment[row][v] = start;
+  }
+  if (GROUP == BYTE_GROUP) b += b_step;
+
+  const char *a = strip->a;
+  int64_t steps = strip->steps;
+  do {
+    Vector b_row[PANEL_VECTORS];
+    UNROLLED for (int v = 0; v < vectors; v++) b_row[v] = KERNEL(load)(b + v * VECTOR_BYTES, bytes);
+    UNROLLED for (int row = 0; row < rows * PARTS; row++) {
+      const Vector a_value = KERNEL(broadcast)(a + row / PARTS * a_row_stride + row % PARTS * sizeof(Lane));
+      UNROLLED for (int v = 0; v < vectors; v++) fragment[row][v] =
+          MULTIPLY_ADD(fragment[row][v], a_value, b_row[v]);
+    }
+    a += a_step, b += b_step;
+  } while (--steps);
+
+  const int64_t sums_row_stride = strip->sums_row_stride;
+  const bool accumulate = strip->accumulate;
+  UNROLLED for (int row = 0; row < rows; row++, sums += sums_row_stride) {
+    UNROLLED for (int v = 0; v < vectors; v++) {
+      Vector sum = KERNEL(join)(fragment[row * PARTS][v], fragment[row * PARTS + PARTS - 1][v]);
+      if (accumulate) sum += KERNEL(load)(sums + v * VECTOR_BYTES, bytes);
+      KERNEL(store)(sums + v * VECTOR_BYTES, sum, bytes);
+    }
+  }
+}
+
+// Asks for what would otherwise be waited for: this panel's sums, and a share of the next strip of a.
+TARGET INLINE void KERNEL(prefetch)(const Strip *strip, const char *sums, int64_t panel, int rows) {
+  const char *ahead = strip->a + rows * strip->a_row_stride + panel * strip->prefetch_bytes;
+  for (int row = 0; row < rows; row++, sums += strip->sums_row_stride, ahead += strip->a_row_stride) {
+    UNROLLED for (int i = 0; i < PANEL_VECTORS * VECTOR_BYTES; i += CACHE_LINE) __builtin_prefetch(sums + i);
+    __builtin_prefetch(sums + PANEL_VECTORS * VECTOR_BYTES - 1);
+    for (int64_t i = 0; i < strip->prefetch_bytes; i += CACHE_LINE) __builtin_prefetch(ahead + i, 0, 2);
+  }
+}
+
+// Whole panels, then what is left a vector at a time.
+TARGET INLINE void KERNEL(outer)(const Strip *strip, int rows) {
+  const int panel_bytes = PANEL_VECTORS * VECTOR_BYTES;
+  const char *b = strip->b;
+  char *sums = strip->sums;
+  int64_t left = strip->columns * TYPE_BYTES(SUM_TYPE);
+  for (int64_t panel = 0; left >= panel_bytes; panel++) {
+    if (strip->prefetch_bytes) KERNEL(prefetch)(strip, sums, panel, rows);
+    KERNEL(outer_fragment)(strip, b, sums, rows, PANEL_VECTORS, VECTOR_BYTES);
+    left -= panel_bytes, sums += panel_bytes, b += strip->b_stride;
+  }
+  for (; left > 0; left -= VECTOR_BYTES, sums += VECTOR_BYTES, b += VECTOR_BYTES)
+    KERNEL(outer_fragment)(strip, b, sums, rows, 1, (int)MINIMUM(left, VECTOR_BYTES));
+}
+
+#define DEFINE_MICROKERNEL(form, rows)                           \
+  TARGET static void KERNEL(form##_##rows)(const Strip *strip) { \
+    KERNEL(form)(strip, rows);                                   \
+  }
+DEFINE_MICROKERNEL(outer, 1)
+DEFINE_MICROKERNEL(outer, 2)
+DEFINE_MICROKERNEL(outer, 3)
+#if STRIP_ROWS / PARTS > 3
+DEFINE_MICROKERNEL(outer, 4)
+#endif
+#if STRIP_ROWS / PARTS > 4
+DEFINE_MICROKERNEL(outer, 5)
+DEFINE_MICROKERNEL(outer, 6)
+#endif
+#if STRIP_ROWS / PARTS > 6
+DEFINE_MICROKERNEL(outer, 7)
+DEFINE_MICROKERNEL(outer, 8)
+#endif
+
+#if GROUP == 1
+#define DOT_COLUMNS 4
+
+// A complex row is multiplied twice: as it is, and with its parts swapped.
+TARGET INLINE void KERNEL(dot_step)(Vector fragment[2][DOT_COLUMNS], const Strip *strip,
+                                    const char *const b[DOT_COLUMNS], int64_t offset, int rows, int bytes) {
+  Vector a_rows[2];
+  UNROLLED for (int row = 0; row < rows; row++) a_rows[row] =
+      KERNEL(load)(strip->a + row * strip->a_row_stride + offset, bytes);
+  if (PARTS == 2) a_rows[1] = KERNEL(exchange)(a_rows[0], 1);
+  UNROLLED for (int column = 0; column < DOT_COLUMNS; column++) {
+    const Vector b_column = KERNEL(load)(b[column] + offset, bytes);
+    UNROLLED for (int row = 0; row < rows * PARTS; row++) fragment[row][column] =
+        MULTIPLY_ADD(fragment[row][column], a_rows[row], b_column);
+  }
+}
+
+// Adds up the lanes of each part.
+TARGET INLINE Vector KERNEL(reduce)(Vector vector) {
+  UNROLLED for (int distance = LANES / 2; distance >= PARTS; distance /= 2) vector +=
+      KERNEL(exchange)(vector, distance);
+  return vector;
+}
+
+TARGET INLINE void KERNEL(dot)(const Strip *strip, int rows) {
+  const int64_t bytes = strip->steps * TYPE_BYTES(SUM_TYPE), columns = strip->columns;
+  for (int64_t first = 0; first < columns; first += DOT_COLUMNS) {
+    const char *b[DOT_COLUMNS];  // Past the edge, the last column is repeated.
+    UNROLLED for (int i = 0; i < DOT_COLUMNS; i++) b[i] =
+        strip->b + MINIMUM(first + i, columns - 1) * strip->b_stride;
+    Vector fragment[2][DOT_COLUMNS] = {0};
+    int64_t offset = 0;
+    for (; offset + VECTOR_BYTES <= bytes; offset += VECTOR_BYTES)
+      KERNEL(dot_step)(fragment, strip, b, offset, rows, VECTOR_BYTES);
+    if (offset < bytes) KERNEL(dot_step)(fragment, strip, b, offset, rows, (int)(bytes - offset));
+
+    UNROLLED for (int row = 0; row < rows; row++) {
+      UNROLLED for (int i = 0; i < DOT_COLUMNS; i++) {
+        if (first + i >= columns) break;
+        char *address = strip->sums + row * strip->sums_row_stride + (first + i) * TYPE_BYTES(SUM_TYPE);
+        const Vector straight = KERNEL(reduce)(fragment[row][i]), crossed = KERNEL(reduce)(fragment[1][i]);
+        Lane sum[2] = {PARTS == 2 ? straight[0] - straight[1] : straight[0], crossed[0] + crossed[1]};
+        Lane earlier[2] = {0, 0};
+        if (strip->accumulate) memcpy(earlier, address, PARTS * sizeof(Lane));
+        sum[0] += earlier[0], sum[1] += earlier[1];
+        memcpy(address, sum, PARTS * sizeof(Lane));
+      }
+    }
+  }
+}
+
+DEFINE_MICROKERNEL(dot, 1)
+#if PARTS == 1
+DEFINE_MICROKERNEL(dot, 2)
+#endif
+#endif
+
+static const MultiplyAdd KERNEL(kernels) = {
+    .a_type = A_TYPE,
+    .b_type = B_TYPE,
+    .sum_type = SUM_TYPE,
+    .group = GROUP,
+    .vector_columns = LANES / PARTS,
+    .panel_columns = LANES / PARTS * PANEL_VECTORS,
+    .cycles = CYCLES * PARTS,
+    .outer = {STRIP_ROWS / PARTS,
+              {
+                  KERNEL(outer_1),
+                  KERNEL(outer_2),
+                  KERNEL(outer_3),
+#if STRIP_ROWS / PARTS > 3
+                  KERNEL(outer_4),
+#endif
+#if STRIP_ROWS / PARTS > 4
+                  KERNEL(outer_5),
+                  KERNEL(outer_6),
+#endif
+#if STRIP_ROWS / PARTS > 6
+                  KERNEL(outer_7),
+                  KERNEL(outer_8),
+#endif
+              }},
+#if PARTS == 2
+    .dot = {1, {KERNEL(dot_1)}},
+#elif GROUP == 1
+    .dot = {2, {KERNEL(dot_1), KERNEL(dot_2)}},
+#endif
+};
+
+#undef KERNEL
+#undef SUM_TYPE
+#undef Lane
+#undef MULTIPLY_ADD
+#undef CYCLES
+#undef A_TYPE
+#undef B_TYPE

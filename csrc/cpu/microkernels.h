@@ -1,0 +1,48 @@
+// The microkernels that every instruction set has, made from its FMA32(sum, a, b) and FMA64(sum, a, b).
+
+#define KERNEL(name) name##_float32
+#define SUM_TYPE TYPE_FLOAT32
+#define Lane float
+#define MULTIPLY_ADD FMA32
+#define CYCLES 0.5
+#include "cpu/microkernel.h"
+
+#define KERNEL(name) name##_float64
+#define SUM_TYPE TYPE_FLOAT64
+#define Lane double
+#define MULTIPLY_ADD FMA64
+#define CYCLES 0.5
+#include "cpu/microkernel.h"
+
+#define KERNEL(name) name##_complex64
+#define SUM_TYPE TYPE_COMPLEX64
+#define Lane float
+#define MULTIPLY_ADD FMA32
+#define CYCLES 0.5
+#include "cpu/microkernel.h"
+
+#define KERNEL(name) name##_complex128
+#define SUM_TYPE TYPE_COMPLEX128
+#define Lane double
+#define MULTIPLY_ADD FMA64
+#define CYCLES 0.5
+#include "cpu/microkernel.h"
+
+// Unsigned lanes wrap, which gives the right bits for either sign.
+#define KERNEL(name) name##_int32
+#define SUM_TYPE TYPE_INT32
+#define Lane uint32_t
+#define MULTIPLY_ADD(sum, a, b) ((sum) + (a) * (b))
+#define CYCLES 1.5
+#include "cpu/microkernel.h"
+
+#define KERNEL(name) name##_int64
+#define SUM_TYPE TYPE_INT64
+#define Lane uint64_t
+#define MULTIPLY_ADD(sum, a, b) ((sum) + (a) * (b))
+#define CYCLES 3.0
+#include "cpu/microkernel.h"
+
+#define COMMON_MULTIPLY_ADDS                                                                 \
+  .float32 = &kernels_float32, .float64 = &kernels_float64, .complex64 = &kernels_complex64, \
+  .complex128 = &kernels_complex128, .int32 = &kernels_int32, .int64 = &kernels_int64

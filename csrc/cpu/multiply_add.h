@@ -1,0 +1,51 @@
+// Multiply-add: what the loops know about a set of microkernels.
+#pragma once
+#include "core/element_type.h"
+
+enum { CACHE_LINE = 64, MOST_STRIP_ROWS = 8 };
+
+// sums = a @ b, or sums += a @ b, for a few rows. Strides are bytes, and nothing need be aligned.
+// Packed and unpacked operands differ only in their strides, so the same microkernels serve both.
+typedef struct {
+  const char *a, *b;
+  char *sums;  // Its rows are contiguous.
+  int64_t columns, steps;
+  int64_t a_row_stride, sums_row_stride;
+  int64_t a_step, b_step;  // Along k.
+  int64_t b_stride;        // From panel to panel; for dot products, from column to column.
+  int64_t prefetch_bytes;  // How much of each row of the next strip of a to fetch during one panel.
+  bool accumulate;
+} Strip;
+
+typedef void Microkernel(const Strip *strip);
+
+// Entry i of `by_rows` takes i + 1 rows.
+typedef struct {
+  int most_rows;
+  Microkernel *by_rows[MOST_STRIP_ROWS];
+} Microkernels;
+
+typedef struct {
+  ElementType a_type, b_type, sum_type;
+  int group;  // The values of k in one step: 1, or as many as fill a 32-bit lane.
+  int vector_columns, panel_columns;
+  double cycles;       // For one step of one vector of sums.
+  Microkernels outer;  // Sums of outer products: b's rows are contiguous within a panel.
+  Microkernels dot;    // Dot products: a and b are contiguous along k. Only where `group` is 1.
+} MultiplyAdd;
+
+// Groups of four bytes multiply unsigned by signed, so an operand may have to be shifted by 128 into the
+// other range. Each of their panels begins with one more step: the sums to start from, which undo that shift.
+enum { BYTE_GROUP = 4 };
+
+// One instruction set's multiply-adds. Those for groups are NULL where it has no such instruction.
+typedef struct {
+  const MultiplyAdd *float32, *float64, *complex64, *complex128, *int32, *int64, *int16_pairs;
+} MultiplyAdds;
+
+typedef struct {
+  const MultiplyAdd *int16_pairs, *uint8_by_int8, *int8_by_uint8;
+} VnniMultiplyAdds;
+
+extern const MultiplyAdds portable_multiply_adds, avx2_multiply_adds, avx512_multiply_adds;
+extern const VnniMultiplyAdds avx2_vnni_multiply_adds, avx512_vnni_multiply_adds;

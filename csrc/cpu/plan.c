@@ -1,0 +1,286 @@
+// The planner: a model of one core's cycles chooses the form, and then the tiles that keep every thread busy.
+#include "cpu/plan.h"
+
+#include <stdlib.h>
+
+#include "core/threads.h"
+#include "cpu/copy.h"
+#include "cpu/processor.h"
+
+enum {
+  SMALL_BYTES = 16 << 10,  // An operand this small stays in the first-level cache, whatever its layout.
+  PACKED_STEPS = 384,
+  STREAMED_ROWS = 8,  // Of b, read side by side in the direct form: few enough for the hardware to prefetch.
+  DOT_BYTES = 16 << 10,
+  MOST_SLICES = 64,
+  MOST_PARTIAL_BYTES = 16 << 20,
+  MOST_TILE_ROWS = 128 * BAND_ROWS,
+};
+
+// Work for which a thread is worth its handshake.
+static const double WORKER_CYCLES = 1.2e4;
+
+// The problem's matrices, transposed if the plan is.
+typedef struct {
+  const Problem *problem;
+  MatrixView a, b, out;
+  int64_t m, n, k, batch;
+} Oriented;
+
+static void orient(Oriented *oriented, const Problem *problem, bool transposed) {
+  oriented->problem = problem;
+  oriented->a = transposed ? matrix_transpose(&problem->b) : problem->a;
+  oriented->b = transposed ? matrix_transpose(&problem->a) : problem->b;
+  oriented->out = transposed ? matrix_transpose(&problem->out) : problem->out;
+  oriented->m = transposed ? problem->n : problem->m, oriented->n = transposed ? problem->m : problem->n;
+  oriented->k = problem->k, oriented->batch = batch_count(&problem->batch);
+}
+
+// The narrowest arithmetic that gives the exact result.
+static const MultiplyAdd *integer_multiply_add(const Oriented *oriented, Form form) {
+  const InstructionSet *set = &processor()->set;
+  const Problem *problem = oriented->problem;
+  const ElementType a = oriented->a.type, b = oriented->b.type, out = oriented->out.type;
+  if (!problem_sums_fit_32_bits(problem)) {
+    const bool fit_float64 = ldexp((double)problem->k, 8 * (TYPE_BYTES(a) + TYPE_BYTES(b))) <= 0x1p53;
+    return fit_float64 ? set->multiply_adds->float64 : set->multiply_adds->int64;
+  }
+  if (form != FORM_PACKED) return set->multiply_adds->int32;
+  if (set->vnni && a <= TYPE_UINT8 && b <= TYPE_UINT8)
+    return b == TYPE_UINT8 ? set->vnni->int8_by_uint8 : set->vnni->uint8_by_int8;
+  const bool only_16_bits_count = TYPE_IS_INTEGER(problem->epilogue.type) && !problem->epilogue.program &&
+                                  out != TYPE_BOOL && out <= TYPE_UINT16;
+  const MultiplyAdd *pairs = set->vnni ? set->vnni->int16_pairs : set->multiply_adds->int16_pairs;
+  return pairs && (MAXIMUM(a, b) <= TYPE_INT16 || only_16_bits_count) ? pairs : set->multiply_adds->int32;
+}
+
+static const MultiplyAdd *choose_multiply_add(const Oriented *oriented, Form form) {
+  const MultiplyAdds *multiply_adds = processor()->set.multiply_adds;
+  switch (oriented->problem->sum_type) {
+    case TYPE_FLOAT32: return multiply_adds->float32;
+    case TYPE_FLOAT64: return multiply_adds->float64;
+    case TYPE_COMPLEX64: return multiply_adds->complex64;
+    case TYPE_COMPLEX128: return multiply_adds->complex128;
+    default: return integer_multiply_add(oriented, form);
+  }
+}
+
+static bool is_small(const MatrixView *view) {
+  return view->rows <= SMALL_BYTES && view->columns <= SMALL_BYTES &&
+         view->rows * view->columns * TYPE_BYTES(view->type) <= SMALL_BYTES;
+}
+
+// Sums cannot be kept in `out` while it is still to be read.
+static bool out_is_an_input(const Problem *problem) {
+  const Epilogue *epilogue = &problem->epilogue;
+  for (int i = 0; i < epilogue->argument_count; i++)
+    if (epilogue->arguments[i].data == problem->out.data) return true;
+  return epilogue->c.data == problem->out.data;
+}
+
+static void choose_layouts(CpuPlan *plan, const Oriented *oriented, Form form) {
+  const MultiplyAdd *multiply_add = choose_multiply_add(oriented, form);
+  const MatrixView *a = &oriented->a, *b = &oriented->b, *out = &oriented->out,
+                   b_columns = matrix_transpose(b);
+  plan->form = form, plan->multiply_add = multiply_add;
+  plan->a_in_place = multiply_add->group == 1 && matrix_holds(a, multiply_add->a_type) &&
+                     (matrix_has_contiguous_rows(a) || (form == FORM_DIRECT && is_small(a)));
+  plan->b_in_place = form != FORM_PACKED && matrix_holds(b, multiply_add->b_type) &&
+                     matrix_has_contiguous_rows(form == FORM_DOT ? &b_columns : b);
+  plan->triangle = form == FORM_PACKED && oriented->m > BAND_ROWS && problem_is_gram(oriented->problem);
+  plan->sums_in_out = matrix_holds(out, multiply_add->sum_type) && matrix_has_contiguous_rows(out) &&
+                      !plan->triangle && !out_is_an_input(oriented->problem);
+  plan->needs_scratch = !plan->a_in_place || !plan->b_in_place || !plan->sums_in_out;
+}
+
+// Splits `size` into the fewest equal parts of at most `most`, itself a multiple of `grain`.
+static int64_t even_part(int64_t size, int64_t most, int64_t grain) {
+  return size <= most ? size : ROUND_UP(DIVIDE_UP(size, DIVIDE_UP(size, most)), grain);
+}
+
+static int64_t deepest_block(const CpuPlan *plan, const Oriented *oriented) {
+  const int bytes = TYPE_BYTES(plan->multiply_add->a_type);
+  if (plan->form == FORM_DOT)  // A packed band of a must fit its scratch memory too.
+    return (oriented->m <= 8 ? DOT_BYTES : DOT_BYTES / 4) / bytes;
+  if (plan->form == FORM_DIRECT && oriented->n * bytes > 512 && !is_small(&oriented->b)) return STREAMED_ROWS;
+  return (int64_t)plan->multiply_add->group * (bytes == 16 ? PACKED_STEPS / 2 : PACKED_STEPS);
+}
+
+// Cycles for each element that cpu_copy_matrix moves between `view` and contiguous rows of `type`.
+static double copy_cycles(const MatrixView *view, ElementType type) {
+  const int bytes = TYPE_BYTES(view->type);
+  const double moving = MAXIMUM(bytes, TYPE_BYTES(type)) / 8.0 + (matrix_holds(view, type) ? 0 : 0.2);
+  if (matrix_has_contiguous_rows(view)) return moving + 4 / (double)view->columns;
+  return moving + (view->row_stride == bytes && MINIMUM(view->rows, view->columns) * bytes >= 16 ? 0.4 : 1.5);
+}
+
+// The parts of the model, in cycles for each element of the result, of a, and of b.
+typedef struct {
+  double result, a, b, tile;
+} Costs;
+
+static Costs estimate_costs(const CpuPlan *plan, const Oriented *oriented) {
+  const MultiplyAdd *multiply_add = plan->multiply_add;
+  const double m = (double)oriented->m, n = (double)oriented->n, k = (double)oriented->k;
+  const double lanes = multiply_add->vector_columns, blocks = ceil(k / (double)deepest_block(plan, oriented));
+  const MatrixView b = plan->form == FORM_DOT ? matrix_transpose(&oriented->b) : oriented->b;
+  const Epilogue *epilogue = &oriented->problem->epilogue;
+  Costs costs;
+  if (plan->form == FORM_DOT) {
+    costs.result = ceil(k / lanes) * MAXIMUM(2 * multiply_add->cycles, 4 / MINIMUM(n, 4)) + 8 * blocks;
+  } else {
+    // A step takes at least an addition's latency, and an unpacked b of any size is slower to load.
+    const double vectors = ceil(n / lanes),
+                 together = n < multiply_add->panel_columns ? 1 : multiply_add->panel_columns / lanes;
+    const double slowed = plan->form == FORM_DIRECT && !is_small(&b) ? 1.3 : 1;
+    const double step = MAXIMUM(multiply_add->cycles * slowed, 3 / (MINIMUM(m, 6) * together));
+    costs.result = vectors / n * (ceil(k / multiply_add->group) * step + 2 * blocks);
+  }
+  if (!plan->sums_in_out) costs.result += copy_cycles(&oriented->out, multiply_add->sum_type);
+  costs.result +=
+      (epilogue->program ? 0.5 * epilogue->program->length : 0) + TYPE_BYTES(oriented->out.type) / 8.0;
+  costs.a = TYPE_BYTES(oriented->a.type) / 32.0 +
+            (plan->a_in_place ? 0 : copy_cycles(&oriented->a, multiply_add->a_type));
+  costs.b = TYPE_BYTES(b.type) / 8.0 + (plan->b_in_place ? 0 : copy_cycles(&b, multiply_add->b_type));
+  if (multiply_add->group > 1) costs.b += 0.5;
+  costs.tile = blocks * (30 + 100 * (!plan->a_in_place + !plan->b_in_place));
+  return costs;
+}
+
+static double tile_cycles(const Costs *costs, int64_t rows, int64_t columns, int64_t k) {
+  return (double)rows * (double)columns * costs->result +
+         ((double)rows * costs->a + (double)columns * costs->b) * (double)k + costs->tile;
+}
+
+// A deep product has too few tiles to share out. Slices are deep enough to make their partial sums cheap.
+static void choose_depths(CpuPlan *plan, const Oriented *oriented) {
+  const int64_t k = oriented->k, grain = plan->form == FORM_DIRECT ? STREAMED_ROWS : 16;
+  const int64_t least =
+      plan->form == FORM_DOT ? 256 * oriented->n : MAXIMUM(256, 8 * MINIMUM(oriented->m, oriented->n));
+  const double bytes = (double)oriented->batch * (double)oriented->m * (double)oriented->n *
+                       TYPE_BYTES(plan->multiply_add->sum_type);
+  int64_t slices = 1;
+  for (int64_t more = 2;
+       more * oriented->batch <= MOST_SLICES && k / more >= least &&
+       (double)more * bytes <= MOST_PARTIAL_BYTES && plan->cycles >= 4 * WORKER_CYCLES * (double)more;
+       more *= 2)
+    slices = more;
+  plan->slice_depth = slices == 1 ? k : ROUND_UP(DIVIDE_UP(k, slices), grain);
+  plan->slices = slices == 1 ? 1 : DIVIDE_UP(k, plan->slice_depth);
+  plan->depth_block = even_part(plan->slice_depth, deepest_block(plan, oriented), grain);
+}
+
+static int64_t widest_tile(const CpuPlan *plan, const Oriented *oriented) {
+  const MultiplyAdd *multiply_add = plan->multiply_add;
+  const int sum_bytes = TYPE_BYTES(multiply_add->sum_type);
+  // b's block shares the cache with a, the sums, and perhaps another thread.
+  const int64_t column_bytes =
+      padded_stride(ROUND_UP(plan->depth_block, 4) * TYPE_BYTES(multiply_add->b_type));
+  const bool streams =
+      plan->form == FORM_DOT && plan->b_in_place && oriented->m <= multiply_add->dot.most_rows;
+  const int64_t cached = streams ? INT64_MAX : processor()->cache_bytes * 3 / 8 / MAXIMUM(column_bytes, 16);
+  const int64_t grain = plan->form == FORM_DOT ? 4 : multiply_add->panel_columns;
+  const int64_t row_bytes = plan->form == FORM_PACKED ? 4096 : oriented->m <= 2 ? 16384 : 4096;
+  return MAXIMUM(grain, (MINIMUM(cached, row_bytes / sum_bytes) + grain / 2) / grain * grain);
+}
+
+// Every tile fetches its own a and b, so they should be large; but the last wave of them should be full.
+static void choose_tiles(CpuPlan *plan, const Oriented *oriented, const Costs *whole) {
+  const int64_t m = oriented->m, n = oriented->n, layers = oriented->batch * plan->slices;
+  const int64_t row_grain = plan->triangle ? BAND_ROWS : plan->multiply_add->outer.most_rows;
+  const int64_t column_grain = plan->form == FORM_DOT ? 4 : plan->multiply_add->panel_columns;
+  const bool keeps_sums = !plan->sums_in_out && plan->slices == 1 && oriented->k > plan->depth_block;
+  const int64_t workers = plan->workers, fewest_columns = DIVIDE_UP(n, widest_tile(plan, oriented));
+  const int64_t spread = workers == 1 || layers >= 8 * workers ? 0 : workers;
+  Costs costs = *whole;
+  costs.result /= (double)plan->slices, costs.tile /= (double)plan->slices;
+
+  double best = INFINITY;
+  for (int64_t parts = fewest_columns, last = 0; parts <= fewest_columns + spread && last != column_grain;
+       parts++) {
+    const int64_t columns = ROUND_UP(DIVIDE_UP(n, parts), column_grain);
+    if (columns == last) continue;
+    last = columns;
+    const int64_t row_bytes = padded_stride(columns * TYPE_BYTES(plan->multiply_add->sum_type));
+    const int64_t room = (SCRATCH_BYTES - SCRATCH_SUMS) / row_bytes / BAND_ROWS * BAND_ROWS;
+    const int64_t fewest_rows = DIVIDE_UP(m, keeps_sums ? MINIMUM(room, MOST_TILE_ROWS) : MOST_TILE_ROWS);
+    const int64_t column_tiles = DIVIDE_UP(n, columns), across = layers * column_tiles;
+    for (int64_t extra_waves = 0; extra_waves <= (spread ? 3 : 0); extra_waves++) {
+      const int64_t slots = (DIVIDE_UP(across * fewest_rows, workers) + extra_waves) * workers;
+      const int64_t rows = ROUND_UP(DIVIDE_UP(m, spread ? slots / across : fewest_rows), row_grain);
+      const int64_t row_tiles = DIVIDE_UP(m, rows);
+      // Threads never end together: count part of a tile for the straggler, and more where tiles are unequal.
+      const double waves = plan->triangle ? (double)(across * row_tiles) / (double)(2 * workers) + 0.7
+                                          : (double)DIVIDE_UP(across * row_tiles, workers) + 0.1;
+      const double cycles =
+          waves * tile_cycles(&costs, MINIMUM(rows, m), MINIMUM(columns, n), plan->slice_depth);
+      if (cycles >= best) continue;
+      best = cycles;
+      plan->tile_rows = rows, plan->tile_columns = columns;
+      plan->row_tiles = row_tiles, plan->column_tiles = column_tiles;
+    }
+  }
+}
+
+static void choose_workers(CpuPlan *plan) {
+  const double worthwhile = plan->cycles / WORKER_CYCLES;
+  plan->workers = worthwhile < 3 ? 1 : (int)MINIMUM(worthwhile, threads_available());
+}
+
+// With nothing to multiply, only the epilogue runs, along the rows of `out`.
+static void plan_epilogue(CpuPlan *plan, const Problem *problem, Form form) {
+  const bool transposed = problem->n == 1 || (problem->m > 1 && llabs(problem->out.row_stride) <
+                                                                    llabs(problem->out.column_stride));
+  const Program *program = problem->epilogue.program;
+  const int64_t columns = MINIMUM(transposed ? problem->m : problem->n, 1024);
+  *plan = (CpuPlan){
+      .form = form == FORM_ANY ? FORM_DIRECT : form,
+      .transposed = transposed,
+      .slices = 1,
+      .tile_rows = 16384 / columns,
+      .tile_columns = columns,
+      .cycles = (double)batch_count(&problem->batch) *
+                (100 + (double)problem->m * (double)problem->n * (2 + (program ? program->length : 0)))};
+  choose_workers(plan);
+}
+
+// A product so small that weighing the alternatives would take longer than multiplying.
+static bool plan_tiny(CpuPlan *plan, const Oriented *oriented) {
+  if (oriented->batch > 1 || (oriented->m | oriented->n | oriented->k) >= 32) return false;
+  choose_layouts(plan, oriented, FORM_DIRECT);
+  plan->transposed = false;
+  plan->slices = plan->row_tiles = plan->column_tiles = plan->workers = 1;
+  plan->tile_rows = oriented->m, plan->tile_columns = oriented->n;
+  plan->depth_block = plan->slice_depth = oriented->k;
+  plan->cycles = 200 + (double)(oriented->m * oriented->n * oriented->k) / 8;
+  return true;
+}
+
+void cpu_plan(CpuPlan *plan, const Problem *problem, Form form) {
+  if (problem->k == 0) {
+    plan_epilogue(plan, problem, form);
+    return;
+  }
+  Oriented orientations[2];
+  orient(&orientations[0], problem, false);
+  if ((form == FORM_ANY || form == FORM_DIRECT) && plan_tiny(plan, &orientations[0])) return;
+  orient(&orientations[1], problem, true);
+
+  Costs costs = {0};
+  *plan = (CpuPlan){.cycles = INFINITY};
+  for (int transposed = 0; transposed < 2; transposed++) {
+    const Oriented *oriented = &orientations[transposed];
+    for (Form tried = 0; tried < FORM_COUNT; tried++) {
+      if (form != FORM_ANY && form != tried) continue;
+      CpuPlan candidate = {.transposed = transposed};
+      choose_layouts(&candidate, oriented, tried);
+      const Costs its = estimate_costs(&candidate, oriented);
+      candidate.cycles = (double)oriented->batch * tile_cycles(&its, oriented->m, oriented->n, oriented->k);
+      if (candidate.triangle) candidate.cycles *= 0.5 + 0.5 * BAND_ROWS / (double)oriented->m;
+      if (candidate.cycles < plan->cycles) *plan = candidate, costs = its;
+    }
+  }
+  choose_depths(plan, &orientations[plan->transposed]);
+  choose_workers(plan);
+  choose_tiles(plan, &orientations[plan->transposed], &costs);
+}

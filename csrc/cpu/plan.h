@@ -1,0 +1,57 @@
+// How the CPU computes one problem.
+#pragma once
+#include "core/problem.h"
+#include "cpu/multiply_add.h"
+
+// How b reaches the microkernel.
+typedef enum {
+  FORM_PACKED,  // As panels, in a block that fits the second-level cache and serves many rows of a.
+  FORM_DIRECT,  // By rows, unpacked: for tiny matrices, and for a few rows of a.
+  FORM_DOT,     // By columns, unpacked: for a few rows of a.
+  FORM_COUNT,
+  FORM_ANY = FORM_COUNT
+} Form;
+
+// Rows of a are fetched, multiplied and finished a band at a time. A multiple of every strip's height.
+enum { BAND_ROWS = 48 };
+
+// Each worker's scratch memory, as offsets.
+enum {
+  SCRATCH_A = 0,
+  SCRATCH_STAGE = 256 << 10,
+  SCRATCH_B = 512 << 10,
+  SCRATCH_SUMS = SCRATCH_B + (1280 << 10),
+  SCRATCH_BYTES = 4 << 20,
+};
+
+typedef struct {
+  // These decide the order of summation, and so the bits. None depends on the number of threads.
+  Form form;
+  bool transposed;  // The plan is for out.T = b.T @ a.T.
+  const MultiplyAdd *multiply_add;
+  int64_t depth_block;          // Values of k summed in registers.
+  int64_t slices, slice_depth;  // Parts of k that are summed apart, and added at the end.
+
+  bool a_in_place, b_in_place;  // The microkernel reads the operand itself.
+  bool sums_in_out;             // It sums in `out`.
+  bool triangle;                // The sums are symmetric: those below the diagonal are mirrored.
+  bool needs_scratch;
+
+  int64_t tile_rows, tile_columns, row_tiles, column_tiles;
+  int workers;
+  double cycles;  // An estimate, for one core.
+} CpuPlan;
+
+void cpu_plan(CpuPlan *plan, const Problem *problem, Form form);
+
+// A row stride for scratch memory: an odd number of cache lines, so that rows fall in different sets.
+INLINE int64_t padded_stride(int64_t bytes) {
+  return bytes <= CACHE_LINE ? bytes : (DIVIDE_UP(bytes, CACHE_LINE) | 1) * CACHE_LINE;
+}
+
+// The memory for the slices' partial sums.
+INLINE int64_t plan_partial_bytes(const CpuPlan *plan, const Problem *problem) {
+  if (plan->slices == 1) return 0;
+  return plan->slices * batch_count(&problem->batch) * problem->m * problem->n *
+         TYPE_BYTES(plan->multiply_add->sum_type);
+}

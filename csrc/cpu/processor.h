@@ -1,0 +1,23 @@
+// What the back end knows about this processor: the code for its instruction set, and the size of its cache.
+#pragma once
+#include "core/status.h"
+#include "cpu/elementwise.h"
+#include "cpu/multiply_add.h"
+
+typedef struct {
+  const char *name;
+  const MultiplyAdds *multiply_adds;
+  const VnniMultiplyAdds *vnni;  // Or NULL.
+  Converters *converters;
+  const Operations *operations;
+} InstructionSet;
+
+typedef struct {
+  InstructionSet set;
+  int64_t cache_bytes;  // Of one core's second level.
+} Processor;
+
+const Processor *processor(void);
+
+// A STATUS_VALUE_ERROR if CGEMM_CPU_ISA names no instruction set that this processor has.
+Status processor_check(void);

@@ -1,0 +1,164 @@
+// Workers take tiles from one counter. No tile waits for another, and none's bits depend on who computes it.
+#include "cpu/scheduler.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "core/threads.h"
+#include "cpu/scratch.h"
+#include "cpu/tile.h"
+
+static const double LONG_CALL_CYCLES = 1e8, POLL_SECONDS = 0.05;
+static const double CLAIM_CYCLES = 2e4;  // Small tiles are claimed several at a time, up to this much work.
+
+typedef struct {
+  Worker worker;  // What all workers have in common.
+  bool finishing;
+  int64_t tile_rows, tile_columns, row_tiles, column_tiles, slices;
+  int64_t count, claim;
+  ALIGNED(2 * CACHE_LINE) _Atomic int64_t next;
+  atomic_int working;
+} Schedule;
+
+Status progress_report(const Worker *worker, int64_t multiply_adds) {
+  Progress *progress = worker->progress;
+  const int64_t done = progress->done += multiply_adds;
+  if (worker->is_caller && progress->status == STATUS_OK && threads_clock() >= progress->next_poll) {
+    progress->status = monitor_poll(progress->monitor, MINIMUM(done, progress->total), progress->total);
+    progress->next_poll = threads_clock() + POLL_SECONDS;
+  }
+  return progress->status;
+}
+
+// Takes the lowest digit off a number in mixed bases.
+static int64_t take_digit(int64_t *number, int64_t base) {
+  if (base == 1) return 0;
+  const int64_t digit = *number % base;
+  *number /= base;
+  return digit;
+}
+
+static Tile tile_at(const Schedule *schedule, int64_t index) {
+  const Problem *problem = schedule->worker.problem;
+  Tile tile;
+  tile.origin.row = take_digit(&index, schedule->row_tiles) * schedule->tile_rows;
+  int64_t column = take_digit(&index, schedule->column_tiles);
+  if (schedule->worker.plan->triangle) column = schedule->column_tiles - 1 - column;  // The fullest first.
+  tile.origin.column = column * schedule->tile_columns;
+  tile.slice = take_digit(&index, schedule->slices);
+  tile.matrix_index = index;
+  tile.origin.matrix = batch_coordinate(&problem->batch, index);
+  tile.rows = MINIMUM(schedule->tile_rows, problem->m - tile.origin.row);
+  tile.columns = MINIMUM(schedule->tile_columns, problem->n - tile.origin.column);
+  return tile;
+}
+
+// Whether each matrix is one tile, and needs nothing but the microkernel.
+static bool is_plain(const Problem *problem, const CpuPlan *plan) {
+  return problem->k > 0 && problem->k <= plan->depth_block && !plan->needs_scratch && plan->slices == 1 &&
+         plan->row_tiles * plan->column_tiles == 1 &&
+         epilogue_only_converts(problem, plan->multiply_add->sum_type);
+}
+
+static Status run_tiles(const Schedule *schedule, const Worker *worker, int64_t index, int64_t end) {
+  const Problem *problem = worker->problem;
+  const bool plain = is_plain(problem, worker->plan);
+  int64_t uncounted = 0;
+  while (index < end) {
+    const Tile tile = tile_at(schedule, index);
+    const int64_t count =
+        plain ? MINIMUM(end - index, problem->batch.sizes[0] - tile.origin.matrix.along[0]) : 1;
+    if (plain)
+      tile_multiply_plain(problem, worker->plan, tile.origin.matrix, count);
+    else if (schedule->finishing)
+      tile_finish(worker, &tile);
+    else
+      TRY(tile_multiply(worker, &tile));
+    if (plain || schedule->finishing)
+      uncounted += count * tile.rows * tile.columns * (plain ? problem->k : 1);
+    index += count;
+  }
+  return worker->progress ? progress_report(worker, uncounted) : STATUS_OK;
+}
+
+static Status work(void *context, int64_t task, int thread) {
+  (void)task;
+  Schedule *schedule = context;
+  if (schedule->next >= schedule->count) return STATUS_OK;
+  Worker worker = schedule->worker;
+  worker.is_caller = thread == 0;
+  if (worker.plan->needs_scratch && !schedule->finishing) TRY(scratch_take(&worker.scratch));
+  schedule->working++;
+  Status status = STATUS_OK;
+  while (status == STATUS_OK) {
+    const int64_t first = atomic_fetch_add(&schedule->next, schedule->claim);
+    if (first >= schedule->count) break;
+    status = run_tiles(schedule, &worker, first, MINIMUM(first + schedule->claim, schedule->count));
+  }
+  schedule->working--;
+  if (worker.scratch) scratch_give_back(worker.scratch);
+
+  // Only the caller can poll, so it keeps watch while the others end their last tiles.
+  while (worker.progress && worker.is_caller && status == STATUS_OK && schedule->working > 0) {
+    usleep(20);
+    status = progress_report(&worker, 0);
+  }
+  return worker.is_caller ? status : STATUS_OK;  // A failed poll's message is on the caller's thread.
+}
+
+static Status run_schedule(Schedule *schedule, double cycles, int workers) {
+  const Problem *problem = schedule->worker.problem;
+  schedule->row_tiles = DIVIDE_UP(problem->m, schedule->tile_rows);
+  schedule->column_tiles = DIVIDE_UP(problem->n, schedule->tile_columns);
+  schedule->count =
+      batch_count(&problem->batch) * schedule->slices * schedule->row_tiles * schedule->column_tiles;
+  const double claim = MAXIMUM(CLAIM_CYCLES, MINIMUM(cycles / (16 * workers), 1e6)) / cycles;
+  schedule->claim = workers > 1 && schedule->count <= 2 * workers
+                        ? 1
+                        : (int64_t)MAXIMUM(1, MINIMUM(claim, 1) * (double)schedule->count);
+  return threads_run(work, schedule, MINIMUM(workers, schedule->count), workers);
+}
+
+// Adds the slices up, in order.
+static Status finish_slices(const Worker *worker) {
+  const Problem *problem = worker->problem;
+  const double cycles = (double)plan_partial_bytes(worker->plan, problem) / 4;
+  const int64_t rows = MINIMUM(problem->m, BAND_ROWS);
+  Schedule schedule = {.worker = *worker,
+                       .finishing = true,
+                       .tile_rows = BAND_ROWS,
+                       .tile_columns = MAXIMUM(64, 256 / rows),
+                       .slices = 1};
+  return run_schedule(&schedule, cycles,
+                      (int)MAXIMUM(1, MINIMUM(worker->plan->workers, cycles / CLAIM_CYCLES)));
+}
+
+Status schedule_and_run(const Problem *problem, const CpuPlan *plan, const Monitor *monitor) {
+  const int64_t batch = batch_count(&problem->batch);
+  if (batch == 1 && is_plain(problem, plan)) {
+    tile_multiply_plain(problem, plan, (BatchCoordinate){{0}}, 1);
+    return STATUS_OK;
+  }
+  Schedule schedule = {.worker = {problem, plan},
+                       .finishing = problem->k == 0,
+                       .tile_rows = plan->tile_rows,
+                       .tile_columns = plan->tile_columns,
+                       .slices = plan->slices};
+  Progress progress = {.monitor = monitor};
+  if (monitor && plan->cycles > LONG_CALL_CYCLES) {
+    const double total =
+        (double)batch * (double)problem->m * (double)problem->n * (double)MAXIMUM(problem->k, 1);
+    progress.total = (int64_t)MINIMUM(plan->triangle ? total / 2 : total, 0x1p62);
+    progress.next_poll = threads_clock() + POLL_SECONDS;
+    schedule.worker.progress = &progress;
+  }
+  const int64_t partial_bytes = plan_partial_bytes(plan, problem);
+  if (partial_bytes &&
+      !(schedule.worker.partial_sums = aligned_alloc(CACHE_LINE, ROUND_UP(partial_bytes, CACHE_LINE))))
+    return fail(STATUS_MEMORY_ERROR, "cannot allocate %lld bytes for partial sums", (long long)partial_bytes);
+
+  Status status = run_schedule(&schedule, plan->cycles, plan->workers);
+  if (status == STATUS_OK && plan->slices > 1) status = finish_slices(&schedule.worker);
+  free(schedule.worker.partial_sums);
+  return status;
+}

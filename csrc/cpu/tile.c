@@ -1,0 +1,174 @@
+// For each block of k, fetch b's block, and pass the bands of a over it; after the last, finish each band.
+#include "cpu/tile.h"
+
+#include "cpu/copy.h"
+#include "cpu/pack.h"
+
+static const Microkernels *microkernels(const CpuPlan *plan) {
+  return plan->form == FORM_DOT ? &plan->multiply_add->dot : &plan->multiply_add->outer;
+}
+
+INLINE void multiply_strips(const Microkernels *kernels, Strip *strip, int64_t rows) {
+  const int most = kernels->most_rows;
+  for (; rows > most; rows -= most) {
+    kernels->by_rows[most - 1](strip);
+    strip->a += most * strip->a_row_stride, strip->sums += most * strip->sums_row_stride;
+  }
+  kernels->by_rows[rows - 1](strip);
+}
+
+static MatrixView partial_sums(const Worker *worker, const Tile *tile, int64_t slice) {
+  const Problem *problem = worker->problem;
+  const ElementType type = worker->plan->multiply_add->sum_type;
+  const int64_t row_bytes = problem->n * TYPE_BYTES(type);
+  const int64_t matrix = slice * batch_count(&problem->batch) + tile->matrix_index;
+  const MatrixView all = matrix_of_rows(worker->partial_sums + matrix * problem->m * row_bytes, problem->m,
+                                        problem->n, row_bytes, type);
+  return matrix_subview(&all, tile->origin.row, tile->origin.column, tile->rows, tile->columns);
+}
+
+// Where the sums of the band at `row` of the tile are kept from one block of k to the next.
+static MatrixView band_sums(const Worker *worker, const Tile *tile, int64_t row) {
+  const CpuPlan *plan = worker->plan;
+  const ElementType type = plan->multiply_add->sum_type;
+  MatrixView sums;
+  if (plan->slices > 1) {
+    sums = partial_sums(worker, tile, tile->slice);
+  } else if (plan->sums_in_out) {
+    sums = matrix_block(&worker->problem->out, &tile->origin, tile->rows, tile->columns);
+    sums.type = type;
+  } else {
+    sums = matrix_of_rows(worker->scratch + SCRATCH_SUMS, tile->rows - row, tile->columns,
+                          padded_stride(tile->columns * TYPE_BYTES(type)), type);
+    if (worker->problem->k <= plan->depth_block)  // Nothing is kept, so all bands share one place in cache.
+      return matrix_subview(&sums, 0, 0, BAND_ROWS, tile->columns);
+    sums.rows = tile->rows;
+  }
+  return matrix_subview(&sums, row, 0, BAND_ROWS, tile->columns);
+}
+
+// How many of the tile's columns lie before the diagonal at `row` of the tile, and are left to the mirror.
+static int64_t columns_mirrored(const CpuPlan *plan, const Tile *tile, int64_t row) {
+  return plan->triangle ? MAXIMUM(0, tile->origin.row + row - tile->origin.column) : 0;
+}
+
+// Of a triangle, a band finishes the square on its diagonal, what lies past that, and the image of the
+// latter. The epilogue runs on both sides, since c and the arguments need not be symmetric.
+static void finish_band(const Worker *worker, const Tile *tile, int64_t row, const MatrixView *sums) {
+  const int64_t skipped = columns_mirrored(worker->plan, tile, row);
+  const Origin origin = {tile->origin.matrix, tile->origin.row + row, tile->origin.column + skipped};
+  const MatrixView own = matrix_subview(sums, 0, skipped, sums->rows, sums->columns);
+  epilogue_finish(worker->problem, &origin, &own);
+
+  const int64_t past = columns_mirrored(worker->plan, tile, row + sums->rows);
+  if (!worker->plan->triangle || past >= sums->columns) return;
+  const Origin image_origin = {origin.matrix, tile->origin.column + past, origin.row};
+  const MatrixView beyond = matrix_subview(sums, 0, past, sums->rows, sums->columns);
+  const MatrixView image = matrix_transpose(&beyond);
+  epilogue_finish(worker->problem, &image_origin, &image);
+}
+
+// The rows of the tile that have anything on or above the diagonal, in whole bands.
+static int64_t rows_needed(const CpuPlan *plan, const Tile *tile) {
+  const int64_t reach = tile->origin.column + tile->columns - tile->origin.row;
+  return plan->triangle ? MINIMUM(tile->rows, ROUND_UP(MAXIMUM(reach, 0), BAND_ROWS)) : tile->rows;
+}
+
+// `strip` describes b's block.
+static void multiply_band(const Worker *worker, Strip strip, const MatrixView *a, const MatrixView *sums,
+                          int64_t skipped) {
+  const CpuPlan *plan = worker->plan;
+  const int64_t width = plan->multiply_add->panel_columns, panels_skipped = skipped ? skipped / width : 0;
+  fetch_a(&strip, plan, a, worker->scratch);
+  strip.b += panels_skipped * strip.b_stride;
+  strip.columns = sums->columns - panels_skipped * width;
+  strip.sums = matrix_at(sums, 0, panels_skipped * width), strip.sums_row_stride = sums->row_stride;
+  if (plan->form == FORM_PACKED)
+    strip.prefetch_bytes =
+        ROUND_UP(DIVIDE_UP(strip.steps * strip.a_step, DIVIDE_UP(strip.columns, width)), CACHE_LINE);
+  multiply_strips(microkernels(plan), &strip, a->rows);
+}
+
+Status tile_multiply(const Worker *worker, const Tile *tile) {
+  const Problem *problem = worker->problem;
+  const CpuPlan *plan = worker->plan;
+  const Origin *origin = &tile->origin;
+  const int64_t first = tile->slice * plan->slice_depth, end = MINIMUM(first + plan->slice_depth, problem->k);
+  const int64_t rows = rows_needed(plan, tile);
+  for (int64_t k = first; k < end && rows > 0; k += plan->depth_block) {
+    const int64_t depth = MINIMUM(plan->depth_block, end - k);
+    const MatrixView b =
+        matrix_block(&problem->b, &(Origin){origin->matrix, k, origin->column}, depth, tile->columns);
+    Strip strip = {.accumulate = k > first};
+    fetch_b(&strip, plan, &b, problem->a.type, worker->scratch);
+    for (int64_t row = 0; row < rows; row += BAND_ROWS) {
+      const MatrixView sums = band_sums(worker, tile, row);
+      const MatrixView a =
+          matrix_block(&problem->a, &(Origin){origin->matrix, origin->row + row, k}, sums.rows, depth);
+      multiply_band(worker, strip, &a, &sums, columns_mirrored(plan, tile, row));
+      if (k + depth == end && plan->slices == 1) finish_band(worker, tile, row, &sums);
+    }
+    if (worker->progress) TRY(progress_report(worker, rows * tile->columns * depth));
+  }
+  return STATUS_OK;
+}
+
+void tile_multiply_plain(const Problem *problem, const CpuPlan *plan, BatchCoordinate first, int64_t count) {
+  const MatrixView *a = &problem->a, *out = &problem->out, b = matrix_select(&problem->b, first);
+  const Microkernels *kernels = microkernels(plan);
+  const char *a_data = a->data + matrix_batch_offset(a, first);
+  char *out_data = out->data + matrix_batch_offset(out, first);
+  Strip strip = {.columns = problem->n,
+                 .a_row_stride = a->row_stride,
+                 .a_step = a->column_stride,
+                 .sums_row_stride = out->row_stride};
+  fetch_b(&strip, plan, &b, a->type, NULL);
+  for (int64_t i = 0; i < count; i++) {
+    strip.a = a_data + i * a->batch_strides[0];
+    strip.b = b.data + i * b.batch_strides[0];
+    strip.sums = out_data + i * out->batch_strides[0];
+    multiply_strips(kernels, &strip, problem->m);
+  }
+}
+
+INLINE void add_run(char *restrict to, const char *restrict from, int64_t count, ElementType type) {
+  for (int64_t i = 0; i < count; i++)
+    run_store(to, i, scalar_add(run_load(to, i, type), run_load(from, i, type), type), type);
+}
+
+static void add_rows(const MatrixView *to, const MatrixView *from) {
+  const int64_t count = TYPE_IS_COMPLEX(to->type) ? 2 * to->columns : to->columns;
+  for (int64_t row = 0; row < to->rows; row++) {
+    char *sums = matrix_at(to, row, 0);
+    const char *terms = matrix_at(from, row, 0);
+    switch (TYPE_REAL_PART(to->type)) {
+      case TYPE_FLOAT32: add_run(sums, terms, count, TYPE_FLOAT32); break;
+      case TYPE_FLOAT64: add_run(sums, terms, count, TYPE_FLOAT64); break;
+      case TYPE_INT32: add_run(sums, terms, count, TYPE_INT32); break;
+      default: add_run(sums, terms, count, TYPE_INT64);
+    }
+  }
+}
+
+void tile_finish(const Worker *worker, const Tile *tile) {
+  const Problem *problem = worker->problem;
+  if (problem->k == 0) {
+    const MatrixView sums = problem->sums.data
+                                ? matrix_block(&problem->sums, &tile->origin, tile->rows, tile->columns)
+                                : matrix_of_rows(NULL, tile->rows, tile->columns, 0, problem->sum_type);
+    epilogue_finish(problem, &tile->origin, &sums);
+    return;
+  }
+  for (int64_t row = 0, rows = rows_needed(worker->plan, tile); row < rows; row += BAND_ROWS) {
+    const int64_t skipped = columns_mirrored(worker->plan, tile, row);
+    const MatrixView first = partial_sums(worker, tile, 0);
+    const MatrixView total = matrix_subview(&first, row, skipped, BAND_ROWS, tile->columns);
+    for (int64_t slice = 1; slice < worker->plan->slices; slice++) {
+      const MatrixView next = partial_sums(worker, tile, slice);
+      const MatrixView terms = matrix_subview(&next, row, skipped, BAND_ROWS, tile->columns);
+      add_rows(&total, &terms);
+    }
+    const MatrixView band = matrix_subview(&first, row, 0, BAND_ROWS, tile->columns);
+    finish_band(worker, tile, row, &band);
+  }
+}

@@ -1,0 +1,43 @@
+// The main loop: one worker's share of a product.
+#pragma once
+#include <stdatomic.h>
+
+#include "core/monitor.h"
+#include "cpu/epilogue.h"
+#include "cpu/plan.h"
+
+// What the workers of a long call tell its caller, and the caller them.
+typedef struct {
+  const Monitor *monitor;
+  double next_poll;
+  int64_t total;
+  _Atomic int64_t done;  // In multiply-adds.
+  _Atomic Status status;
+} Progress;
+
+typedef struct {
+  const Problem *problem;
+  const CpuPlan *plan;
+  char *partial_sums;  // Slices x batch x m x n, when k is sliced.
+  char *scratch;
+  Progress *progress;  // NULL unless the call is long.
+  bool is_caller;
+} Worker;
+
+typedef struct {
+  Origin origin;
+  int64_t rows, columns;
+  int64_t matrix_index, slice;
+} Tile;
+
+// Sums the tile over its slice of k. Unless k is sliced, finishes it too.
+Status tile_multiply(const Worker *worker, const Tile *tile);
+
+// The same for `count` whole matrices along the first batch axis, when the microkernel is all that they need.
+void tile_multiply_plain(const Problem *problem, const CpuPlan *plan, BatchCoordinate first, int64_t count);
+
+// Finishes a tile from sums made earlier: the slices', the problem's own, or none.
+void tile_finish(const Worker *worker, const Tile *tile);
+
+// Counts work done, polls the monitor when that is due, and says whether to go on.
+Status progress_report(const Worker *worker, int64_t multiply_adds);
