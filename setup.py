@@ -10,7 +10,9 @@ import numpy as np
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-FLAGS = ["-std=gnu11", "-O3", "-fvisibility=hidden", "-fno-math-errno", "-ffp-contract=off", "-pthread"]
+FLAGS = ["-std=gnu11", "-O3", "-fvisibility=hidden", "-pthread"]
+# Arithmetic is rounded as written. Nothing reads errno or the exception flags, which lets loops vectorise.
+FLAGS += ["-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 
 
 def cuda_include(header: str) -> str:
