@@ -53,6 +53,7 @@
   ROW(create_event, cuEventCreate, 2000)                               \
   ROW(destroy_event, cuEventDestroy, 4000)                             \
   ROW(record_event, cuEventRecord, 2000)                               \
+  ROW(finish_event, cuEventSynchronize, 2000)                          \
   ROW(query_event, cuEventQuery, 2000)
 
 typedef struct {

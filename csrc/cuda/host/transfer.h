@@ -5,7 +5,8 @@
 #include "cuda/device.h"
 
 // Both views have the same shape, and any strides, types and flags: elements are converted on the way. `to`
-// must not overlap itself. They wait for the work now on `stream`, return when the copy is complete, and need
+// must not overlap itself, and on the GPU it owns any padding that rounds its strides up to 16 bytes.
+// They wait for the work now on `stream`, return when the copy is complete, and need
 // no current context. A stream that is being captured is a STATUS_VALUE_ERROR. `monitor` may be NULL.
 Status transfer_upload(const Device *device, CUstream stream, const MatrixView *to, const MatrixView *from,
                        const Batch *batch, const Monitor *monitor);

@@ -1,0 +1,115 @@
+#include "cuda/host/host.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "cpu/cpu.h"
+#include "cuda/compiler.h"
+#include "cuda/host/lane.h"
+#include "cuda/host/pipeline.h"
+#include "cuda/host/tiling_choice.h"
+#include "cuda/memory.h"
+
+// No CPU takes long over this many multiply-adds, so they need no estimate.
+static const double FEW_MULTIPLY_ADDS = 1 << 18;
+
+// No GPU saves enough of a shorter time to be worth starting CUDA for, nor is any link faster than this.
+static const double SHORTEST_GPU_SECONDS = 0.5e-3, FASTEST_LINK = 55e9;
+
+// A near tie goes to the CPU, which compiles nothing and leaves the GPU to others.
+static const double GPU_MARGIN = 1.15;
+
+static double bytes_of(const MatrixView *view, const Batch *batch) {
+  double bytes = TYPE_BYTES(view->type);
+  bytes *= view->row_stride ? (double)view->rows : 1;
+  bytes *= view->column_stride ? (double)view->columns : 1;
+  for (int i = 0; i < BATCH_RANK; i++) bytes *= view->batch_strides[i] ? (double)batch->sizes[i] : 1;
+  return bytes;
+}
+
+// What the best GPU would need just to move the data.
+static double least_gpu_seconds(const Problem *problem) {
+  const Batch *batch = &problem->batch;
+  const double a = bytes_of(&problem->a, batch), b = bytes_of(&problem->b, batch);
+  const double up = problem->a.data == problem->b.data ? fmax(a, b) : a + b;
+  return fmax(SHORTEST_GPU_SECONDS, fmax(up, bytes_of(&problem->out, batch)) / FASTEST_LINK);
+}
+
+static Status describe_gpu(const Device **device, int ordinal) {
+  if (ordinal < 0) TRY(device_current(&ordinal));
+  return device_describe(device, ordinal);
+}
+
+// The current GPU, if it should finish within `cpu_seconds`.
+static Status try_gpu(const Device **chosen, const Problem *problem, const HostOptions *options,
+                      double cpu_seconds) {
+  static atomic_bool has_no_compiler;  // Looking for one again would be slow.
+  if (has_no_compiler) return STATUS_OK;
+  const Device *device;
+  TRY(describe_gpu(&device, HOST_CURRENT_GPU));
+  Tiling tiling;
+  Nest nest;
+  const Status tiled =
+      tiling_choose(&tiling, &nest, &device->hardware, problem, options->kernel, options->memory_limit);
+  if (tiled != STATUS_OK) return tiled == STATUS_MEMORY_ERROR ? STATUS_OK : tiled;
+  if (tiling.seconds * GPU_MARGIN > cpu_seconds) return STATUS_OK;
+  const Status checked = compiler_check(NULL, device);
+  if (checked == STATUS_CUDA_ERROR) has_no_compiler = true;
+  TRY(checked);
+  Device *opened;
+  TRY(device_open(&opened, device->ordinal));
+  *chosen = opened;
+  return STATUS_OK;
+}
+
+static const char *warn_once(void) {
+  static atomic_bool warned;
+  static char warning[2048];
+  if (driver_finds_no_gpu() || atomic_exchange(&warned, true)) return NULL;
+  (void)snprintf(warning, sizeof warning, "cgemm cannot use the GPU, and runs on the CPU: %s",
+                 status_message());
+  return warning;
+}
+
+Status host_place(Placement *placement, const Problem *problem, const HostOptions *options) {
+  *placement = (Placement){0};
+  if (options->where == HOST_CPU) return STATUS_OK;
+  if (options->where != HOST_ANYWHERE) return describe_gpu(&placement->device, options->where);
+  const double work =
+      (double)problem->m * (double)problem->n * (double)problem->k * (double)batch_count(&problem->batch);
+  if (!options->kernel && work <= FEW_MULTIPLY_ADDS) return STATUS_OK;
+  CpuExplanation cpu;
+  if (cpu_explain(&cpu, problem, options->kernel) != STATUS_OK)
+    cpu.seconds = INFINITY;  // The kernel may be a GPU's. With no GPU, the CPU gets to say what is wrong.
+  else if (options->kernel || least_gpu_seconds(problem) * GPU_MARGIN > cpu.seconds)
+    return STATUS_OK;
+  const Status status = try_gpu(&placement->device, problem, options, cpu.seconds);
+  if (status != STATUS_CUDA_ERROR && status != STATUS_MEMORY_ERROR) return status;
+  placement->warning = warn_once();
+  return STATUS_OK;
+}
+
+Status host_multiply(const Placement *placement, const Problem *problem, const HostOptions *options,
+                     const Monitor *monitor) {
+  if (!placement->device) return cpu_multiply(problem, options->kernel, monitor);
+  Device *device;
+  TRY(device_open(&device, placement->device->ordinal));
+  const bool may_retreat = options->where == HOST_ANYWHERE && !options->kernel;
+  CpuExplanation cpu = {.seconds = INFINITY};
+  if (may_retreat) TRY(cpu_explain(&cpu, problem, NULL));
+  bool wrote = false;
+  const Status status = pipeline_multiply(device, problem, options, cpu.seconds, monitor, &wrote);
+  // Once some of the result is written, a `c` that shares its memory is lost.
+  return status == STATUS_MEMORY_ERROR && may_retreat && !wrote ? cpu_multiply(problem, NULL, monitor)
+                                                                : status;
+}
+
+Status host_explain(GpuExplanation *explanation, const Hardware *hardware, const Problem *problem,
+                    const HostOptions *options) {
+  return tiling_explain(explanation, hardware, problem, options->kernel, options->memory_limit);
+}
+
+Status host_release_memory(void) {
+  TRY(lanes_release());
+  return memory_trim();
+}

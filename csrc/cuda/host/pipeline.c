@@ -1,0 +1,239 @@
+#include "cuda/host/pipeline.h"
+
+#include <stdlib.h>
+
+#include "cuda/host/staging.h"
+#include "cuda/host/tiling_choice.h"
+#include "cuda/memory.h"
+#include "cuda/stream.h"
+
+enum { STEPS_AHEAD = 32, KERNELS_IN_FLIGHT = 3 };
+
+// Prefaulting all of a larger result, which may be a file's, could push out the pages that are in use.
+static const int64_t MOST_PREFAULTED_BYTES = (int64_t)1 << 30;
+
+// Room on the GPU for one panel.
+typedef struct {
+  char *address;
+  int64_t key[AXES];
+  int64_t last_step;  // The latest to use it; -1 while it is empty.
+  Transfer transfer;
+} Slot;
+
+typedef struct {
+  Step step;
+  Slot *slots[MOST_OPERANDS];  // NULL for the operands that it does not use.
+} Stage;
+
+typedef struct {
+  const Device *device;
+  const char *kernel;
+  Nest nest;
+  Tiling tiling;
+  CUstream stream;  // For kernels; copies have the lanes'.
+  CUevent computed_events[KERNELS_IN_FLIGHT];
+  char *memory, *sums, *workspace;
+  Slot *all_slots, *slots[MOST_OPERANDS];
+  // A step is fetched (its uploads are queued), launched, and computed (its download is queued), in order.
+  int64_t total, fetched, launched, computed;
+  Step next;
+  Stage stages[STEPS_AHEAD];
+  bool wrote;
+} Pipeline;
+
+// The slot that holds the panel, else the one that has gone longest unused, for which `vacated` is set.
+// NULL if that one is still needed.
+static Slot *take_slot(bool *vacated, Pipeline *pipeline, const Panel *panel, int64_t step) {
+  Slot *slots = pipeline->slots[panel->owner], *slot = slots;
+  *vacated = true;
+  for (int i = 0; i < pipeline->tiling.slots[panel->owner] && *vacated; i++) {
+    *vacated = slots[i].last_step < 0 || memcmp(slots[i].key, panel->key, sizeof panel->key) != 0;
+    if (!*vacated || slots[i].last_step < slot->last_step) slot = &slots[i];
+  }
+  if (*vacated && (slot->last_step >= pipeline->computed || slot->transfer.unfinished)) return NULL;
+  slot->last_step = step;
+  if (*vacated) {
+    MatrixView gpu = panel->gpu;
+    gpu.data = slot->address;
+    memcpy(slot->key, panel->key, sizeof panel->key);
+    chunks_describe(&slot->transfer.chunks, &gpu, &panel->host, &panel->batch);
+  }
+  return slot;
+}
+
+// Queues the uploads of the next step. If some input has no free slot, a later try finds the others in place.
+static bool fetch(Pipeline *pipeline, Staging *staging) {
+  const Nest *nest = &pipeline->nest;
+  const Tiling *tiling = &pipeline->tiling;
+  if (pipeline->fetched == MINIMUM(pipeline->total, pipeline->computed + STEPS_AHEAD)) return false;
+  Stage *stage = &pipeline->stages[pipeline->fetched % STEPS_AHEAD];
+  *stage = (Stage){.step = pipeline->next};
+  for (int i = 0; i < nest->operand_count; i++) {
+    if (i == OPERAND_OUT || !step_uses(&stage->step, i, nest, tiling)) continue;
+    Panel panel;
+    bool vacated;
+    step_panel(&panel, &stage->step, i, nest, tiling);
+    stage->slots[i] = take_slot(&vacated, pipeline, &panel, pipeline->fetched);
+    if (!stage->slots[i]) return false;
+    if (vacated) staging_submit(staging, &stage->slots[i]->transfer, UPWARD);
+  }
+  step_advance(&pipeline->next, nest, tiling);
+  pipeline->fetched++;
+  return true;
+}
+
+// Whether the next step's inputs have arrived, and its result has a slot. That is taken last, so that uploads
+// can run ahead of downloads.
+static bool can_launch(Pipeline *pipeline) {
+  if (pipeline->launched == MINIMUM(pipeline->fetched, pipeline->computed + KERNELS_IN_FLIGHT)) return false;
+  Stage *stage = &pipeline->stages[pipeline->launched % STEPS_AHEAD];
+  for (int i = 0; i < pipeline->nest.operand_count; i++)
+    if (stage->slots[i] && stage->slots[i]->transfer.unfinished) return false;
+  if (!step_uses(&stage->step, OPERAND_OUT, &pipeline->nest, &pipeline->tiling)) return true;
+  Panel block;
+  bool vacated;
+  step_panel(&block, &stage->step, OPERAND_OUT, &pipeline->nest, &pipeline->tiling);
+  stage->slots[OPERAND_OUT] = take_slot(&vacated, pipeline, &block, pipeline->launched);
+  return stage->slots[OPERAND_OUT] != NULL;
+}
+
+// Steps run in order on one stream, so they all have the same workspace.
+static Status lend_workspace(void *context, int64_t bytes, char **address) {
+  const Pipeline *pipeline = context;
+  *address = pipeline->workspace;
+  return bytes <= pipeline->tiling.workspace_bytes
+             ? STATUS_OK
+             : fail(STATUS_MEMORY_ERROR, "a panel's plan exceeds its workspace");
+}
+
+static Status launch(Pipeline *pipeline) {
+  const Stage *stage = &pipeline->stages[pipeline->launched % STEPS_AHEAD];
+  char *addresses[MOST_OPERANDS];
+  for (int i = 0; i < MOST_OPERANDS; i++) addresses[i] = stage->slots[i] ? stage->slots[i]->address : NULL;
+  Problem problem;
+  step_problem(&problem, &stage->step, addresses, pipeline->sums, &pipeline->nest, &pipeline->tiling);
+  PlanOptions options = {pipeline->kernel, pipeline->tiling.workspace_bytes};
+  // The caller's kernel suits the first panel. Those that it does not suit, such as a thin last one, go
+  // without.
+  double seconds;
+  int64_t bytes;
+  if (options.kernel &&
+      gpu_estimate(&seconds, &bytes, &pipeline->device->hardware, &problem, &options) != STATUS_OK)
+    options.kernel = NULL;
+  TRY(gpu_multiply(pipeline->device, pipeline->stream, &problem, &options,
+                   &(Allocator){lend_workspace, pipeline}));
+  CUevent event = pipeline->computed_events[pipeline->launched++ % KERNELS_IN_FLIGHT];
+  return driver_check(driver.record_event(event, pipeline->stream), "multiplying a panel");
+}
+
+// Queues the download of each block whose kernels have finished.
+static Status collect(Pipeline *pipeline, Staging *staging) {
+  for (; pipeline->computed < pipeline->launched; pipeline->computed++) {
+    const CUresult result =
+        driver.query_event(pipeline->computed_events[pipeline->computed % KERNELS_IN_FLIGHT]);
+    if (result == CUDA_ERROR_NOT_READY) break;
+    TRY(driver_check(result, "multiplying a panel"));
+    const Stage *stage = &pipeline->stages[pipeline->computed % STEPS_AHEAD];
+    if (!step_completes_block(&stage->step, &pipeline->nest, &pipeline->tiling)) continue;
+    pipeline->wrote = true;
+    staging_submit(staging, &stage->slots[OPERAND_OUT]->transfer, DOWNWARD);
+  }
+  return STATUS_OK;
+}
+
+// A new result's pages are cleared by the kernel at first touch. That is best done while the link is busy.
+static void prefault_result(const Nest *nest, Staging *staging) {
+  const Problem *problem = &nest->problem;
+  Chunks result;
+  chunks_describe(&result, &problem->out, &problem->out, &problem->batch);
+  const int64_t bytes = chunks_payload(&result);
+  if (bytes == chunks_span(&result) && bytes <= MOST_PREFAULTED_BYTES)
+    staging_prefault(staging, result.host.data, bytes);
+}
+
+static Status conduct(void *context, Staging *staging, Progress *progress) {
+  Pipeline *pipeline = context;
+  const int64_t before = pipeline->launched + pipeline->computed;
+  if (pipeline->fetched == 0) prefault_result(&pipeline->nest, staging);
+  TRY(collect(pipeline, staging));
+  while (fetch(pipeline, staging)) progress->moved = true;
+  while (can_launch(pipeline)) TRY(launch(pipeline));
+  if (pipeline->launched + pipeline->computed != before) progress->moved = true;
+  progress->total = pipeline->total;
+  progress->done = pipeline->computed;
+  if (progress->done < progress->total) return STATUS_OK;
+  for (int i = 0; i < pipeline->tiling.slots[OPERAND_OUT]; i++)
+    if (pipeline->slots[OPERAND_OUT][i].transfer.unfinished) progress->done = progress->total - 1;
+  return STATUS_OK;
+}
+
+static Status tile_and_allocate(Pipeline *pipeline, const Problem *problem, int64_t limit, double patience) {
+  const Device *device = pipeline->device;
+  Tiling *tiling = &pipeline->tiling;
+  TRY(tiling_choose(tiling, &pipeline->nest, &device->hardware, problem, pipeline->kernel, limit));
+  for (;;) {
+    const Status status = memory_allocate(&pipeline->memory, device, pipeline->stream, tiling->bytes);
+    if (status != STATUS_MEMORY_ERROR) return status;
+    TRY(memory_available(&limit, device));
+    limit =
+        MINIMUM(limit, tiling->bytes) / 4 * 3;  // Kernels need room too, and free memory may be in pieces.
+    TRY(tiling_choose(tiling, &pipeline->nest, &device->hardware, problem, pipeline->kernel, limit));
+    if (tiling->seconds > patience)
+      return fail(STATUS_MEMORY_ERROR, "cuda:%d is nearly full", device->ordinal);
+  }
+}
+
+static Status divide_memory(Pipeline *pipeline) {
+  const Tiling *tiling = &pipeline->tiling;
+  size_t count = (size_t)tiling->slots[OPERAND_OUT];
+  for (int i = 0; i < MOST_OPERANDS; i++) count += i == OPERAND_OUT ? 0 : (size_t)tiling->slots[i];
+  Slot *slot = pipeline->all_slots = calloc(count, sizeof *slot);
+  if (!slot) return fail(STATUS_MEMORY_ERROR, "out of memory while preparing a product");
+  char *address = pipeline->memory;
+  for (int i = 0; i < MOST_OPERANDS; i++) {
+    pipeline->slots[i] = slot;
+    for (int j = 0; j < tiling->slots[i]; j++, slot++, address += tiling->slot_bytes[i])
+      slot->address = address, slot->last_step = -1;
+  }
+  pipeline->sums = address;
+  pipeline->workspace = address + tiling->sums_bytes;
+  return STATUS_OK;
+}
+
+static Status run(Pipeline *pipeline, const Problem *problem, int64_t limit, double patience,
+                  const Monitor *monitor) {
+  const char *const doing = "preparing a product";
+  TRY(driver_check(driver.create_stream(&pipeline->stream, CU_STREAM_NON_BLOCKING), doing));
+  for (int i = 0; i < KERNELS_IN_FLIGHT; i++)
+    TRY(driver_check(driver.create_event(&pipeline->computed_events[i], CU_EVENT_DISABLE_TIMING), doing));
+  TRY(tile_and_allocate(pipeline, problem, limit, patience));
+  TRY(stream_finish(pipeline->stream));  // Now the lanes' streams may use the memory too.
+  TRY(divide_memory(pipeline));
+  pipeline->total = step_count(&pipeline->nest, &pipeline->tiling);
+  return staging_run(pipeline->device, pipeline->tiling.moved_bytes, conduct, pipeline, monitor);
+}
+
+// These calls fail only when the context is lost, which the run has reported.
+static void dismantle(Pipeline *pipeline) {
+  free(pipeline->all_slots);
+  if (!pipeline->stream) return;
+  memory_free(pipeline->device, pipeline->stream, pipeline->memory);
+  (void)driver.finish_stream(
+      pipeline->stream);  // So the pool sees the memory free, and can lend it on any stream.
+  for (int i = 0; i < KERNELS_IN_FLIGHT; i++)
+    if (pipeline->computed_events[i]) (void)driver.destroy_event(pipeline->computed_events[i]);
+  (void)driver.destroy_stream(pipeline->stream);
+}
+
+Status pipeline_multiply(const Device *device, const Problem *problem, const HostOptions *options,
+                         double patience, const Monitor *monitor, bool *wrote) {
+  CUcontext previous;
+  TRY(device_enter(device, &previous));
+  const CUstreamCaptureMode mode = driver_relax_capture();
+  Pipeline pipeline = {.device = device, .kernel = options->kernel};
+  const Status status = run(&pipeline, problem, options->memory_limit, patience, monitor);
+  *wrote = pipeline.wrote;
+  dismantle(&pipeline);
+  driver_restore_capture(mode);
+  return device_leave_after(status, device, previous);
+}

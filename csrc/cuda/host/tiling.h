@@ -1,0 +1,75 @@
+// How a host product is cut into panels, and the Problem that the GPU is given at each step. Pure geometry.
+#pragma once
+#include "core/problem.h"
+
+// The loops, innermost first.
+enum { AXIS_K, AXIS_N, AXIS_M, AXIS_BATCH, AXES = AXIS_BATCH + BATCH_RANK };
+
+// After the result come those of c, the sums and the arguments that have data.
+enum { OPERAND_A, OPERAND_B, OPERAND_OUT, MOST_OPERANDS = OPERAND_OUT + PROBLEM_MOST_RESULT_VIEWS };
+
+typedef struct {
+  MatrixView view;
+  int row_axis, column_axis;
+  int64_t strides[AXES];  // 0 along the loops that leave it unchanged.
+} Operand;
+
+// Whether b has the same bytes as a, conjugation and sign aside.
+typedef enum { UNRELATED, B_IS_A, B_IS_A_TRANSPOSED } Kinship;
+
+// A problem as a nest of loops.
+typedef struct {
+  Problem problem;
+  int64_t extents[AXES];  // K counts as 1 when it is 0.
+  int operand_count;
+  Operand operands[MOST_OPERANDS];
+  Kinship kinship;
+  bool symmetric;  // Only blocks on and below the diagonal are multiplied; the others mirror their sums.
+  bool plain;      // The result is the sums themselves, so they can grow in its place.
+} Nest;
+
+void nest_describe(Nest *nest, const Problem *problem);
+
+// On the GPU each operand has some slots, of one panel each, which act as a cache.
+typedef struct {
+  int64_t panel[AXES];
+  bool shared;  // b's panels are found among a's.
+  int slots[MOST_OPERANDS];
+  int64_t slot_bytes[MOST_OPERANDS], sums_bytes, workspace_bytes;  // Multiples of 256.
+  int64_t bytes;                                                   // All of these.
+  double moved_bytes, seconds;                                     // Estimates.
+} Tiling;
+
+// A block of the result is multiplied panel by panel along K. If its sums were kept aside, it is then
+// finished: the epilogue is applied to them, once. So is its mirror image, if the sums are symmetric.
+typedef enum { MULTIPLY, FINISH, FINISH_MIRROR } Phase;
+
+// All zero is the first step.
+typedef struct {
+  int64_t origin[AXES];
+  Phase phase;
+} Step;
+
+// False after the last step.
+bool step_advance(Step *step, const Nest *nest, const Tiling *tiling);
+int64_t step_count(const Nest *nest, const Tiling *tiling);
+
+bool step_uses(const Step *step, int operand, const Nest *nest, const Tiling *tiling);
+bool step_completes_block(const Step *step, const Nest *nest, const Tiling *tiling);
+
+// The part of an operand that a step needs.
+typedef struct {
+  int owner;          // The operand in whose slots it is kept.
+  int64_t key[AXES];  // Equal for equal panels of that owner.
+  Batch batch;
+  MatrixView host, gpu;  // The owner's, to copy one to the other. `gpu` has no data yet.
+} Panel;
+
+void step_panel(Panel *panel, const Step *step, int operand, const Nest *nest, const Tiling *tiling);
+
+// The bytes of the largest panel of an operand, were it of this type.
+int64_t panel_bytes(const Operand *operand, ElementType type, const int64_t panel[AXES]);
+
+// The step's work, given where its operands' panels and the sums lie on the GPU.
+void step_problem(Problem *problem, const Step *step, char *const addresses[MOST_OPERANDS], char *sums,
+                  const Nest *nest, const Tiling *tiling);

@@ -1,0 +1,355 @@
+#include "cuda/host/tiling_choice.h"
+
+#include <inttypes.h>
+#include <stdio.h>  // KNOB
+#include <stdlib.h>
+
+enum {
+  MOST_SLOTS = 256,
+  ALIGNMENT = 256,
+  // Narrower panels starve the kernels, and are tried only when the limit leaves nothing else.
+  USUAL_NARROWEST = 256,
+  NARROWEST = 16,
+  // What it costs a thread to start on another line of a panel, in bytes that it could have copied.
+  LINE_COST_BYTES = 256,
+};
+
+static const double CALL_SECONDS = 200e-6;  // Waking the threads, and the first and last chunks.
+static const double STEP_SECONDS = 30e-6, KERNEL_SECONDS = 8e-6;
+static const double LONGEST_STEP_SECONDS = 0.1;  // An interrupt waits for the kernels in flight.
+static const double SECONDS_PER_BYTE_HELD = 1e-13;
+static const double DUPLEX_GAIN = 1.3;  // Both directions together, over one alone.
+
+// The driver does not tell, so assume the PCIe generation that came with the GPU's.
+static double link_bandwidth(const Hardware *hardware) {
+  return hardware->generation >= 90 ? 45e9 : hardware->generation >= 80 ? 22e9 : 11e9;
+}
+
+// From generous to frugal. An operand's panels are kept for reuse along the loops up to `reuse`.
+typedef struct {
+  int reuse, spare_slots, result_slots;
+} Policy;
+static const Policy POLICIES[] = {
+    {AXES - 1, 2, 3}, {AXIS_M, 2, 2}, {AXIS_N, 1, 2}, {AXIS_K, 1, 2}, {AXIS_K, 1, 1}};
+
+typedef struct {
+  const Hardware *hardware;
+  const Nest *nest;
+  int64_t limit, narrowest;
+  bool tight;
+  double multiply_seconds;  // The planner's figures for the whole product.
+  int64_t whole_workspace;
+  Tiling best;
+  const Nest *best_nest;
+} Search;
+
+// A tiling that is being weighed. Counts are floats, whose products cannot overflow.
+typedef struct {
+  Tiling tiling;
+  double parts[AXES], batches;
+  double panel_cost[MOST_OPERANDS];  // Bytes, and what the host loses on short lines.
+  double up, down;                   // In all, in the same unit.
+} Candidate;
+
+static double cost_of_panel(const Operand *operand, int64_t bytes, const Nest *nest,
+                            const int64_t panel[AXES]) {
+  const int64_t row_stride = llabs(operand->view.row_stride),
+                column_stride = llabs(operand->view.column_stride);
+  const int along =
+      row_stride && (!column_stride || row_stride < column_stride) ? operand->row_axis : operand->column_axis;
+  if (panel[along] == nest->extents[along]) return (double)bytes;
+  return (double)bytes * (1 + LINE_COST_BYTES / ((double)panel[along] * TYPE_BYTES(operand->view.type)));
+}
+
+// How an operand fares in its cache.
+typedef struct {
+  double distinct, kept;  // Panels in all, and at once.
+  double volume;          // Its size in whole panels.
+  double passes;          // How often each panel is sent.
+} Traffic;
+
+static Traffic trace(const Operand *operand, int reuse, const Candidate *candidate, const Nest *nest) {
+  Traffic traffic = {1, 1, 1, 1};
+  bool evicted = false;  // Whether a loop inside this one has already run through more panels than are kept.
+  for (int axis = 0; axis < AXES; axis++) {
+    const double parts = candidate->parts[axis];
+    if (parts == 1) continue;
+    if (operand->strides[axis]) {
+      traffic.distinct *= parts;
+      traffic.volume *= (double)nest->extents[axis] / (double)candidate->tiling.panel[axis];
+      evicted = true;
+    } else if (axis <= reuse) {
+      traffic.kept = traffic.distinct;
+      evicted = false;
+    } else if (evicted) {
+      traffic.passes *= parts;
+    }
+  }
+  return traffic;
+}
+
+// When b's panels are a's, either the whole matrix stays, or each block has its two panels sent anew.
+static Traffic trace_shared(const Policy *policy, const Candidate *candidate, const Nest *nest) {
+  const double rows = candidate->parts[AXIS_M];
+  Traffic traffic = trace(&nest->operands[OPERAND_A], AXIS_K, candidate, nest);
+  traffic.kept = rows == 1 ? 1 : policy->reuse >= AXIS_M ? rows * candidate->parts[AXIS_K] : 3;
+  traffic.passes = policy->reuse >= AXIS_M ? 1 : nest->symmetric ? rows : 2 * rows - 1;
+  return traffic;
+}
+
+// Gives out the slots, and counts the traffic. False if they exceed the limit.
+static bool assign_slots(Candidate *candidate, const Policy *policy, const Search *search) {
+  const Nest *nest = search->nest;
+  Tiling *tiling = &candidate->tiling;
+  double bytes = (double)tiling->sums_bytes + (double)tiling->workspace_bytes;
+  candidate->up = 0;
+  for (int i = 0; i < nest->operand_count; i++) {
+    if (!tiling->slot_bytes[i]) continue;
+    const Traffic traffic = i == OPERAND_A && tiling->shared
+                                ? trace_shared(policy, candidate, nest)
+                                : trace(&nest->operands[i], policy->reuse, candidate, nest);
+    const double slots =
+        fmin(traffic.distinct, i == OPERAND_OUT ? policy->result_slots : traffic.kept + policy->spare_slots);
+    if (slots > MOST_SLOTS) return false;
+    tiling->slots[i] = (int)slots;
+    bytes += slots * (double)tiling->slot_bytes[i];
+    if (i == OPERAND_OUT)
+      candidate->down = traffic.volume * candidate->panel_cost[i];
+    else
+      candidate->up += traffic.passes * traffic.volume * candidate->panel_cost[i];
+  }
+  if (bytes > (double)search->limit) return false;
+  tiling->bytes = (int64_t)bytes;
+  return true;
+}
+
+// The longest of the chains that nothing can overlap, in seconds.
+static double estimate(const Candidate *candidate, const Search *search) {
+  const Nest *nest = search->nest;
+  const Tiling *tiling = &candidate->tiling;
+  const double *parts = candidate->parts, link = link_bandwidth(search->hardware);
+  const double depth = parts[AXIS_K], rows = parts[AXIS_M] * candidate->batches;
+  const double blocks = rows * (nest->symmetric ? (parts[AXIS_N] + 1) / 2 : parts[AXIS_N]),
+               steps = blocks * depth;
+
+  // Besides its share of the arithmetic, a step packs its panels and updates its block.
+  const double touched =
+      2 * (candidate->panel_cost[OPERAND_A] + candidate->panel_cost[OPERAND_B]) +
+      (depth > 1 ? 2 : 1) * (double)MAXIMUM(tiling->slot_bytes[OPERAND_OUT], tiling->sums_bytes);
+  const double step =
+      search->multiply_seconds / steps + touched / search->hardware->memory_bandwidth + KERNEL_SECONDS;
+  const double up = candidate->up / link, down = candidate->down / link, compute = steps * step;
+  const double a = candidate->panel_cost[OPERAND_A] / link, b = candidate->panel_cost[OPERAND_B] / link;
+  const double block_down = candidate->panel_cost[OPERAND_OUT] / link;
+
+  const double first_block = a + b + step + (depth - 1) * fmax(a + b, step);
+  const double first_row = fmin(up, depth * (a + b * parts[AXIS_N]));
+  double seconds = fmax(up, first_row + compute * (1 - 1 / rows)) + step + block_down;
+  seconds = fmax(seconds, a + b + compute + block_down);
+  seconds = fmax(seconds, first_block + fmax(down, block_down + (up - depth * (a + b) + down - block_down) /
+                                                                    DUPLEX_GAIN));
+  if (tiling->shared) seconds = fmax(seconds, up + (down * (2 - 1 / parts[AXIS_M]) + compute / depth) / rows);
+  if (tiling->slots[OPERAND_OUT] == 1 && !tiling->sums_bytes) seconds += down - block_down;
+  if (step > LONGEST_STEP_SECONDS) seconds *= step / LONGEST_STEP_SECONDS;
+  return CALL_SECONDS + seconds + steps * STEP_SECONDS + (double)tiling->bytes * SECONDS_PER_BYTE_HELD;
+}
+
+static void measure_panels(Candidate *candidate, const Search *search) {
+  const Nest *nest = search->nest;
+  Tiling *tiling = &candidate->tiling;
+  candidate->batches = 1;
+  for (int axis = 0; axis < AXES; axis++) {
+    const int64_t parts = DIVIDE_UP(nest->extents[axis], tiling->panel[axis]);
+    candidate->parts[axis] = (double)parts;
+    if (axis >= AXIS_BATCH) candidate->batches *= (double)parts;
+  }
+  for (int i = nest->problem.k ? OPERAND_A : OPERAND_OUT; i < nest->operand_count; i++) {
+    if (i == OPERAND_B && tiling->shared) continue;
+    const Operand *operand = &nest->operands[i];
+    tiling->slot_bytes[i] = panel_bytes(operand, operand->view.type, tiling->panel);
+    candidate->panel_cost[i] = cost_of_panel(operand, tiling->slot_bytes[i], nest, tiling->panel);
+  }
+  if ((candidate->parts[AXIS_K] > 1 && !nest->plain) || (nest->symmetric && candidate->parts[AXIS_M] > 1))
+    tiling->sums_bytes = panel_bytes(&nest->operands[OPERAND_OUT], nest->problem.sum_type, tiling->panel);
+  // A plan that wants workspace mostly wants room to pack its operands. The planner has the last word.
+  const int64_t packed =
+      tiling->slot_bytes[OPERAND_A] + tiling->slot_bytes[tiling->shared ? OPERAND_A : OPERAND_B];
+  tiling->workspace_bytes = MINIMUM(MINIMUM(search->whole_workspace, packed + packed / 8), search->limit / 3);
+}
+
+static void weigh(Search *search, const int64_t panel[AXES], bool shared) {
+  Candidate candidate = {.tiling.shared = shared};
+  memcpy(candidate.tiling.panel, panel, sizeof candidate.tiling.panel);
+  measure_panels(&candidate, search);
+  for (int i = 0; i < COUNT_OF(POLICIES); i++) {
+    if (!assign_slots(&candidate, &POLICIES[i], search)) continue;
+    candidate.tiling.moved_bytes = candidate.up + candidate.down;
+    candidate.tiling.seconds = estimate(&candidate, search);
+    if (candidate.tiling.seconds < search->best.seconds)
+      search->best = candidate.tiling, search->best_nest = search->nest;
+    return;
+  }
+}
+
+static void consider(Search *search, const int64_t panel[AXES]) {
+  const Nest *nest = search->nest;
+  const bool square = panel[AXIS_M] == panel[AXIS_N];
+  if (square &&
+      (nest->kinship == B_IS_A_TRANSPOSED || (nest->kinship == B_IS_A && panel[AXIS_K] == panel[AXIS_M])))
+    weigh(search, panel, true);
+  if (!nest->symmetric) weigh(search, panel, false);
+}
+
+// Cuts an axis into more, nearly equal, parts. False when they would be too narrow.
+static bool narrow(int64_t *panel, int64_t extent, int64_t narrowest, bool finely) {
+  if (*panel <= narrowest) return false;
+  const int64_t parts = DIVIDE_UP(extent, *panel), more = finely ? parts + DIVIDE_UP(parts, 3) : 2 * parts;
+  const int64_t granule = narrowest == USUAL_NARROWEST ? narrowest / 2 : narrowest;
+  const int64_t even = ROUND_UP(DIVIDE_UP(extent, more), granule), next = (*panel - 1) / granule * granule;
+  *panel = MAXIMUM(narrowest, MINIMUM(even, next));
+  return true;
+}
+
+// Whether so many steps would cost more, by their number alone, than the best tiling so far.
+static bool too_many_steps(const Search *search, const int64_t panel[AXES]) {
+  double steps = search->nest->symmetric ? 0.5 : 1;
+  for (int axis = 0; axis < AXES; axis++) steps *= (double)search->nest->extents[axis] / (double)panel[axis];
+  return steps * STEP_SECONDS > search->best.seconds;
+}
+
+// Tries every width of `axis` and of the axes inside it.
+static void cut_matrices(Search *search, int64_t panel[AXES],
+                         int axis) {  // NOLINT(misc-no-recursion): 3 deep.
+  const int64_t extent = search->nest->extents[axis];
+  const bool tied = axis == AXIS_N && search->nest->symmetric;
+  if (tied) panel[axis] = panel[AXIS_M];
+  do {
+    if (too_many_steps(search, panel)) break;
+    if (axis == AXIS_K)
+      consider(search, panel);
+    else
+      cut_matrices(search, panel, axis - 1);
+  } while (!tied && narrow(&panel[axis], extent, search->narrowest, search->tight));
+  panel[axis] = extent;
+}
+
+// The batch is cut first, from its outermost axis, and matrices only once a panel holds a single one.
+static void explore(Search *search, const Nest *nest) {
+  int64_t panel[AXES];
+  search->nest = nest;
+  memcpy(panel, nest->extents, sizeof panel);
+  for (int axis = AXES - 1; axis >= AXIS_BATCH; axis--)
+    for (; panel[axis] > 1; narrow(&panel[axis], nest->extents[axis], 1, false)) consider(search, panel);
+  cut_matrices(search, panel, AXIS_M);
+}
+
+// A step's problem at made-up addresses, since the planner reads only their alignment and equality.
+static void sketch_step(Problem *problem, const Step *step, const Nest *nest, const Tiling *tiling) {
+  static ALIGNED(ALIGNMENT) char places[MOST_OPERANDS + 1][ALIGNMENT];
+  char *addresses[MOST_OPERANDS];
+  for (int i = 0; i < MOST_OPERANDS; i++) addresses[i] = places[i];
+  if (tiling->shared && step->origin[AXIS_M] == step->origin[AXIS_N])
+    addresses[OPERAND_B] = addresses[OPERAND_A];
+  step_problem(problem, step, addresses, places[MOST_OPERANDS], nest, tiling);
+}
+
+static Status ask_planner(double *seconds, int64_t *workspace_bytes, const Step *step, const Search *search,
+                          const Tiling *tiling, const PlanOptions *options) {
+  Problem problem;
+  sketch_step(&problem, step, search->nest, tiling);
+  return gpu_estimate(seconds, workspace_bytes, search->hardware, &problem, options);
+}
+
+static Status size_up_whole(Search *search) {
+  const Nest *nest = search->nest;
+  Tiling whole = {.shared = nest->symmetric};
+  memcpy(whole.panel, nest->extents, sizeof whole.panel);
+  TRY(ask_planner(&search->multiply_seconds, &search->whole_workspace, &(Step){0}, search, &whole,
+                  &(PlanOptions){.workspace_limit = INT64_MAX}));
+  double bytes = 0;
+  for (int i = 0; i < nest->operand_count; i++)
+    bytes += (double)panel_bytes(&nest->operands[i], nest->operands[i].view.type, whole.panel);
+  search->tight = bytes > (double)search->limit;
+  return STATUS_OK;
+}
+
+// What the panels leave of the limit.
+static int64_t room_for_workspace(const Tiling *tiling, int64_t limit) {
+  return (limit - (tiling->bytes - tiling->workspace_bytes)) / ALIGNMENT * ALIGNMENT;
+}
+
+// Replaces the guess by what the planner wants for the first block, and for one off the diagonal.
+static Status settle_workspace(Tiling *tiling, const Search *search, const char *kernel) {
+  const int64_t room = room_for_workspace(tiling, search->limit);
+  double seconds;
+  int64_t first, second = 0;
+  TRY(ask_planner(&seconds, &first, &(Step){0}, search, tiling, &(PlanOptions){kernel, room}));
+  if (tiling->shared && tiling->panel[AXIS_M] < search->nest->extents[AXIS_M])
+    TRY(ask_planner(&seconds, &second, &(Step){.origin[AXIS_M] = tiling->panel[AXIS_M]}, search, tiling,
+                    &(PlanOptions){NULL, room}));
+  tiling->bytes -= tiling->workspace_bytes;
+  tiling->workspace_bytes = ROUND_UP(MAXIMUM(first, second), ALIGNMENT);
+  tiling->bytes += tiling->workspace_bytes;
+  return STATUS_OK;
+}
+
+// Some of the GPU is left to other libraries, and to the driver.
+static int64_t usable_bytes(const Hardware *hardware, int64_t limit) {
+  return MINIMUM(limit, hardware->memory_bytes / 4 * 3);
+}
+
+Status tiling_choose(Tiling *tiling, Nest *nest, const Hardware *hardware, const Problem *problem,
+                     const char *kernel, int64_t limit) {
+  Problem folded = *problem;
+  problem_fold_batch(&folded);
+  nest_describe(nest, &folded);
+  Nest transposed;  // The outer loop is always over rows, so this puts it over the columns.
+  problem_transpose(&folded);
+  nest_describe(&transposed, &folded);
+
+  Search search = {
+      .hardware = hardware, .nest = nest, .limit = usable_bytes(hardware, limit), .best.seconds = INFINITY};
+  TRY(size_up_whole(&search));
+  for (search.narrowest = USUAL_NARROWEST; !search.best_nest && search.narrowest >= NARROWEST;
+       search.narrowest /= 4) {
+    explore(&search, nest);
+    if (!nest->symmetric) explore(&search, &transposed);
+  }
+  if (!search.best_nest)
+    return fail(STATUS_MEMORY_ERROR,
+                "%" PRId64
+                " bytes of GPU memory cannot hold the smallest panels of this product: free some, or raise "
+                "memory_limit (1 MiB always does)",
+                limit);
+  if (search.best_nest != nest) *nest = transposed;
+  search.nest = nest;
+  *tiling = search.best;
+  if (getenv("KNOB_PANEL")) {  // KNOB
+    char *text = getenv("KNOB_PANEL");
+    int64_t panel[AXES] = {1, 1, 1, 1, 1, 1};
+    for (int axis = AXIS_M; axis >= 0; axis--) panel[axis] = nest->extents[axis] / strtol(text, &text, 10);
+    search.best.seconds = INFINITY;
+    consider(&search, panel);
+    *tiling = search.best;
+  }
+  if (getenv("KNOB_SHOW"))
+    fprintf(stderr, "[panel m%ld n%ld k%ld b%ld slots %d %d %d MiB %ld moved %.0f ms %.2f]\n",
+            tiling->panel[AXIS_M], tiling->panel[AXIS_N], tiling->panel[AXIS_K], tiling->panel[AXIS_BATCH],
+            tiling->slots[0], tiling->slots[1], tiling->slots[2], tiling->bytes >> 20,
+            tiling->moved_bytes / (1 << 20), tiling->seconds * 1e3);
+  return settle_workspace(tiling, &search, kernel);
+}
+
+Status tiling_explain(GpuExplanation *explanation, const Hardware *hardware, const Problem *problem,
+                      const char *kernel, int64_t limit) {
+  Tiling tiling;
+  Nest nest;
+  Problem first;
+  TRY(tiling_choose(&tiling, &nest, hardware, problem, kernel, limit));
+  sketch_step(&first, &(Step){0}, &nest, &tiling);
+  TRY(gpu_explain(explanation, hardware, &first,
+                  &(PlanOptions){kernel, room_for_workspace(&tiling, usable_bytes(hardware, limit))}));
+  explanation->seconds = tiling.seconds;
+  explanation->workspace_bytes = tiling.bytes;
+  return STATUS_OK;
+}

@@ -1,0 +1,13 @@
+// Chooses a host product's tiling from a model of the link and the GPU. It needs no GPU.
+#pragma once
+#include "cuda/gpu.h"
+#include "cuda/host/tiling.h"
+
+// The quickest tiling that needs at most `limit` bytes; STATUS_MEMORY_ERROR if none does. `nest` may describe
+// the problem transposed, or with its batch folded. `kernel` changes only the workspace.
+Status tiling_choose(Tiling *tiling, Nest *nest, const Hardware *hardware, const Problem *problem,
+                     const char *kernel, int64_t limit);
+
+// The plan of the first step, with the whole call's time and memory.
+Status tiling_explain(GpuExplanation *explanation, const Hardware *hardware, const Problem *problem,
+                      const char *kernel, int64_t limit);
