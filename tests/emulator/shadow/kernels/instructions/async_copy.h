@@ -1,0 +1,7 @@
+// The host's version of kernels/instructions/async_copy.h.
+#pragma once
+#include "kernels/instructions/thread.h"
+
+#define async_copy emulator_async_copy
+#define async_copy_commit emulator_async_copy_commit
+#define ASYNC_COPY_WAIT emulator_async_copy_wait

@@ -1,0 +1,10 @@
+// The host's version of kernels/instructions/tensor_copy.h.
+#pragma once
+#include "kernels/instructions/barrier.h"
+#include "kernels/parameters.h"
+
+#define tensor_map_prefetch(map) ((void)(map))
+#define tensor_load emulator_tensor_load
+#define tensor_store_fence() ((void)0)
+#define tensor_store emulator_tensor_store
+#define TENSOR_STORE_WAIT emulator_tensor_store_wait
