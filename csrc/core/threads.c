@@ -202,15 +202,22 @@ static long positive_variable(const char *name) {
   return MAXIMUM(value, 0);
 }
 
+int threads_allowed(void) {
+  static atomic_int count;
+  if (!count) {
+    cpu_set_t allowed[8];  // Room for the 8192 CPUs that Linux can have.
+    count = sched_getaffinity(0, sizeof allowed, allowed) == 0 ? CPU_COUNT_S(sizeof allowed, allowed) : 1;
+  }
+  return count;
+}
+
 int threads_available(void) {
   static atomic_int available;
   if (!available) {
-    cpu_set_t allowed[8];  // Room for the 8192 CPUs that Linux can have.
     long count = positive_variable("CGEMM_NUM_THREADS");
     if (!count) count = positive_variable("OMP_NUM_THREADS");
-    if (!count && sched_getaffinity(0, sizeof allowed, allowed) == 0)
-      count = CPU_COUNT_S(sizeof allowed, allowed);
-    available = (int)MAXIMUM(1, MINIMUM(count, MOST_THREADS));
+    if (!count) count = threads_allowed();
+    available = (int)MINIMUM(count, MOST_THREADS);
   }
   return available;
 }

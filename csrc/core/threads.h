@@ -3,6 +3,9 @@
 #include "core/platform.h"
 #include "core/status.h"
 
+// The CPUs that the process was allowed at the first call.
+int threads_allowed(void);
+
 // CGEMM_NUM_THREADS, else OMP_NUM_THREADS, else the CPUs allowed, as they were at the first call.
 int threads_available(void);
 

@@ -1,6 +1,7 @@
 // The way in: plan a problem, then explain the plan or run it.
 #include "cpu/cpu.h"
 
+#include "core/threads.h"
 #include "cpu/plan.h"
 #include "cpu/processor.h"
 #include "cpu/scheduler.h"
@@ -26,13 +27,15 @@ Status cpu_explain(CpuExplanation *explanation, const Problem *problem, const ch
   TRY(make_plan(&plan, problem, kernel));
   const double result_bytes = (double)batch_count(&problem->batch) * (double)problem->m * (double)problem->n *
                               TYPE_BYTES(problem->out.type);
+  // By the hardware and not the thread setting, which must not move a product to the GPU and change its bits.
+  const int workers = plan_useful_workers(&plan, threads_allowed());
   *explanation = (CpuExplanation){
       .kernel = FORM_NAMES[plan.form],
       .candidates = {FORM_NAMES[0], FORM_NAMES[1], FORM_NAMES[2]},
       .candidate_count = FORM_COUNT,
       .workspace_bytes = plan_partial_bytes(&plan, problem) +
                          (plan.needs_scratch ? (int64_t)plan.workers * SCRATCH_BYTES : 0),
-      .seconds = plan.cycles / plan.workers / CYCLES_PER_SECOND + result_bytes / BYTES_PER_SECOND};
+      .seconds = plan.cycles / workers / CYCLES_PER_SECOND + result_bytes / BYTES_PER_SECOND};
   return STATUS_OK;
 }
 

@@ -222,9 +222,13 @@ static void choose_tiles(CpuPlan *plan, const Oriented *oriented, const Costs *w
   }
 }
 
-static void choose_workers(CpuPlan *plan) {
+int plan_useful_workers(const CpuPlan *plan, int threads) {
   const double worthwhile = plan->cycles / WORKER_CYCLES;
-  plan->workers = worthwhile < 3 ? 1 : (int)MINIMUM(worthwhile, threads_available());
+  return worthwhile < 3 ? 1 : (int)MINIMUM(worthwhile, threads);
+}
+
+static void choose_workers(CpuPlan *plan) {
+  plan->workers = plan_useful_workers(plan, threads_available());
 }
 
 // With nothing to multiply, only the epilogue runs, along the rows of `out`.

@@ -55,3 +55,6 @@ INLINE int64_t plan_partial_bytes(const CpuPlan *plan, const Problem *problem) {
   return plan->slices * batch_count(&problem->batch) * problem->m * problem->n *
          TYPE_BYTES(plan->multiply_add->sum_type);
 }
+
+// How many of so many threads the plan has enough work for.
+int plan_useful_workers(const CpuPlan *plan, int threads);
