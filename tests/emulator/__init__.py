@@ -94,8 +94,8 @@ def fail(function, *, after=0, times=1, error=2):
 
 
 def usage():
-    """What is held now, and how many kernels have been launched."""
-    names = ["device_bytes", "pinned_bytes", "streams", "events", "launches"]
+    """What is held now, and the kernels launched and bytes uploaded so far."""
+    names = ["device_bytes", "pinned_bytes", "streams", "events", "launches", "uploaded_bytes"]
     return dict(
         zip(names, (ctypes.c_int64 * len(names)).in_dll(ctypes.CDLL("libcuda.so.1"), "usage"), strict=True)
     )

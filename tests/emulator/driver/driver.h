@@ -17,7 +17,7 @@ struct CUctx_st {
 
 // Python reads this.
 typedef struct {
-  int64_t device_bytes, pinned_bytes, streams, events, launches;
+  int64_t device_bytes, pinned_bytes, streams, events, launches, uploaded_bytes;
 } Usage;
 
 extern const Model *model;

@@ -138,6 +138,7 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstr
   CALL(NEEDS_CONTEXT);
   REQUIRE_STREAM(stream);
   REQUIRE(!bytes || memory_holds((void *)to, bytes));
+  usage.uploaded_bytes += (int64_t)bytes;
   memcpy((void *)to, from, bytes);
   return CUDA_SUCCESS;
 }
