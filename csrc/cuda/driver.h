@@ -48,6 +48,7 @@
   ROW(finish_stream, cuStreamSynchronize, 2000)                        \
   ROW(stream_context, cuStreamGetCtx, 9020)                            \
   ROW(stream_wait, cuStreamWaitEvent, 3020)                            \
+  ROW(call_after, cuLaunchHostFunc, 10000)                             \
   ROW(capture_state, cuStreamIsCapturing, 10000)                       \
   ROW(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, 10010) \
   ROW(create_event, cuEventCreate, 2000)                               \

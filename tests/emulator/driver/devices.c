@@ -154,6 +154,12 @@ CUresult cuStreamSynchronize(CUstream stream) {
   return stream_check(stream);
 }
 
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *context) {
+  const CUresult result = cuStreamSynchronize(stream);
+  if (result == CUDA_SUCCESS) function(context);
+  return result;
+}
+
 CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
   CALL(is_default(stream) ? NEEDS_CONTEXT : NEEDS_DRIVER);
   REQUIRE_STREAM(stream);
