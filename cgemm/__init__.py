@@ -1,1 +1,11 @@
-"""Matrix products on cgemm's own GPU and CPU kernels."""
+"""Matrix products for NumPy, CuPy, PyTorch and JAX, on cgemm's own GPU and CPU kernels.
+
+Start with `help(cgemm.gemm)`.
+"""
+
+from _cgemm import CudaError, TensorView, explain, gemm, release_memory, to_device
+
+from ._plan import Plan
+
+__all__ = ["CudaError", "Plan", "TensorView", "explain", "gemm", "release_memory", "to_device"]
+__version__ = "0.1.0"

@@ -22,37 +22,45 @@ void batches_add(Batches *batches, MatrixView *matrix, const TensorView *tensor,
   batches->members[member].leading_axes = MAXIMUM(axis, 0);
 }
 
-// The axes of more than one element, by the first member's stride, shortest first. Returns their count.
-static int sorted_axes(Axis *axes, const Batches *batches) {
-  const int rank = batches->members[0].leading_axes;
+// Lists the axes of more than one element, by the first member's stride, shortest first. Returns their count.
+static int sort_axes(int *order, const Batches *batches) {
+  const TensorView *first = batches->members[0].tensor;
   int count = 0;
-  for (int from_end = 1; from_end <= rank; from_end++) {
-    Axis axis = {.size = batches->members[0].tensor->sizes[rank - from_end]};
-    if (axis.size == 1) continue;
-    for (int i = 0; i < batches->count; i++)
-      axis.strides[i] =
-          broadcast_stride(batches->members[i].tensor, batches->members[i].leading_axes - from_end);
+  for (int axis = batches->members[0].leading_axes - 1; axis >= 0; axis--) {
+    if (first->sizes[axis] == 1) continue;
     int place = count++;
-    for (; place > 0 && llabs(axes[place - 1].strides[0]) > llabs(axis.strides[0]); place--)
-      axes[place] = axes[place - 1];
-    axes[place] = axis;
+    for (; place > 0 && llabs(first->strides[order[place - 1]]) > llabs(first->strides[axis]); place--)
+      order[place] = order[place - 1];
+    order[place] = axis;
   }
   return count;
 }
 
-static bool continues(const Axis *outer, const Axis *inner, int members) {
-  for (int i = 0; i < members; i++)
+// Members may have fewer leading axes than the first, and line up with it at their last.
+static Axis gather_axis(const Batches *batches, int index) {
+  Axis axis = {.size = batches->members[0].tensor->sizes[index]};
+  const int from_end = batches->members[0].leading_axes - index;
+  for (int i = 0; i < batches->count; i++)
+    axis.strides[i] =
+        broadcast_stride(batches->members[i].tensor, batches->members[i].leading_axes - from_end);
+  return axis;
+}
+
+static bool continues(const Axis *outer, const Axis *inner) {
+  for (int i = 0; i < BATCHES_MOST_MEMBERS; i++)
     if (outer->strides[i] != (__int128)inner->size * inner->strides[i]) return false;
   return true;
 }
 
-static int merge_axes(Axis *axes, int count, int members) {
-  int merged = 0;
-  for (int axis = 0; axis < count; axis++) {
-    if (merged > 0 && continues(&axes[axis], &axes[merged - 1], members))
-      axes[merged - 1].size *= axes[axis].size;
+static int merge_axes(Axis *axes, const Batches *batches) {
+  int order[TENSOR_MOST_AXES], merged = 0;
+  const int count = sort_axes(order, batches);
+  for (int i = 0; i < count; i++) {
+    const Axis axis = gather_axis(batches, order[i]);
+    if (merged > 0 && continues(&axis, &axes[merged - 1]))
+      axes[merged - 1].size *= axis.size;
     else
-      axes[merged++] = axes[axis];
+      axes[merged++] = axis;
   }
   return merged;
 }
@@ -71,7 +79,7 @@ static void move_shortest_last(Axis *axes, int count) {
 
 Status batches_visit(const Batches *batches, BatchVisitor visit, void *context) {
   Axis axes[TENSOR_MOST_AXES];
-  const int count = merge_axes(axes, sorted_axes(axes, batches), batches->count);
+  const int count = merge_axes(axes, batches);
   move_shortest_last(axes, count);
 
   Batch batch;

@@ -1,12 +1,64 @@
 // Registers the names of the module `_cgemm`.
-#include <Python.h>
+#define DEFINES_NUMPY_API
+#include "python/support.h"
 
+#include "core/operations.h"
 #include "cuda/embedded.h"
+#include "python/explain.h"
+#include "python/gemm.h"
+#include "python/help.h"
+#include "python/runtime.h"
+#include "python/view.h"
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_cgemm", .m_size = -1};
+enum { FAST = METH_FASTCALL | METH_KEYWORDS };
+
+static PyMethodDef functions[] = {
+    {"gemm", AS_METHOD(gemm_function), FAST, GEMM_HELP},
+    {"explain", AS_METHOD(explain_function), FAST, EXPLAIN_HELP},
+    {"to_device", AS_METHOD(to_device_function), METH_VARARGS | METH_KEYWORDS, TO_DEVICE_HELP},
+    {"release_memory", release_memory_function, METH_NOARGS, RELEASE_MEMORY_HELP},
+    // For the package's Python, its tests and its benchmark. _cgemm-stubs describes them.
+    {"_types", AS_METHOD(types_function), FAST, NULL},
+    {"_finish", AS_METHOD(finish_function), FAST, NULL},
+    {"_plan", AS_METHOD(plan_function), FAST, NULL},
+    {"_hardware", hardware_function, METH_VARARGS, NULL},
+    {"_report", report_function, METH_NOARGS, NULL},
+    {"_compile", compile_function, METH_VARARGS, NULL},
+    {"_load", load_function, METH_VARARGS, NULL},
+    {"_compilations", compilations_function, METH_NOARGS, NULL},
+    {0}};
+
+static Status add_names(PyObject *module, const char *attribute, const char *(*name_of)(int), int count) {
+  OWNED PyObject *tuple = PyTuple_New(count);
+  TRY_PYTHON(tuple);
+  for (int i = 0; i < count; i++) {
+    PyObject *name = PyUnicode_FromString(name_of(i));
+    TRY_PYTHON(name);
+    PyTuple_SET_ITEM(tuple, i, name);
+  }
+  TRY_PYTHON(PyModule_AddObjectRef(module, attribute, tuple) == 0);
+  return STATUS_OK;
+}
+
+static Status fill(PyObject *module) {
+  TRY_PYTHON(PyArray_ImportNumPyAPI() == 0);
+  TRY(support_start());
+  TRY(arguments_start());
+  runtime_start();
+  TRY_PYTHON(PyModule_AddType(module, &view_class) == 0);
+  TRY_PYTHON(PyModule_AddObjectRef(module, "CudaError", cuda_error) == 0);
+  TRY_PYTHON(PyModule_AddStringConstant(module, "source_hash", embedded_hash) == 0);
+  // What the tracer shares with core/program.h.
+  TRY(add_names(module, "_type_names", type_name, TYPE_COUNT));
+  TRY(add_names(module, "_operation_names", operation_name, OPERATION_COUNT));
+  TRY_PYTHON(PyModule_AddIntConstant(module, "_most_instructions", PROGRAM_MOST_INSTRUCTIONS) == 0);
+  TRY_PYTHON(PyModule_AddIntConstant(module, "_most_constants", PROGRAM_MOST_CONSTANTS) == 0);
+  return STATUS_OK;
+}
 
 PyMODINIT_FUNC PyInit__cgemm(void) {
+  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_cgemm", .m_size = -1,
+                                   .m_methods = functions};
   PyObject *module = PyModule_Create(&definition);
-  if (module && PyModule_AddStringConstant(module, "source_hash", embedded_hash) < 0) Py_CLEAR(module);
-  return module;
+  return module ? result_or_raise(fill(module), module) : NULL;
 }

@@ -1,0 +1,118 @@
+#include "python/allocation.h"
+
+#include "python/dlpack.h"
+#include "python/dtypes.h"
+#include "python/gpu_memory.h"
+#include "python/torch.h"
+#include "python/view.h"
+
+static Status allocate_numpy(Operand *array) {
+  TensorView *view = &array->view;
+  PyArray_Descr *dtype = dtype_of_view(view, array->is_long_long);
+  TRY_PYTHON(dtype);
+  array->object =
+      PyArray_NewFromDescr(&PyArray_Type, dtype, view->rank, view->sizes, view->strides, NULL, 0, NULL);
+  TRY_PYTHON(array->object);
+  view->data = PyArray_BYTES((PyArrayObject *)array->object);
+  return STATUS_OK;
+}
+
+static Status refuse_type(const char *library, ElementType type) {
+  return fail(STATUS_TYPE_ERROR, "the result is %s, which %s cannot hold: pass out_dtype or out",
+              type_name(type), library);
+}
+
+// Takes the reference to `address`.
+static Status set_data(Operand *array, PyObject *address) {
+  TRY_PYTHON(address);
+  array->view.data = PyLong_AsVoidPtr(address);
+  Py_DECREF(address);
+  TRY_PYTHON(!PyErr_Occurred());
+  return STATUS_OK;
+}
+
+static Status allocate_cupy(Operand *array) {
+  static PyObject *constructor;
+  if (!constructor) {
+    OWNED PyObject *cupy = PyImport_ImportModule("cupy");
+    TRY_PYTHON(cupy && (constructor = PyObject_GetAttrString(cupy, "ndarray")));
+  }
+  const TensorView *view = &array->view;
+  array->object = PyObject_CallFunction(constructor, "NN", tuple_of_integers(view->sizes, view->rank),
+                                        dtype_of(view->type));
+  if (!array->object && type_is_from_ml_dtypes(view->type) && PyErr_ExceptionMatches(PyExc_ValueError)) {
+    PyErr_Clear();
+    return refuse_type("CuPy", view->type);
+  }
+  OWNED PyObject *data = array->object ? PyObject_GetAttr(array->object, names.data) : NULL;
+  return set_data(array, data ? PyObject_GetAttr(data, names.ptr) : NULL);
+}
+
+static Status allocate_numba(Operand *array, const Operand *model) {
+  const TensorView *view = &array->view;
+  if (type_is_from_ml_dtypes(view->type)) return refuse_type("Numba", view->type);
+  OWNED PyObject *pair = call_function("cgemm._libraries", "numba_empty", "(ONN)", model->object,
+                                       tuple_of_integers(view->sizes, view->rank), dtype_of(view->type));
+  TRY_PYTHON(pair && (array->object = PySequence_GetItem(pair, 0)));
+  return set_data(array, PySequence_GetItem(pair, 1));
+}
+
+// JAX's arrays are immutable. So this writes into plain bytes of its pool, and hands those back by DLPack.
+static Status allocate_jax(Operand *array, int64_t bytes, const Operand *model) {
+  Operand block;
+  operand_start(&block,
+                call_function("cgemm._libraries", "jax_bytes", "(OLN)", model->object, (long long)bytes,
+                              dtype_of(array->view.type)),
+                array->name);
+  TRY_PYTHON(block.object);
+  block.device = array->device;
+  array->stream = operand_on_gpu(array) ? CU_STREAM_LEGACY : NULL;
+  const Status status = dlpack_read(&block, array->stream);
+  array->object = block.object, array->memory = block.memory, array->view.data = block.view.data;
+  array->freed_at_will = operand_on_gpu(array);
+  return status;
+}
+
+// PyTorch, JAX and Numba each report a full device by an exception of their own.
+static Status as_memory_error(const char *name) {
+  PyObject *class = NULL, *error = NULL, *traceback = NULL;
+  PyErr_Fetch(&class, &error, &traceback);
+  PyErr_NormalizeException(&class, &error, &traceback);
+  OWNED PyObject *string = PyObject_Str(error);
+  const char *text = string ? PyUnicode_AsUTF8(string) : NULL;
+  PyErr_Restore(class, error, traceback);
+  if (text &&
+      (strcasestr(text, "out of memory") || strstr(text, "OUT_OF_MEMORY") || strstr(text, "allocate memory")))
+    return fail_from_exception(STATUS_MEMORY_ERROR, name, "cannot be allocated");
+  return STATUS_RAISED;
+}
+
+static Status allocate(Operand *array, int64_t bytes, const Operand *model, bool capturing) {
+  array->library = model ? model->library : LIBRARY_NUMPY;
+  array->stream = model ? model->stream : NULL;
+  switch (array->library) {
+    case LIBRARY_NUMPY: return allocate_numpy(array);
+    case LIBRARY_TORCH: return torch_allocate(&array->object, &array->view, model->object);
+    case LIBRARY_CUPY: return allocate_cupy(array);
+    case LIBRARY_NUMBA: return allocate_numba(array, model);
+    case LIBRARY_JAX: return allocate_jax(array, bytes, model);
+    default: array->library = LIBRARY_CGEMM; return gpu_memory_allocate(array, bytes, capturing);
+  }
+}
+
+Status allocate_like(Operand *array, int64_t bytes, const Operand *model, bool capturing) {
+  const Status status = allocate(array, bytes, model, capturing);
+  if (status != STATUS_RAISED) return status;
+  if (PyErr_ExceptionMatches(PyExc_MemoryError))
+    return fail_from_exception(STATUS_MEMORY_ERROR, array->name, "cannot be allocated");
+  return as_memory_error(array->name);
+}
+
+PyObject *allocation_hand_over(const Operand *array) {
+  switch (array->library) {
+    case LIBRARY_NUMPY: return PyArray_Return((PyArrayObject *)Py_NewRef(array->object));
+    case LIBRARY_CGEMM: return view_new(array);
+    case LIBRARY_JAX: return call_function("cgemm._libraries", "jax_array", "(N)", view_new(array));
+    default: return Py_NewRef(array->object);
+  }
+}

@@ -1,0 +1,195 @@
+#include "python/gemm.h"
+
+#include "cuda/stream.h"
+#include "python/allocation.h"
+#include "python/copy.h"
+#include "python/progress.h"
+#include "python/torch.h"
+
+// Host operands.
+
+static Status warn(const char *text) {
+  return PyErr_WarnEx(PyExc_RuntimeWarning, text, 1) == 0 ? STATUS_OK : STATUS_RAISED;
+}
+
+Status gemm_place(Placement *placement, const Problem *problem, const HostOptions *options) {
+  TRY(host_place(placement, problem, options));
+  return placement->warning ? WITH_GIL(warn(placement->warning)) : STATUS_OK;
+}
+
+typedef struct {
+  const HostOptions *options;
+  Progress *progress;
+} HostRun;
+
+static Status multiply_on_host(void *context, const Problem *problem, Part part) {
+  const HostRun *run = context;
+  Placement placement;
+  TRY(gemm_place(&placement, problem, run->options));
+  TRY(progress_begin_part(run->progress, part));
+  return host_multiply(&placement, problem, run->options, &run->progress->monitor);
+}
+
+// Taking the GIL back from another thread can cost milliseconds, far more than such a product.
+static bool is_tiny(const Call *call) {
+  enum { MOST_MULTIPLY_ADDS = 1 << 15 };
+  const int64_t elements = call->result_bytes / TYPE_BYTES(call->result.view.type);
+  return !options_insist_on_gpu(&call->options) &&
+         (double)elements * (double)(product_depth(&call->product) + 1) <= MOST_MULTIPLY_ADDS;
+}
+
+static Status run_on_host(Call *call, Progress *progress) {
+  int ordinal = 0;  // A GPU that is missing is an error for an empty result too.
+  if (options_insist_on_gpu(&call->options))
+    TRY(WITHOUT_GIL(device_resolve(&ordinal, call->options.host.where)));
+  const bool redirected = call_redirect_out(call);
+  if (!call->out || redirected)
+    TRY(allocate_like(&call->result, call->result_bytes, call->out ? NULL : call->model, false));
+  call->spare.data = call->result.view.data;
+  HostRun run = {&call->options.host, progress};
+  TRY(is_tiny(call) ? product_visit(&call->product, multiply_on_host, &run)
+                    : WITHOUT_GIL(product_visit(&call->product, multiply_on_host, &run)));
+  return redirected ? copy_on_host(&call->out->view, &call->spare) : STATUS_OK;
+}
+
+// GPU operands.
+
+// Gives `view` its data.
+static Status find_room(TensorView *view, int64_t bytes, Queue *queue) {
+  if (queue) return queue_borrow(&view->data, queue, bytes);
+  view->data = NULL;  // Planning reads only the alignment.
+  return STATUS_OK;
+}
+
+// Axes that broadcast are sent once, and go on broadcasting.
+static Status upload(int64_t *total, TensorView *view, Queue *queue) {
+  TensorView from = *view;
+  for (int axis = 0; axis < from.rank; axis++)
+    if (from.strides[axis] == 0) from.sizes[axis] = 1;
+  TensorView to = from;
+  to.flags = 0;
+  int64_t bytes = 0;
+  (void)tensor_make_compact_in_order(&to, &bytes);  // No more than tensor_check has let through.
+  *total += bytes;
+  TRY(find_room(&to, bytes, queue));
+  if (queue) TRY(copy_on_queue(queue, COPY_UPLOAD, &to, &from));
+  view->data = to.data, view->flags = 0;
+  for (int axis = 0; axis < from.rank; axis++)
+    view->strides[axis] = from.strides[axis] ? to.strides[axis] : 0;
+  return STATUS_OK;
+}
+
+Status gemm_stage(int64_t *bytes, Call *call, Queue *queue) {
+  if (call_redirect_out(call)) {
+    *bytes += call->result_bytes;
+    TRY(find_room(&call->spare, call->result_bytes, queue));
+  }
+  for (Operand *operand = call->operands; operand < call->operands + call->operand_count; operand++)
+    if (!operand_on_gpu(operand) && call_reads(call, operand)) TRY(upload(bytes, &operand->view, queue));
+  return STATUS_OK;
+}
+
+static Status refuse_host_operands_in_capture(const Call *call, Queue *queue) {
+  for (const Operand *operand = call->operands; operand < call->operands + call->operand_count; operand++) {
+    bool capturing = false;
+    if (!operand_on_gpu(operand) && (operand == call->out || call_reads(call, operand)))
+      TRY(queue_is_capturing(&capturing, queue));
+    if (capturing)
+      return fail(
+          STATUS_VALUE_ERROR,
+          "%s is on the host, and cannot be copied while a CUDA graph is captured: move it to the GPU first",
+          operand->name);
+  }
+  return STATUS_OK;
+}
+
+static Status allocate_on_gpu(Call *call, Queue *queue) {
+  const Library library = call->model->library;
+  bool capturing = false;
+  if (library == LIBRARY_CGEMM || library == LIBRARY_OTHER) TRY(queue_is_capturing(&capturing, queue));
+  TRY(allocate_like(&call->result, call->result_bytes, call->model, capturing));
+  return queue_add(queue, &call->result);
+}
+
+typedef struct {
+  const Queue *queue;
+  PlanOptions options;
+  Allocator allocator;
+} GpuRun;
+
+static Status multiply_on_gpu(void *context, const Problem *problem, Part part) {
+  (void)part;
+  const GpuRun *run = context;
+  return gpu_multiply(run->queue->device, run->queue->stream, problem, &run->options, &run->allocator);
+}
+
+static Status run_on_queue(Call *call, Queue *queue) {
+  if (call->options.stream) TRY(stream_check(queue->device, queue->stream));
+  for (int i = 0; i < call->operand_count; i++) TRY(queue_add(queue, &call->operands[i]));
+  TRY(refuse_host_operands_in_capture(call, queue));
+  if (!call->out) TRY(allocate_on_gpu(call, queue));
+  TRY(queue_begin(queue));
+  int64_t staged_bytes = 0;
+  TRY(gemm_stage(&staged_bytes, call, queue));
+  const HostOptions *options = &call->options.host;
+  GpuRun run = {queue, {options->kernel, options->memory_limit}, queue_allocator(queue)};
+  TRY(WITHOUT_GIL(product_visit(&call->product, multiply_on_gpu, &run)));
+  if (call->product.out != &call->spare) return STATUS_OK;
+  return copy_on_queue(queue, operand_on_gpu(call->out) ? COPY_ON_GPU : COPY_DOWNLOAD, &call->out->view,
+                       &call->spare);
+}
+
+static Status run_on_gpu(Call *call) {
+  Queue queue;
+  TRY(queue_open(&queue, call->device, call->stream, call->model));
+  return queue_close(&queue, run_on_queue(call, &queue));
+}
+
+// Either.
+
+static Status run(PyObject **result, Call *call) {
+  TRY(call_check(call));
+  const Operand *out = call->out;
+  if (out && out->library == LIBRARY_TORCH) TRY(torch_mark_written(out->object));
+  Progress progress;
+  TRY(progress_start(&progress, call->arguments.progress));
+  TRY(progress_finish(&progress, call->device == ON_HOST ? run_on_host(call, &progress) : run_on_gpu(call)));
+  TRY_PYTHON(*result = out ? Py_NewRef(out->object) : allocation_hand_over(&call->result));
+  return STATUS_OK;
+}
+
+static PyObject *delegate(const char *module_name, Vectorcall given) {
+  OWNED PyObject *module = PyImport_ImportModule(module_name);
+  OWNED PyObject *function = module ? PyObject_GetAttrString(module, "gemm") : NULL;
+  return function ? PyObject_Vectorcall(function, given.values, given.positional_count, given.keywords)
+                  : NULL;
+}
+
+PyObject *gemm_function(PyObject *module, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
+  (void)module;
+  const Vectorcall given = {values, count, keywords};
+  Call call;
+  Status status = arguments_parse(&call.arguments, "gemm", given);
+  if (status != STATUS_OK) return raise_status(status);
+  PyObject *result = NULL;
+  status = call_read(&call, true);
+  if (status == STATUS_OK && !call.delegate) status = run(&result, &call);
+  if (status != STATUS_OK) raise_status(status);
+  call_release(&call);
+  return status == STATUS_OK && call.delegate ? delegate(call.delegate, given) : result;
+}
+
+PyObject *finish_function(PyObject *module, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
+  (void)module;
+  if (count == 0) return raise_status(fail(STATUS_TYPE_ERROR, "_finish() is missing the sums"));
+  Call call;
+  Status status = arguments_parse(&call.arguments, "_finish", (Vectorcall){values + 1, count - 1, keywords});
+  if (status != STATUS_OK) return raise_status(status);
+  call.arguments.sums = values[0];
+  PyObject *result = NULL;
+  status = call_read(&call, false);
+  if (status == STATUS_OK) status = run(&result, &call);
+  if (status != STATUS_OK) raise_status(status);
+  call_release(&call);
+  return result;
+}

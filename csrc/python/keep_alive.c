@@ -1,0 +1,66 @@
+#include "python/keep_alive.h"
+
+#include <pthread.h>
+
+typedef struct Held {
+  PyObject *object;
+  struct Held *next;
+} Held;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static Held *finished;
+static bool python_is_ending;
+
+void keep_alive_release(void) {
+  pthread_mutex_lock(&lock);
+  Held *held = finished;
+  finished = NULL;
+  pthread_mutex_unlock(&lock);
+  while (held) {
+    Held *next = held->next;
+    Py_DECREF(held->object);
+    free(held);
+    held = next;
+  }
+}
+
+static int release_when_pending(void *unused) {
+  (void)unused;
+  keep_alive_release();
+  return 0;
+}
+
+// Runs on a thread of the driver's, and holds up the stream, so it must never wait for the GIL.
+static void on_finished(void *context) {
+  Held *held = context;
+  pthread_mutex_lock(&lock);
+  held->next = finished;
+  finished = held;
+  if (!held->next && !python_is_ending) (void)Py_AddPendingCall(release_when_pending, NULL);
+  pthread_mutex_unlock(&lock);
+}
+
+static PyObject *on_exit_of_python(PyObject *self, PyObject *unused) {
+  (void)self, (void)unused;
+  pthread_mutex_lock(&lock);
+  python_is_ending = true;
+  pthread_mutex_unlock(&lock);
+  Py_RETURN_NONE;
+}
+
+Status keep_alive(PyObject *object, CUstream stream) {
+  static PyMethodDef exit_method = {"stop_keeping_alive", on_exit_of_python, METH_NOARGS, NULL};
+  static PyObject *registered;
+  if (!registered)
+    TRY_PYTHON(registered = call_function("atexit", "register", "(N)", PyCFunction_New(&exit_method, NULL)));
+  keep_alive_release();
+  Held *held = malloc(sizeof *held);
+  if (!held) return fail(STATUS_MEMORY_ERROR, "the host is out of memory");
+  held->object = Py_NewRef(object);
+  const Status status = driver_check(driver.call_after(stream, on_finished, held), "watching a stream");
+  if (status != STATUS_OK) {
+    Py_DECREF(object);
+    free(held);
+  }
+  return status;
+}

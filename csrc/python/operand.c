@@ -1,0 +1,164 @@
+#include "python/operand.h"
+
+#include "cuda/device.h"
+#include "cuda/pointer.h"
+#include "python/array_interface.h"
+#include "python/dlpack.h"
+#include "python/dtypes.h"
+#include "python/torch.h"
+#include "python/view.h"
+
+void operand_start(Operand *operand, PyObject *object, const char *name) {
+  memset(operand, 0, offsetof(Operand, view.sizes));
+  operand->name = name;
+  operand->object = object;
+  operand->device = ON_HOST;
+}
+
+void operand_release(Operand *operand) {
+  Py_CLEAR(operand->memory);
+  Py_CLEAR(operand->object);
+}
+
+// Python looks at each class once. Classes that are refused, such as masked arrays, raise there.
+static Status find_library(Operand *operand) {
+  enum { MOST_CLASSES = 256 };  // So that classes made in a loop are not kept for ever.
+  static PyObject *libraries;
+  if (!libraries) TRY_PYTHON(libraries = PyDict_New());
+  PyObject *class = (PyObject *)Py_TYPE(operand->object);
+  OWNED PyObject *library = Py_XNewRef(PyDict_GetItem(libraries, class));
+  if (!library) {
+    TRY_PYTHON(library = call_function("cgemm._libraries", "library_of", "(Os)", class, operand->name));
+    if (PyDict_GET_SIZE(libraries) >= MOST_CLASSES) PyDict_Clear(libraries);
+    TRY_PYTHON(PyDict_SetItem(libraries, class, library) == 0);
+  }
+  operand->library = (Library)PyLong_AsLong(library);
+  return STATUS_OK;
+}
+
+static Status read_numpy(Operand *operand, PyArrayObject *array) {
+  TensorView *view = &operand->view;
+  PyArray_Descr *dtype = PyArray_DESCR(array);
+  view->type = dtype_element_type(dtype);
+  if (view->type == TYPE_NONE) return dtype_refuse(operand->name, dtype);
+  view->data = PyArray_BYTES(array);
+  view->flags = PyArray_ISBYTESWAPPED(array) && TYPE_BYTES(view->type) > 1 ? ELEMENT_BYTE_SWAPPED : 0;
+  view->rank = PyArray_NDIM(array);
+  for (int axis = 0; axis < view->rank; axis++)
+    view->sizes[axis] = PyArray_DIM(array, axis), view->strides[axis] = PyArray_STRIDE(array, axis);
+  operand->read_only = !PyArray_ISWRITEABLE(array);
+  operand->is_long_long = dtype_is_long_long(dtype);
+  return tensor_check(view, operand->name);
+}
+
+// Lists, frames and the like. What numpy.asarray gives may be a copy, so it is never written.
+static Status read_through_numpy(Operand *operand) {
+  operand->memory = PyArray_FromAny(operand->object, NULL, 0, 0, 0, NULL);
+  if (!operand->memory)
+    return fail_from_exception(
+        PyErr_ExceptionMatches(PyExc_ValueError) ? STATUS_VALUE_ERROR : STATUS_TYPE_ERROR, operand->name,
+        "cannot be read as an array");
+  PyArrayObject *array = (PyArrayObject *)operand->memory;
+  if (PyArray_TYPE(array) == NPY_OBJECT)
+    return fail(STATUS_TYPE_ERROR,
+                "%s is a %s that NumPy reads with dtype object: convert it to an array of numbers",
+                operand->name, class_name(operand->object));
+  TRY(read_numpy(operand, array));
+  operand->read_only = true;
+  return STATUS_OK;
+}
+
+static Status read_foreign(Operand *operand) {
+  PyObject *object = operand->object;
+  if (operand->library != LIBRARY_JAX) {  // Its interface has no stream, and no bfloat16.
+    OWNED PyObject *interface = NULL;
+    TRY(optional_attribute(&interface, object, names.__cuda_array_interface__));
+    if (interface) return array_interface_read(operand, interface);
+  }
+  bool has_dlpack = false;
+  TRY(dlpack_find_device(&has_dlpack, operand));
+  if (operand_on_gpu(operand)) {
+    operand->awaits_stream = operand->freed_at_will = true;
+    return STATUS_OK;
+  }
+  // On the host NumPy's own protocol carries more types and strides.
+  if (has_dlpack && !PyObject_HasAttr(object, names.__array__)) return dlpack_read(operand, NULL);
+  return read_through_numpy(operand);
+}
+
+Status operand_read(Operand *operand, PyObject *object, const char *name) {
+  operand_start(operand, Py_NewRef(object), name);
+  if (PyArray_CheckExact(object))
+    operand->library = LIBRARY_NUMPY;
+  else if (Py_IS_TYPE(object, &view_class))
+    operand->library = LIBRARY_CGEMM;
+  else
+    TRY(find_library(operand));
+  switch (operand->library) {
+    case LIBRARY_NUMPY:
+      return PyArray_Check(object) ? read_numpy(operand, (PyArrayObject *)object)
+                                   : read_through_numpy(operand);
+    case LIBRARY_CGEMM: return view_read(operand);
+    case LIBRARY_TORCH: return torch_read(operand);
+    case LIBRARY_DASK:
+    case LIBRARY_TORCH_OPERATOR: return STATUS_OK;
+    default: return read_foreign(operand);
+  }
+}
+
+Status operand_finish(Operand *operand, CUstream stream) {
+  if (!operand->awaits_stream) return STATUS_OK;
+  operand->awaits_stream = false;
+  return dlpack_read(operand, stream);
+}
+
+Status operand_read_alone(Operand *operand, PyObject *object, const char *name) {
+  TRY(operand_read(operand, object, name));
+  if (operand->library >= LIBRARY_DASK)
+    return fail(STATUS_TYPE_ERROR, "%s is a %s that has no memory of its own to view", name,
+                class_name(object));
+  if (operand->needs_gradient)
+    return fail(STATUS_TYPE_ERROR, "%s requires gradients, which a TensorView cannot hold: detach it", name);
+  if (operand->device == ON_ANY_GPU) TRY(device_current(&operand->device));
+  if (operand_on_gpu(operand) && !operand->stream) operand->stream = CU_STREAM_LEGACY;
+  return operand_finish(operand, CU_STREAM_LEGACY);
+}
+
+Status operand_locate(Operand *operand) {
+  TRY(tensor_check(&operand->view, operand->name));
+  if (!operand_on_gpu(operand) || tensor_is_empty(&operand->view)) return STATUS_OK;
+  const Span span = tensor_span(&operand->view);
+  return pointer_locate(&operand->device, span.begin, span.end, operand->name);
+}
+
+// A new reference to the stream's handle, or to the object itself if it does not offer one.
+static Status find_handle(PyObject **handle, PyObject *object) {
+  OWNED PyObject *protocol = NULL;
+  TRY(optional_attribute(&protocol, object, names.__cuda_stream__));
+  if (protocol) {
+    OWNED PyObject *version_and_handle =
+        PyCallable_Check(protocol) ? PyObject_CallNoArgs(protocol) : Py_NewRef(protocol);
+    TRY_PYTHON(version_and_handle && (*handle = PySequence_GetItem(version_and_handle, 1)));
+    return STATUS_OK;
+  }
+  TRY(optional_attribute(handle, object, names.cuda_stream));
+  if (!*handle) TRY(optional_attribute(handle, object, names.ptr));
+  if (!*handle) *handle = Py_NewRef(object);
+  return STATUS_OK;
+}
+
+Status stream_read(CUstream *stream, PyObject *object, const char *name) {
+  enum { LOWEST_ADDRESS = 1 << 16 };  // Handles past 2 are addresses, which the driver reads unchecked.
+  OWNED PyObject *handle = PyLong_Check(object) ? Py_NewRef(object) : NULL;
+  if (!handle) TRY(find_handle(&handle, object));
+  if (!PyIndex_Check(handle) || PyBool_Check(handle))
+    return fail(STATUS_TYPE_ERROR, "%s must be a CUDA stream or its handle, not %s", name,
+                class_name(object));
+  const long long value = PyLong_AsLongLong(handle);
+  if (value == -1 && PyErr_Occurred())
+    return fail_from_exception(STATUS_VALUE_ERROR, name, "is no stream's handle");
+  if (value < 0 || (value > (intptr_t)CU_STREAM_PER_THREAD && value < LOWEST_ADDRESS))
+    return fail(STATUS_VALUE_ERROR, "%s is %lld, which is no stream's handle", name, value);
+  *stream = stream_of_handle((uintptr_t)value);
+  return STATUS_OK;
+}

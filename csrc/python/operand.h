@@ -1,0 +1,68 @@
+// An Operand: any library's array, read into a TensorView without a copy.
+#pragma once
+#include "python/support.h"
+
+#include "core/tensor_view.h"
+#include "cuda/driver.h"
+
+// Numbered as cgemm._libraries.Library.
+typedef enum {
+  LIBRARY_OTHER,
+  LIBRARY_NUMPY,
+  LIBRARY_CGEMM,
+  LIBRARY_TORCH,
+  LIBRARY_CUPY,
+  LIBRARY_JAX,
+  LIBRARY_NUMBA,
+  // These have no memory to read. A call that holds one is handed to the Python side.
+  LIBRARY_DASK,
+  LIBRARY_TORCH_OPERATOR,
+} Library;
+
+// Besides the GPUs' ordinals. An empty array of the CUDA array interface does not tell its GPU.
+enum { ON_ANY_GPU = -2, ON_HOST = -1 };
+
+typedef struct {
+  const char *name;  // The argument's, for messages.
+  PyObject *object;
+  PyObject *memory;  // What keeps the elements alive, where `object` does not.
+  Library library;
+  int device;
+  // The stream on which its library works and frees, or NULL where that is unknown. The default stream is
+  // CU_STREAM_LEGACY.
+  CUstream stream;
+  bool freed_at_will;  // On a GPU, in the order of no stream that is known.
+  bool read_only, needs_gradient, is_long_long;
+  bool awaits_stream;  // `view` is not set until operand_finish.
+  TensorView view;
+} Operand;
+
+// Ends with operand_release, whatever its status.
+Status operand_read(Operand *operand, PyObject *object, const char *name);
+
+// DLPack hands a GPU array over to a stream, which is chosen only when all the operands have been seen.
+Status operand_finish(Operand *operand, CUstream stream);
+
+// Both steps, for an array by itself that must have memory and must not need gradients.
+Status operand_read_alone(Operand *operand, PyObject *object, const char *name);
+
+// Starts an operand that nothing is known of yet. It takes the reference to `object`, which may be NULL.
+void operand_start(Operand *operand, PyObject *object, const char *name);
+void operand_release(Operand *operand);
+
+// Declares an operand that is released at the end of its scope. It must be read or started at once.
+#define OWNED_OPERAND __attribute__((cleanup(operand_release))) Operand
+
+// Checks the view of an object that cannot be trusted, and asks the driver which GPU holds it.
+Status operand_locate(Operand *operand);
+
+INLINE bool operand_on_gpu(const Operand *operand) {
+  return operand->device != ON_HOST;
+}
+
+INLINE CUstream stream_of_handle(uintptr_t handle) {
+  return handle ? (CUstream)handle : CU_STREAM_LEGACY;  // NOLINT(performance-no-int-to-ptr)
+}
+
+// A handle, or an object of CuPy's, PyTorch's or Numba's, or one with __cuda_stream__.
+Status stream_read(CUstream *stream, PyObject *object, const char *name);

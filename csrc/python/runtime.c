@@ -1,0 +1,134 @@
+#include "python/runtime.h"
+
+#include "core/threads.h"
+#include "cpu/cpu.h"
+#include "cuda/compiler.h"
+#include "cuda/host/host.h"
+#include "cuda/locator.h"
+#include "cuda/report.h"
+#include "python/keep_alive.h"
+
+static Status locate_with_gil(char *path, size_t capacity, const char *what) {
+  OWNED PyObject *text = call_function("cgemm._locate", what, "()");
+  OWNED PyObject *bytes = text ? PyUnicode_EncodeFSDefault(text) : NULL;
+  if (!bytes) return fail_from_exception(STATUS_CUDA_ERROR, NULL, NULL);
+  if ((size_t)PyBytes_GET_SIZE(bytes) >= capacity) return fail(STATUS_CUDA_ERROR, "its path is too long");
+  memcpy(path, PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes) + 1);
+  return STATUS_OK;
+}
+
+static Status locate(char *path, size_t capacity, const char *what) {
+  return WITH_GIL(locate_with_gil(path, capacity, what));
+}
+
+void runtime_start(void) {
+  locator = locate;
+}
+
+PyObject *release_memory_function(PyObject *module, PyObject *unused) {
+  (void)module, (void)unused;
+  const Status status = WITHOUT_GIL(host_release_memory());
+  keep_alive_release();
+  return result_or_raise(status, Py_NewRef(Py_None));
+}
+
+// clang-format off
+#define HARDWARE_FIELDS(INTEGER, FLOAT)                                                                     \
+  INTEGER(generation) INTEGER(multiprocessors) INTEGER(block_shared_bytes)                                  \
+  INTEGER(multiprocessor_shared_bytes) INTEGER(float64_slowdown) INTEGER(l2_bytes) INTEGER(memory_bytes)    \
+  FLOAT(clock_hertz) FLOAT(memory_bandwidth)
+// clang-format on
+
+static Status read_field(double *value, PyObject *description, const char *name) {
+  OWNED PyObject *item = PyMapping_GetItemString(description, name);
+  *value = item ? PyFloat_AsDouble(item) : 0;
+  TRY_PYTHON(!PyErr_Occurred());
+  return *value >= 1 && *value < 0x1p62 ? STATUS_OK
+                                        : fail(STATUS_VALUE_ERROR, "the hardware's %s is %g", name, *value);
+}
+
+Status hardware_read(Hardware *hardware, PyObject *description) {
+  double value = 0;
+#define READ(name)                             \
+  TRY(read_field(&value, description, #name)); \
+  hardware->name = (typeof(hardware->name))value;
+  HARDWARE_FIELDS(READ, READ)
+#undef READ
+  return STATUS_OK;
+}
+
+// Takes the reference to `value`.
+static Status write_field(PyObject *description, const char *name, PyObject *value) {
+  OWNED PyObject *owned = value;
+  TRY_PYTHON(owned && PyDict_SetItemString(description, name, owned) == 0);
+  return STATUS_OK;
+}
+
+static Status describe_hardware(PyObject *description, int ordinal) {
+  const Device *device = NULL;
+  TRY(device_describe(&device, ordinal));
+#define WRITE_INTEGER(name) TRY(write_field(description, #name, PyLong_FromLongLong(device->hardware.name)));
+#define WRITE_FLOAT(name) TRY(write_field(description, #name, PyFloat_FromDouble(device->hardware.name)));
+  HARDWARE_FIELDS(WRITE_INTEGER, WRITE_FLOAT)
+#undef WRITE_INTEGER
+#undef WRITE_FLOAT
+  return write_field(description, "name", PyUnicode_FromString(device->name));
+}
+
+PyObject *hardware_function(PyObject *module, PyObject *arguments) {
+  (void)module;
+  int ordinal = 0;
+  PyObject *description = PyArg_ParseTuple(arguments, "i:_hardware", &ordinal) ? PyDict_New() : NULL;
+  return description ? result_or_raise(describe_hardware(description, ordinal), description) : NULL;
+}
+
+PyObject *report_function(PyObject *module, PyObject *unused) {
+  (void)module, (void)unused;
+  char text[1 << 14];
+  int usable = 0;
+  const Status status = WITHOUT_GIL(report_gpus(text, sizeof text, &usable));
+  if (status != STATUS_OK) return raise_status(status);
+  return Py_BuildValue("{s:N,s:i,s:s,s:i}", "gpus", PyUnicode_DecodeFSDefault(text), "usable_gpus", usable,
+                       "instruction_set", cpu_instruction_set(), "threads", threads_available());
+}
+
+PyObject *compile_function(PyObject *module, PyObject *arguments) {
+  (void)module;
+  int architecture = 0, nvrtc_major = 0;
+  const char *name = NULL, *definitions = NULL;
+  if (!PyArg_ParseTuple(arguments, "iss|i:_compile", &architecture, &name, &definitions, &nvrtc_major))
+    return NULL;
+  Compiled compiled = {0};
+  const Status status =
+      WITHOUT_GIL(compiler_compile(&compiled, architecture, name, definitions, nvrtc_major));
+  PyObject *pair = status == STATUS_OK
+                       ? Py_BuildValue("y#s", compiled.cubin, (Py_ssize_t)compiled.cubin_bytes,
+                                       compiled.log ? compiled.log : "")
+                       : raise_status(status);
+  compiled_free(&compiled);
+  return pair;
+}
+
+static Status load(Specialization *kernel, int ordinal) {
+  Device *device = NULL;
+  CUcontext previous = NULL;
+  TRY(device_open(&device, ordinal));
+  TRY(device_enter(device, &previous));
+  return device_leave_after(compiler_load(device, kernel, 1), device, previous);
+}
+
+PyObject *load_function(PyObject *module, PyObject *arguments) {
+  (void)module;
+  int ordinal = 0;
+  Specialization kernel = {0};
+  if (!PyArg_ParseTuple(arguments, "issi:_load", &ordinal, &kernel.name, &kernel.definitions,
+                        &kernel.shared_bytes))
+    return NULL;
+  const Status status = WITHOUT_GIL(load(&kernel, ordinal));
+  return result_or_raise(status, Py_NewRef(Py_None));
+}
+
+PyObject *compilations_function(PyObject *module, PyObject *unused) {
+  (void)module, (void)unused;
+  return PyLong_FromLongLong(compiler_runs());
+}

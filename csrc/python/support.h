@@ -1,0 +1,93 @@
+// What every file of the module needs from Python and NumPy. Include it before any system header.
+//
+// Functions here return a Status like the rest of cgemm, STATUS_RAISED meaning that Python holds the error.
+#pragma once
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL cgemm_numpy_api
+#ifndef DEFINES_NUMPY_API
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include "core/platform.h"
+#include "core/status.h"
+
+// Marks a variable whose reference, if it has one, is given up at the end of its scope.
+#define OWNED __attribute__((cleanup(release_reference)))
+INLINE void release_reference(PyObject **reference) {
+  Py_XDECREF(*reference);
+}
+
+// For a call of Python's that has set an exception unless `succeeded`.
+#define TRY_PYTHON(succeeded)               \
+  do {                                      \
+    if (!(succeeded)) return STATUS_RAISED; \
+  } while (0)
+
+// Runs a call that gives a Status, and may take long, while other Python threads run.
+#define WITHOUT_GIL(call)                        \
+  ({                                             \
+    PyThreadState *thread = PyEval_SaveThread(); \
+    const Status status_without_gil = (call);    \
+    PyEval_RestoreThread(thread);                \
+    status_without_gil;                          \
+  })
+
+// The same for a callback, which may be called with or without the GIL, and needs it.
+#define WITH_GIL(call)                                \
+  ({                                                  \
+    const PyGILState_STATE gil = PyGILState_Ensure(); \
+    const Status status_with_gil = (call);            \
+    PyGILState_Release(gil);                          \
+    status_with_gil;                                  \
+  })
+
+// For a PyMethodDef, whose flags say what the function really takes.
+#define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+// Strings that the common call looks up, made once.
+// clang-format off
+#define INTERNED_NAMES(NAME)                                                                                \
+  NAME(__array__) NAME(__cuda_array_interface__) NAME(__cuda_stream__) NAME(__dlpack_device__)              \
+  NAME(_current_level) NAME(cuda_stream) NAME(data) NAME(dtype) NAME(is_conj) NAME(is_neg) NAME(mask)       \
+  NAME(new_empty) NAME(ptr) NAME(requires_grad) NAME(shape) NAME(stream) NAME(strides) NAME(typestr)
+// clang-format on
+typedef struct {
+#define DECLARE(name) PyObject *name;
+  INTERNED_NAMES(DECLARE)
+#undef DECLARE
+} Names;
+extern Names names;
+
+extern PyObject *cuda_error;  // The class CudaError.
+
+Status support_start(void);
+
+// Sets the exception that a failed status stands for, and returns NULL.
+PyObject *raise_status(Status status);
+
+// `result`, whose reference it takes, or after a failure NULL and the exception.
+PyObject *result_or_raise(Status status, PyObject *result);
+
+// Turns Python's pending Exception into `status`, with the text "`name` `problem`: its first line", or
+// with no name that line alone. A KeyboardInterrupt or a MemoryError stays as it is.
+Status fail_from_exception(Status status, const char *name, const char *problem);
+
+// module.function(*arguments), for a `format` of Py_BuildValue's that makes a tuple.
+PyObject *call_function(const char *module, const char *function, const char *format, ...);
+
+// A new reference, or NULL where the object has no such attribute.
+Status optional_attribute(PyObject **value, PyObject *object, PyObject *name);
+
+PyObject *tuple_of_integers(const int64_t *values, int count);
+
+// Reads a sequence of at most `capacity` integers. It fails only as STATUS_RAISED.
+Status read_integers(int64_t *values, int *count, int capacity, PyObject *sequence);
+
+INLINE const char *class_name(PyObject *object) {
+  return Py_TYPE(object)->tp_name;
+}

@@ -1,0 +1,12 @@
+// PyTorch's tensors, through its C exchange table where it has one.
+#pragma once
+#include "python/operand.h"
+
+// A tensor with no memory of its own becomes a LIBRARY_TORCH_OPERATOR.
+Status torch_read(Operand *operand);
+
+// A new tensor like `model`, with the shape and type of `view`, whose `data` it sets.
+Status torch_allocate(PyObject **tensor, TensorView *view, PyObject *model);
+
+// Tells autograd that the tensor has changed, so that it will not use a value saved from it.
+Status torch_mark_written(PyObject *tensor);

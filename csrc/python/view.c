@@ -1,0 +1,214 @@
+#include "python/view.h"
+
+#include "python/arguments.h"
+#include "python/copy.h"
+#include "python/dtypes.h"
+#include "python/gemm.h"
+
+PyObject *view_new(const Operand *operand) {
+  View *self = PyObject_GC_New(View, &view_class);
+  if (!self) return NULL;
+  const bool is_view = operand->object && Py_IS_TYPE(operand->object, &view_class);
+  self->held = is_view ? ((View *)operand->object)->held : *operand;  // Views do not form chains.
+  Py_XINCREF(self->held.object);
+  Py_XINCREF(self->held.memory);
+  self->weak_references = NULL;
+  PyObject_GC_Track(self);
+  return (PyObject *)self;
+}
+
+Status view_read(Operand *operand) {
+  const Operand *held = &((View *)operand->object)->held;
+  operand->view = held->view;
+  operand->device = held->device, operand->stream = held->stream;
+  operand->freed_at_will = held->freed_at_will;
+  operand->read_only = held->read_only, operand->is_long_long = held->is_long_long;
+  if (!operand_on_gpu(held) || !held->object || held->freed_at_will) return STATUS_OK;
+  // The array's library may have moved on to another stream, and destroyed the one it had.
+  OWNED_OPERAND source;
+  TRY(operand_read(&source, held->object, operand->name));
+  operand->stream = source.stream ? source.stream : CU_STREAM_LEGACY;
+  return STATUS_OK;
+}
+
+// A PyTorch tensor can be given other storage, while its alias keeps the old.
+static Status hold_storage(Operand *operand) {
+  if (operand->library != LIBRARY_TORCH) return STATUS_OK;
+  PyObject *alias = PyObject_CallMethod(operand->object, "detach", NULL);
+  TRY_PYTHON(alias);
+  Py_SETREF(operand->object, alias);
+  return STATUS_OK;
+}
+
+static PyObject *construct(PyTypeObject *class, PyObject *arguments, PyObject *keywords) {
+  (void)class;
+  PyObject *object = NULL;
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O:TensorView", (char *[]){"x", NULL}, &object))
+    return NULL;
+  OWNED_OPERAND operand;
+  Status status = operand_read_alone(&operand, object, "x");
+  if (status == STATUS_OK) status = hold_storage(&operand);
+  return status == STATUS_OK ? view_new(&operand) : raise_status(status);
+}
+
+static Status copy_to_device(PyObject **view, const Operand *source, int where, ElementType type) {
+  if (where == HOST_CPU)
+    return fail(STATUS_VALUE_ERROR, "device must be a GPU, not 'cpu': TensorView(x) views host memory");
+  if (type == TYPE_NONE) type = source->view.type;
+  if (TYPE_IS_COMPLEX(source->view.type) && !TYPE_IS_COMPLEX(type))
+    return fail(STATUS_TYPE_ERROR, "dtype is %s, which would drop the imaginary part of x", type_name(type));
+  if (operand_on_gpu(source) && where >= 0 && where != source->device)
+    return fail(STATUS_VALUE_ERROR, "device is 'cuda:%d', but x is on cuda:%d", where, source->device);
+  int ordinal = source->device;
+  if (ordinal == ON_HOST) TRY(device_resolve(&ordinal, where));
+  OWNED_OPERAND copy;
+  TRY(copy_operand(&copy, source, ordinal, type));
+  TRY_PYTHON(*view = view_new(&copy));
+  return STATUS_OK;
+}
+
+PyObject *to_device_function(PyObject *module, PyObject *arguments, PyObject *keywords) {
+  (void)module;
+  PyObject *object = NULL, *device = Py_None, *dtype = Py_None, *view = NULL;
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O|OO:to_device",
+                                   (char *[]){"x", "device", "dtype", NULL}, &object, &device, &dtype))
+    return NULL;
+  int where = HOST_CURRENT_GPU;
+  ElementType type = TYPE_NONE;
+  OWNED_OPERAND source;
+  Status status = operand_read_alone(&source, object, "x");
+  if (status == STATUS_OK && device != Py_None) status = device_read(&where, device);
+  if (status == STATUS_OK && dtype != Py_None)
+    status = dtype_read(&type, &source.is_long_long, dtype, "dtype");
+  if (status == STATUS_OK) status = copy_to_device(&view, &source, where, type);
+  return result_or_raise(status, view);
+}
+
+// There is no tp_clear: a view is immutable, so some other object in a cycle can always break it.
+static int traverse(View *self, visitproc visit, void *arg) {
+  Py_VISIT(self->held.object);
+  Py_VISIT(self->held.memory);
+  return 0;
+}
+
+static void destroy(View *self) {
+  PyObject_GC_UnTrack(self);
+  if (self->weak_references) PyObject_ClearWeakRefs((PyObject *)self);
+  operand_release(&self->held);
+  PyObject_GC_Del(self);
+}
+
+static PyObject *get_shape(View *self, void *unused) {
+  (void)unused;
+  return tuple_of_integers(self->held.view.sizes, self->held.view.rank);
+}
+
+static PyObject *get_strides(View *self, void *unused) {
+  (void)unused;
+  return tuple_of_integers(self->held.view.strides, self->held.view.rank);
+}
+
+static PyObject *get_dtype(View *self, void *unused) {
+  (void)unused;
+  return (PyObject *)dtype_of_view(&self->held.view, self->held.is_long_long);
+}
+
+static PyObject *get_device(View *self, void *unused) {
+  (void)unused;
+  return device_name(self->held.device);
+}
+
+static PyObject *get_rank(View *self, void *unused) {
+  (void)unused;
+  return PyLong_FromLong(self->held.view.rank);
+}
+
+// Makes `array @ view` come here, while NumPy's other functions still convert the view.
+static PyObject *get_priority(View *self, void *unused) {
+  (void)self, (void)unused;
+  return PyFloat_FromDouble(NPY_SUBTYPE_PRIORITY + 100);
+}
+
+static Py_ssize_t length(View *self) {
+  if (self->held.view.rank > 0) return self->held.view.sizes[0];
+  PyErr_SetString(PyExc_TypeError, "a 0-d TensorView has no length");
+  return -1;
+}
+
+static PyObject *item(View *self, Py_ssize_t index) {
+  OWNED PyObject *key = length(self) < 0 ? NULL : PyLong_FromSsize_t(index);
+  return key ? view_index(self, key) : NULL;
+}
+
+// The length must not pass for the truth of the elements.
+static int truth(View *self) {
+  OWNED PyObject *array = view_numpy(self, NULL);
+  return array ? PyObject_IsTrue(array) : -1;
+}
+
+static PyObject *represent(View *self) {
+  OWNED PyObject *device = get_device(self, NULL);
+  if (!device) return NULL;
+  const TensorView *view = &self->held.view;
+  return PyUnicode_FromFormat("TensorView(shape=%s, dtype=%s, device=%R)", tensor_shape_text(view).text,
+                              type_name(view->type), device);
+}
+
+static PyObject *multiply(PyObject *left, PyObject *right) {
+  return gemm_function(NULL, (PyObject *[]){left, right}, 2, NULL);
+}
+
+static PyMethodDef methods[] = {
+    {"contains", AS_METHOD(view_contains), METH_VARARGS | METH_KEYWORDS,
+     "contains($self, /, coord)\n--\n\nWhether the view has an element at `coord`. Negative ones are outside "
+     "it."},
+    {"offset", AS_METHOD(view_offset), METH_VARARGS | METH_KEYWORDS,
+     "offset($self, /, coord)\n--\n\nThe bytes from the first element to `coord`, which may lie outside the "
+     "view."},
+    {"subview", AS_METHOD(view_subview), METH_VARARGS | METH_KEYWORDS,
+     "subview($self, /, origin, shape)\n--\n\nThe part from `origin`, clamped to the view. An origin outside "
+     "it raises IndexError."},
+    {"numpy", AS_METHOD(view_numpy), METH_NOARGS,
+     "numpy($self, /)\n--\n\nThe elements as a NumPy array: a copy from a GPU, and the same memory on the "
+     "host."},
+    {"__array__", AS_METHOD(view_array), METH_VARARGS | METH_KEYWORDS,
+     "__array__($self, /, dtype=None, copy=None)\n--\n\n"},
+    {"__dlpack__", AS_METHOD(view_dlpack), METH_VARARGS | METH_KEYWORDS,
+     "__dlpack__($self, /, *, stream=None, max_version=None, dl_device=None, copy=None)\n--\n\n"},
+    {"__dlpack_device__", AS_METHOD(view_dlpack_device), METH_NOARGS, "__dlpack_device__($self, /)\n--\n\n"},
+    {0}};
+
+static PyGetSetDef attributes[] = {
+    {"shape", (getter)get_shape, .doc = "The size of each axis."},
+    {"strides", (getter)get_strides, .doc = "The bytes between neighbours along each axis."},
+    {"dtype", (getter)get_dtype, .doc = "The elements' type, as a NumPy dtype."},
+    {"device", (getter)get_device, .doc = "'cpu', or a GPU such as 'cuda:0'."},
+    {"ndim", (getter)get_rank, .doc = "The number of axes."},
+    {"T", (getter)view_transposed, .doc = "The view with its axes reversed."},
+    {"mT", (getter)view_matrix_transposed, .doc = "The view with its last two axes swapped."},
+    {"__array_interface__", .get = (getter)view_host_interface},
+    {"__cuda_array_interface__", .get = (getter)view_gpu_interface},
+    {"__array_priority__", .get = (getter)get_priority},
+    {0}};
+
+PyTypeObject view_class = {
+    PyVarObject_HEAD_INIT(NULL, 0)  // It ends in a comma.
+        .tp_name = "cgemm.TensorView",
+    .tp_doc =
+        "TensorView(x)\n--\n\n"
+        "A view of any array that `gemm` takes, on the host or a GPU, without a copy.\n\n"
+        "It keeps the memory alive, takes NumPy's basic indexing, multiplies with `@`, and exports\n"
+        "DLPack and the array interface of its device.",
+    .tp_basicsize = sizeof(View),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_weaklistoffset = offsetof(View, weak_references),
+    .tp_new = construct,
+    .tp_dealloc = (destructor)destroy,
+    .tp_traverse = (traverseproc)traverse,
+    .tp_repr = (reprfunc)represent,
+    .tp_as_number = &(PyNumberMethods){.nb_matrix_multiply = multiply, .nb_bool = (inquiry)truth},
+    .tp_as_mapping = &(PyMappingMethods){.mp_subscript = (binaryfunc)view_index},
+    .tp_as_sequence = &(PySequenceMethods){.sq_length = (lenfunc)length, .sq_item = (ssizeargfunc)item},
+    .tp_methods = methods,
+    .tp_getset = attributes,
+};

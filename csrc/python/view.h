@@ -1,0 +1,35 @@
+// The class cgemm.TensorView, and to_device.
+#pragma once
+#include "python/operand.h"
+
+typedef struct {
+  PyObject ob_base;
+  Operand held;  // Its object is the array that it views, or NULL for memory of cgemm's own.
+  PyObject *weak_references;
+} View;
+
+extern PyTypeObject view_class;
+
+// A TensorView that shares the operand's memory.
+PyObject *view_new(const Operand *operand);
+
+// Completes an operand whose object is a TensorView.
+Status view_read(Operand *operand);
+
+PyObject *to_device_function(PyObject *module, PyObject *arguments, PyObject *keywords);
+
+// view_index.c: coordinates and parts.
+PyObject *view_contains(View *self, PyObject *arguments, PyObject *keywords);
+PyObject *view_offset(View *self, PyObject *arguments, PyObject *keywords);
+PyObject *view_subview(View *self, PyObject *arguments, PyObject *keywords);
+PyObject *view_index(View *self, PyObject *key);
+PyObject *view_transposed(View *self, void *unused);
+PyObject *view_matrix_transposed(View *self, void *unused);
+
+// view_export.c: to other libraries.
+PyObject *view_numpy(View *self, PyObject *unused);
+PyObject *view_array(View *self, PyObject *arguments, PyObject *keywords);
+PyObject *view_dlpack(View *self, PyObject *arguments, PyObject *keywords);
+PyObject *view_dlpack_device(View *self, PyObject *unused);
+PyObject *view_host_interface(View *self, void *unused);
+PyObject *view_gpu_interface(View *self, void *unused);

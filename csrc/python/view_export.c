@@ -1,0 +1,135 @@
+// A TensorView for other libraries: NumPy arrays, the array interfaces and DLPack.
+#include "python/view.h"
+
+#include "cuda/stream.h"
+#include "python/array_interface.h"
+#include "python/copy.h"
+#include "python/dlpack.h"
+#include "python/dtypes.h"
+#include "python/gpu_memory.h"
+
+// The view with its present stream.
+static Status read_self(Operand *operand, View *self) {
+  return operand_read(operand, (PyObject *)self, "the view");
+}
+
+static bool numpy_can_share(const Operand *operand) {
+  return !operand_on_gpu(operand) && !(operand->view.flags & (ELEMENT_CONJUGATED | ELEMENT_NEGATED));
+}
+
+static PyObject *share_with_numpy(View *self) {
+  const TensorView *view = &self->held.view;
+  PyArray_Descr *dtype = dtype_of_view(view, self->held.is_long_long);
+  if (!dtype) return NULL;
+  PyObject *array =
+      PyArray_NewFromDescr(&PyArray_Type, dtype, view->rank, view->sizes, view->strides, view->data,
+                           self->held.read_only || !view->data ? 0 : NPY_ARRAY_WRITEABLE, NULL);
+  if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(self)) < 0) Py_CLEAR(array);
+  return array;
+}
+
+// A NumPy array on the host, and a TensorView on a GPU.
+static PyObject *copy_of(View *self, int device) {
+  OWNED_OPERAND source;
+  Status status = read_self(&source, self);
+  if (status != STATUS_OK) return raise_status(status);
+  OWNED_OPERAND copy;
+  status = copy_operand(&copy, &source, device, source.view.type);
+  if (status != STATUS_OK) return raise_status(status);
+  return device == ON_HOST ? Py_NewRef(copy.object) : view_new(&copy);
+}
+
+PyObject *view_numpy(View *self, PyObject *unused) {
+  (void)unused;
+  return numpy_can_share(&self->held) ? share_with_numpy(self) : copy_of(self, ON_HOST);
+}
+
+// NumPy converts the array to `dtype` itself.
+PyObject *view_array(View *self, PyObject *arguments, PyObject *keywords) {
+  PyObject *dtype = Py_None, *copy = Py_None;
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|OO:__array__", (char *[]){"dtype", "copy", NULL},
+                                   &dtype, &copy))
+    return NULL;
+  if (copy == Py_False && !numpy_can_share(&self->held))
+    return PyErr_Format(PyExc_ValueError, "NumPy cannot have this view without a copy");
+  return copy == Py_True ? copy_of(self, ON_HOST) : view_numpy(self, NULL);
+}
+
+PyObject *view_host_interface(View *self, void *unused) {
+  (void)unused;
+  if (operand_on_gpu(&self->held))
+    return PyErr_Format(PyExc_AttributeError, "a view on a GPU has no __array_interface__");
+  return array_interface_write(&self->held);
+}
+
+PyObject *view_gpu_interface(View *self, void *unused) {
+  (void)unused;
+  if (!operand_on_gpu(&self->held))
+    return PyErr_Format(PyExc_AttributeError, "a view on the host has no __cuda_array_interface__");
+  OWNED_OPERAND operand;
+  const Status status = read_self(&operand, self);
+  if (status != STATUS_OK) return raise_status(status);
+  gpu_memory_mark_shared(self->held.memory);
+  return array_interface_write(&operand);
+}
+
+PyObject *view_dlpack_device(View *self, PyObject *unused) {
+  (void)unused;
+  return Py_BuildValue("ii", operand_on_gpu(&self->held) ? DLPACK_CUDA : DLPACK_CPU,
+                       MAXIMUM(self->held.device, 0));
+}
+
+// A graph cannot wait for a stream outside it.
+static Status follow_producer(Queue *queue, CUstream producer) {
+  bool capturing = false;
+  TRY(stream_check(queue->device, queue->stream));
+  TRY(queue_is_capturing(&capturing, queue));
+  return capturing && producer == CU_STREAM_LEGACY ? STATUS_OK : stream_follow(queue->stream, producer);
+}
+
+// None is the default stream, and -1 asks for no order.
+static Status make_consumer_wait(const Operand *operand, PyObject *stream_object) {
+  int overflow = 0;
+  if (PyLong_Check(stream_object) && PyLong_AsLongAndOverflow(stream_object, &overflow) == -1 && !overflow)
+    return STATUS_OK;
+  CUstream consumer = CU_STREAM_LEGACY;
+  if (stream_object != Py_None) TRY(stream_read(&consumer, stream_object, "stream"));
+  Queue queue;
+  TRY(queue_open(&queue, operand->device, consumer, operand));
+  return queue_close(&queue, follow_producer(&queue, operand->stream));
+}
+
+static PyObject *export_capsule(PyObject *array, PyObject *stream, bool versioned, bool copied) {
+  OWNED_OPERAND operand;
+  Status status = operand_read(&operand, array, "the view");
+  if (status == STATUS_OK && operand_on_gpu(&operand)) {
+    gpu_memory_mark_shared(((View *)array)->held.memory);
+    status = make_consumer_wait(&operand, stream);
+  }
+  return status == STATUS_OK ? dlpack_write(&operand, versioned, copied) : raise_status(status);
+}
+
+PyObject *view_dlpack(View *self, PyObject *arguments, PyObject *keywords) {
+  PyObject *stream = Py_None, *version = Py_None, *wanted = Py_None, *copy = Py_None;
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$OOOO:__dlpack__",
+                                   (char *[]){"stream", "max_version", "dl_device", "copy", NULL}, &stream,
+                                   &version, &wanted, &copy))
+    return NULL;
+  int major = 0, minor = 0, device = self->held.device;
+  if (version != Py_None && !PyArg_Parse(version, "(ii)", &major, &minor)) return NULL;
+  if (wanted != Py_None) {
+    int type = 0, ordinal = 0;
+    if (!PyArg_Parse(wanted, "(ii)", &type, &ordinal)) return NULL;
+    if (type != DLPACK_CPU && (type != DLPACK_CUDA || ordinal < 0 || ordinal != device))
+      return PyErr_Format(PyExc_BufferError, "the view cannot be exported to DLPack device %R", wanted);
+    if (type == DLPACK_CPU) device = ON_HOST;
+  }
+  const bool versioned = major >= 1;
+  const char *obstacle =
+      device != self->held.device ? "it is on another device" : dlpack_obstacle(&self->held, versioned);
+  if (!obstacle && copy != Py_True) return export_capsule((PyObject *)self, stream, versioned, false);
+  if (copy == Py_False)
+    return PyErr_Format(PyExc_BufferError, "the view cannot be exported without a copy: %s", obstacle);
+  OWNED PyObject *copied = copy_of(self, device);
+  return copied ? export_capsule(copied, stream, versioned, true) : NULL;
+}
