@@ -51,7 +51,7 @@ def _build():
 
 
 def environment(gpu="h100", sanitize=True):
-    """The variables under which a new Python process finds the emulated GPU. Builds the emulator if needed."""
+    """The variables under which a new process finds the emulated GPU. Builds the emulator if needed."""
     folder = _build()
     kernels = folder / ("sanitized" if sanitize else "plain")
     kernels.mkdir(exist_ok=True)
@@ -67,7 +67,7 @@ def environment(gpu="h100", sanitize=True):
         "EMULATOR_GPU": gpu,
         "EMULATOR_NVRTC": str(folder / "nvrtc.so"),
         "EMULATOR_KERNELS": str(kernels),
-        "EMULATOR_COMPILE": shlex.join(["gcc", *flags, str(folder / "libcuda.so.1")]),
+        "EMULATOR_COMPILE": shlex.join(["gcc", *flags, "-Wl,--no-as-needed", str(folder / "libcuda.so.1")]),
     }
     if not sanitize:
         return variables

@@ -10,6 +10,9 @@
 
 enum { STACK_BYTES = 256 << 10, GUARD_BYTES = 4096 };
 
+// For functions that switch fibers: their callers may assume nothing of registers or memory.
+#define OPAQUE __attribute__((noipa))
+
 Thread *self;
 const Launch *launch;
 Block cluster[MOST_CLUSTER_BLOCKS];
@@ -24,11 +27,11 @@ static char fault[1024];
 void __asan_unpoison_memory_region(const volatile void *address, size_t bytes) __attribute__((weak));
 
 // Switching by these builtins makes no system call, as swapcontext would.
-__attribute__((noinline)) static void jump(void **place) {
+OPAQUE static void jump(void **place) {
   __builtin_longjmp(place, 1);
 }
 
-__attribute__((noinline)) static void switch_to(void **from, void **to) {
+OPAQUE static void switch_to(void **from, void **to) {
   if (!__builtin_setjmp(from)) jump(to);
 }
 
@@ -125,7 +128,7 @@ static void start_fiber(Thread *thread) {
   setcontext(&context);
 }
 
-__attribute__((noinline)) static void run_thread(Thread *thread) {
+OPAQUE static void run_thread(Thread *thread) {
   self = thread, emulator_place = &thread->place;
   if (__builtin_setjmp(scheduler)) return;
   if (self->state == UNBORN) start_fiber(self);
@@ -185,7 +188,7 @@ static void describe_deadlock(void) {
 }
 
 // What the copy engine does is checked like a thread's work, so its faults come back here too.
-__attribute__((noinline)) static bool run_copy_engine(void) {
+OPAQUE static bool run_copy_engine(void) {
   if (__builtin_setjmp(scheduler)) return true;
   return tensor_loads_advance();
 }
