@@ -1,0 +1,99 @@
+// The executor: compiles a plan's kernels, takes its workspace once, and launches its steps.
+#include <stdlib.h>
+
+#include "cuda/compiler.h"
+#include "cuda/knob.h"
+#include "cuda/plan/run_steps.h"
+#include "cuda/plan_cache.h"
+
+static Status load_functions(CUfunction *functions, const Device *device, const Plan *plan) {
+  Specialization kernels[PLAN_MOST_STEPS];
+  for (int i = 0; i < plan->step_count; i++) {
+    const Step *step = &plan->steps[i];
+    // The Hopper kernel takes its number of stages at launch.
+    const int shared_bytes = step->map_count ? device->hardware.block_shared_bytes : step->shared_bytes;
+    kernels[i] =
+        (Specialization){.name = step->name, .definitions = step->definitions, .shared_bytes = shared_bytes};
+  }
+  TRY(compiler_load(device, kernels, plan->step_count));
+  for (int i = 0; i < plan->step_count; i++) functions[i] = kernels[i].function;
+  return STATUS_OK;
+}
+
+static Status launch(const Device *device, CUstream stream, Step *step, CUfunction function) {
+  if (step->blocks > INT32_MAX)
+    return fail(STATUS_VALUE_ERROR, "the result has too many elements for one GPU launch");
+  TensorMap *const maps[] = {&step->parameters.hopper.a, &step->parameters.hopper.b,
+                             &step->parameters.hopper.out};
+  for (int i = 0; i < step->map_count && i < COUNT_OF(maps); i++)
+    TRY(tensor_map_encode(maps[i], &step->maps[i]));
+
+  CUlaunchAttribute attributes[2];
+  unsigned count = 0;
+  // From Hopper on, every kernel waits for the one before it by itself, after its prologue.
+  if (device->hardware.generation >= 90 && KNOB("OVERLAP", 1))
+    attributes[count++] = (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                              .value.programmaticStreamSerializationAllowed = 1};
+  if (step->cluster > 1)
+    attributes[count++] = (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                              .value.clusterDim = {step->cluster, 1, 1}};
+  const CUlaunchConfig configuration = {(unsigned)step->blocks, 1,      1,          step->threads, 1, 1,
+                                        step->shared_bytes,     stream, attributes, count};
+  void *parameters[] = {&step->parameters};
+  return driver_check(driver.launch_kernel(&configuration, function, parameters, NULL), "launching a kernel");
+}
+
+// Every kernel is compiled before the first is launched, so that a failure to compile writes nothing.
+static Status run_steps(const Device *device, CUstream stream, const Plan *plan, CUfunction *functions) {
+  if (plan->defines) TRY(load_functions(functions, device, plan));
+  for (int i = 0; i < plan->step_count; i++) TRY(launch(device, stream, &plan->steps[i], functions[i]));
+  return STATUS_OK;
+}
+
+static Status run_method(const Device *device, CUstream stream, const Problem *problem, KnownPlan *known,
+                         bool loaded, char *workspace) {
+  Step few[3];  // Enough for most calls, which then allocate nothing on the host.
+  const int count = known->candidate.step_count;
+  Plan plan = {.hardware = &device->hardware, .defines = !loaded, .workspace = workspace};
+  plan.steps = count <= COUNT_OF(few) ? few : aligned_alloc(_Alignof(Step), count * sizeof(Step));
+  if (!plan.steps) return fail(STATUS_MEMORY_ERROR, "out of host memory while planning");
+  method_add_steps(&plan, problem, &known->candidate.method);
+  const Status status = run_steps(device, stream, &plan, known->functions);
+  if (count > COUNT_OF(few)) free(plan.steps);
+  return status;
+}
+
+Status gpu_multiply(const Device *device, CUstream stream, const Problem *problem, const PlanOptions *options,
+                    const Allocator *allocator) {
+  Problem oriented = *problem;
+  planner_orient(&oriented);
+  for (PlanOptions within = *options;;) {
+    PlanKey key;
+    KnownPlan known;
+    plan_key_make(&key, device, &oriented, &within);
+    const bool found = plan_cache_find(&known, &key);
+    if (!found) TRY(planner_choose(&known.candidate, &device->hardware, &oriented, &within));
+
+    const int64_t bytes = known.candidate.workspace_bytes;
+    char *workspace = NULL;
+    const Status status = bytes ? allocator->allocate(allocator->context, bytes, &workspace) : STATUS_OK;
+    if (status == STATUS_MEMORY_ERROR && !within.kernel) {
+      within.workspace_limit = bytes / 4;
+      continue;
+    }
+    TRY(status);
+    TRY(run_method(device, stream, &oriented, &known, found, workspace));
+    if (!found) plan_cache_store(&key, &known);
+    return STATUS_OK;
+  }
+}
+
+Status gpu_copy(const Device *device, CUstream stream, const MatrixView *to, const MatrixView *from,
+                const Batch *batch) {
+  if (to->rows == 0 || to->columns == 0 || batch_count(batch) == 0) return STATUS_OK;
+  Step step;
+  CUfunction function = NULL;
+  Plan plan = {.hardware = &device->hardware, .steps = &step, .defines = true};
+  add_pack_step(&plan, to, from, batch);
+  return run_steps(device, stream, &plan, &function);
+}

@@ -1,0 +1,70 @@
+#include "cuda/plan/arithmetic.h"
+
+// float16 and bfloat16 each hold every 8-bit value.
+static bool fits_half(ElementType type, ElementType half) {
+  return type == half || TYPE_BYTES(type) == 1;
+}
+
+static ElementType half_type(const Problem *problem) {
+  return problem->a.type == TYPE_BFLOAT16 || problem->b.type == TYPE_BFLOAT16 ? TYPE_BFLOAT16 : TYPE_FLOAT16;
+}
+
+static bool halves_serve(const Hardware *hardware, const Problem *problem) {
+  const ElementType half = half_type(problem);
+  return problem->sum_type == TYPE_FLOAT32 && fits_half(problem->a.type, half) &&
+         fits_half(problem->b.type, half) && (half == TYPE_FLOAT16 || hardware->generation >= 80);
+}
+
+bool arithmetic_serves(int arithmetic, const Hardware *hardware, const Problem *problem) {
+  const ElementType a = problem->a.type, b = problem->b.type, sum = problem->sum_type;
+  const bool ampere = hardware->generation >= 80, halves = halves_serve(hardware, problem);
+  const bool singles = ampere && !halves && TYPE_REAL_PART(sum) == TYPE_FLOAT32;
+  switch (arithmetic) {
+    case ARITHMETIC_DOUBLE:
+      return (ampere && TYPE_IS_DOUBLE(sum)) || (singles && hardware->float64_slowdown <= 2);
+    case ARITHMETIC_HALF: return halves;
+    case ARITHMETIC_INTEGER: return TYPE_IS_INTEGER(sum) && TYPE_BYTES(a) == 1 && TYPE_BYTES(b) == 1;
+    case ARITHMETIC_FLOAT8: return sum == TYPE_FLOAT32 && TYPE_IS_FLOAT8(a) && TYPE_IS_FLOAT8(b);
+    case ARITHMETIC_TF32: return singles && sum == TYPE_FLOAT32 && problem->precision == PRECISION_TF32;
+    // Under 128, the halves' own error would not fit the bound, which grows with the depth.
+    case ARITHMETIC_SPLIT: return singles && problem->precision != PRECISION_NATIVE && problem->k >= 128;
+    default: return true;
+  }
+}
+
+// The type in which the multiply-add finds an operand of `type` in shared memory.
+static ElementType shared_type(const Multiply *multiply, const Problem *problem, ElementType type) {
+  switch (multiply->arithmetic) {
+    case ARITHMETIC_SCALAR: return multiply->sum_type;
+    case ARITHMETIC_DOUBLE:
+      return type >= TYPE_FLOAT32 ? type : TYPE_BYTES(type) <= 2 ? TYPE_FLOAT32 : TYPE_FLOAT64;
+    case ARITHMETIC_HALF: return half_type(problem);
+    case ARITHMETIC_TF32: return TYPE_FLOAT32;
+    case ARITHMETIC_SPLIT: return TYPE_FLOAT16;
+    default: return type;
+  }
+}
+
+void arithmetic_choose(Multiply *multiply, int arithmetic, const Problem *problem) {
+  multiply->arithmetic = arithmetic;
+  multiply->sum_type = problem->sum_type;
+  if (arithmetic == ARITHMETIC_DOUBLE)
+    multiply->sum_type = TYPE_IS_COMPLEX(problem->sum_type) ? TYPE_COMPLEX128 : TYPE_FLOAT64;
+  if (arithmetic == ARITHMETIC_INTEGER ||
+      (TYPE_IS_INTEGER(problem->sum_type) && problem_sums_fit_32_bits(problem)))
+    multiply->sum_type = TYPE_INT32;
+  multiply->a = problem->a, multiply->b = matrix_transpose(&problem->b);
+  multiply->a_type = shared_type(multiply, problem, problem->a.type);
+  multiply->b_type = shared_type(multiply, problem, problem->b.type);
+}
+
+int64_t arithmetic_deepest_part(int arithmetic, const Problem *problem) {
+  if (arithmetic != ARITHMETIC_INTEGER || problem_sums_fit_32_bits(problem)) return INT64_MAX;
+  return 32768;  // 255 * 255 times this is just under 2^31.
+}
+
+const char *arithmetic_name(int arithmetic) {
+  static const char *const names[ARITHMETIC_COUNT] = {"scalar", "double", "half", "integer",
+                                                      "float8", "tf32",   "split"};
+  return names[arithmetic];
+}

@@ -1,0 +1,89 @@
+#include "cuda/plan/epilogue_part.h"
+
+#include "core/operations.h"
+#include "cuda/plan/forms.h"
+
+static Form input_form(const MatrixView *view) {
+  if (!view->data) return FORM_ABSENT;
+  const Form columns = view->column_stride == 0 ? FORM_SAME_COLUMNS : view_form(view) & FORM_CONTIGUOUS;
+  return FORM_OF(view->type, view->flags) | columns | (view->row_stride == 0 ? FORM_SAME_ROWS : 0);
+}
+
+static Form coefficient_form(const Coefficient *coefficient) {
+  return coefficient->address ? FORM_OF(coefficient->type, coefficient->flags) : FORM_ABSENT;
+}
+
+static bool is_scaled(const Problem *problem) {
+  const Coefficient *alpha = &problem->epilogue.alpha;
+  if (problem->k == 0 && !problem->sums.data) return false;  // The sum is zero, even if alpha is NaN.
+  return alpha->address || !scalar_equals(alpha->value, problem->epilogue.type, 1);
+}
+
+// Only numbers are written: nothing that users typed reaches the compiler.
+static void define_program(Step *step, const Epilogue *epilogue) {
+  const Program *program = epilogue->program;
+  const int length = program ? program->length : 0, arguments = program ? epilogue->argument_count : 0;
+  step_define(step, "PROGRAM_LENGTH", length);
+  step_define(step, "PROGRAM_TYPE", program ? program->instructions[length - 1].type : epilogue->type);
+  step_define(step, "ARGUMENT_COUNT", arguments);
+  step_write(step, "#define ARGUMENTS(X)");
+  for (int i = 0; i < arguments; i++) step_write(step, " X(%d, %d)", i, input_form(&epilogue->arguments[i]));
+  step_write(step, "\n#define PROGRAM(X)");
+  for (int i = 0; i < length; i++) {
+    const Instruction *instruction = &program->instructions[i];
+    step_write(step, " X(%d,%d,%d,%d,%d,%d,%d)", i, instruction->operation, instruction->type,
+               instruction->operand_type, instruction->operands[0], instruction->operands[1],
+               instruction->operands[2]);
+  }
+  step_write(step, "\n");
+}
+
+void epilogue_attach(Step *step, EpilogueParameters *parameters, const Problem *problem, Form out_form) {
+  const Epilogue *epilogue = &problem->epilogue;
+  parameters->out = problem->out, parameters->c = epilogue->c;
+  parameters->alpha = epilogue->alpha, parameters->beta = epilogue->beta;
+  for (int i = 0; i < epilogue->argument_count; i++) parameters->arguments[i] = epilogue->arguments[i];
+  for (int i = 0; epilogue->program && i < epilogue->program->length; i++) {
+    const Instruction *instruction = &epilogue->program->instructions[i];
+    if (instruction->operation != OPERATION_CONSTANT) continue;
+    const int index = instruction->operands[0];
+    parameters->constants[index] = scalar_encode(epilogue->program->constants[index], instruction->type);
+  }
+  if (step->definitions_length < 0) return;
+  step_define(step, "EPILOGUE_TYPE", epilogue->type);
+  step_define(step, "OUT_FORM", out_form);
+  step_define(step, "C_FORM", input_form(&epilogue->c));
+  step_define(step, "SCALED", is_scaled(problem));
+  step_define(step, "ALPHA_FORM", coefficient_form(&epilogue->alpha));
+  step_define(step, "BETA_FORM", epilogue->c.data ? coefficient_form(&epilogue->beta) : FORM_ABSENT);
+  define_program(step, epilogue);
+}
+
+static double operation_instructions(const Instruction *instruction) {
+  const int operation = instruction->operation;
+  const ElementType type = instruction->operand_type;
+  const bool function = (operation >= OPERATION_DIVIDE && operation <= OPERATION_POWER) ||
+                        (operation >= OPERATION_SQRT && operation <= OPERATION_NORMAL_CDF) ||
+                        (operation == OPERATION_ABSOLUTE && TYPE_IS_COMPLEX(type));
+  if (!function) return operation <= OPERATION_CONSTANT ? 0 : type == TYPE_FLOAT32 ? 1 : 3;
+  const bool long_winded = type != TYPE_FLOAT32 || operation == OPERATION_SIN || operation == OPERATION_COS ||
+                           (operation >= OPERATION_FLOOR_DIVIDE && operation <= OPERATION_POWER);
+  return TYPE_IS_COMPLEX(type) ? 400 : long_winded ? 100 : 14;
+}
+
+double epilogue_instructions(const Problem *problem) {
+  const Epilogue *epilogue = &problem->epilogue;
+  double count = is_scaled(problem) + (epilogue->c.data ? 4 : 0);
+  for (int i = 0; epilogue->program && i < epilogue->program->length; i++)
+    count += operation_instructions(&epilogue->program->instructions[i]);
+  return count;
+}
+
+double epilogue_bytes(const Problem *problem) {
+  const Epilogue *epilogue = &problem->epilogue;
+  double bytes = view_bytes(&problem->out, &problem->batch);
+  if (epilogue->c.data) bytes += view_bytes(&epilogue->c, &problem->batch);
+  for (int i = 0; i < epilogue->argument_count; i++)
+    bytes += view_bytes(&epilogue->arguments[i], &problem->batch);
+  return bytes;
+}

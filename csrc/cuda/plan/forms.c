@@ -1,0 +1,52 @@
+#include "cuda/plan/forms.h"
+
+#include <stdlib.h>
+
+bool view_is_row_major(const MatrixView *view) {
+  if (view->rows == 1 || view->row_stride == 0) return true;
+  return view->columns > 1 && view->column_stride != 0 &&
+         llabs(view->column_stride) <= llabs(view->row_stride);
+}
+
+MatrixView view_by_nearest_axis(const MatrixView *view) {
+  return view_is_row_major(view) ? *view : matrix_transpose(view);
+}
+
+Form view_form(const MatrixView *view) {
+  const Form form = FORM_OF(view->type, view->flags);
+  if (view->columns > 1 && view->column_stride != TYPE_BYTES(view->type)) return form;
+  uint64_t offsets = (uintptr_t)view->data | view->row_stride;
+  for (int axis = 0; axis < BATCH_RANK; axis++) offsets |= view->batch_strides[axis];
+  const bool vectors = offsets % 16 == 0 && !(view->flags & (ELEMENT_BYTE_SWAPPED | ELEMENT_MISALIGNED));
+  return form | FORM_CONTIGUOUS | (vectors ? FORM_VECTORS : 0);
+}
+
+bool view_has_vectors_of(const MatrixView *view, ElementType type) {
+  return view_form(view) == (type | FORM_CONTIGUOUS | FORM_VECTORS);
+}
+
+static bool axis_fits(int64_t size, int64_t stride) {
+  return size == 1 || (size <= TENSOR_MAP_LARGEST_SIZE && stride > 0 && stride < (int64_t)1 << 40);
+}
+
+bool view_fits_tensor_map(const MatrixView *view, const Batch *batch) {
+  const Batch own = view_own_batch(view, batch);
+  for (int axis = 0; axis < BATCH_RANK; axis++)
+    if (!axis_fits(own.sizes[axis], view->batch_strides[axis])) return false;
+  return view_form(view) & FORM_VECTORS && axis_fits(view->rows, view->row_stride) &&
+         view->columns <= TENSOR_MAP_LARGEST_SIZE;
+}
+
+Batch view_own_batch(const MatrixView *view, const Batch *batch) {
+  Batch own = *batch;
+  for (int axis = 0; axis < BATCH_RANK; axis++)
+    if (view->batch_strides[axis] == 0) own.sizes[axis] = 1;
+  return own;
+}
+
+double view_bytes(const MatrixView *view, const Batch *batch) {
+  const Batch own = view_own_batch(view, batch);
+  const double rows = view->row_stride ? (double)view->rows : 1,
+               columns = view->column_stride ? (double)view->columns : 1;
+  return rows * columns * TYPE_BYTES(view->type) * (double)batch_count(&own);
+}

@@ -1,0 +1,26 @@
+// What the planner reads off a view: its orientation, its alignment and its size.
+#pragma once
+#include "core/matrix_view.h"
+#include "cuda/tensor_map.h"
+#include "kernels/parameters.h"
+
+// Whether neighbours in a row are nearer than neighbours in a column.
+bool view_is_row_major(const MatrixView *view);
+
+// The view or its transpose, whichever is row-major.
+MatrixView view_by_nearest_axis(const MatrixView *view);
+
+// Its type and flags, and whether its rows are contiguous and take vectors.
+Form view_form(const MatrixView *view);
+
+// Whether its rows hold plain elements of `type` in aligned vectors.
+bool view_has_vectors_of(const MatrixView *view, ElementType type);
+
+// Whether TMA can take its rows, and reach them all with 32-bit coordinates.
+bool view_fits_tensor_map(const MatrixView *view, const Batch *batch);
+
+// The batch without the axes along which the view is broadcast.
+Batch view_own_batch(const MatrixView *view, const Batch *batch);
+
+// The bytes of its distinct elements.
+double view_bytes(const MatrixView *view, const Batch *batch);

@@ -1,0 +1,152 @@
+// The Hopper kernel's tiles, what it asks of operands, and its launch.
+#include "cuda/knob.h"
+#include "cuda/plan/forms.h"
+#include "cuda/plan/multiply.h"
+
+enum {
+  WHOLE = 1 << ARITHMETIC_HALF | 1 << ARITHMETIC_INTEGER | 1 << ARITHMETIC_TF32,
+  WIDE = WHOLE | 1 << ARITHMETIC_FLOAT8,
+  ANY = WIDE | 1 << ARITHMETIC_SPLIT,
+  BARRIER_BYTES = 2 * HOPPER_MOST_STAGES * 8,
+  RESERVED_SHARED_BYTES = 1024,  // That the driver keeps for each block.
+};
+
+#define TILE(arithmetics, rows, columns, cluster, residents) \
+  {arithmetics, rows, columns, 16, columns, HOPPER_ROW_BYTES, cluster, residents}
+static const Tile tiles[] = {
+    TILE(WIDE, 128, 256, 2, 1),  TILE(WIDE, 128, 256, 1, 1), TILE(WHOLE, 128, 192, 2, 1),
+    TILE(WHOLE, 128, 192, 1, 1), TILE(ANY, 128, 128, 2, 1),  TILE(ANY, 128, 128, 1, 1),
+    TILE(ANY, 128, 64, 1, 1),    TILE(WHOLE, 128, 64, 1, 2), TILE(WHOLE, 64, 256, 1, 1),
+    TILE(ANY, 64, 128, 1, 1),    TILE(WHOLE, 64, 128, 1, 2), TILE(ANY, 64, 64, 1, 1),
+    TILE(WHOLE, 64, 64, 1, 2),
+};
+
+static bool offers(const Hardware *hardware, const Problem *problem, int arithmetic) {
+  const int64_t longest =
+      MAXIMUM(MAXIMUM(problem->m, problem->n), MAXIMUM(problem->k, batch_count(&problem->batch)));
+  return hardware->generation == 90 &&
+         longest <= TENSOR_MAP_LARGEST_SIZE / (arithmetic == ARITHMETIC_SPLIT ? 4 : 1);
+}
+
+// Only 16-bit operands may have their lines contiguous.
+static bool is_depth_major(const Multiply *multiply, const MatrixView *operand) {
+  return multiply->arithmetic != ARITHMETIC_HALF || view_is_row_major(operand);
+}
+
+static MatrixView as_mapped(const Multiply *multiply, const MatrixView *operand) {
+  return is_depth_major(multiply, operand) ? *operand : matrix_transpose(operand);
+}
+
+static bool takes(const Multiply *multiply, const MatrixView *operand, ElementType type, bool at_full_speed) {
+  (void)at_full_speed;
+  const MatrixView mapped = as_mapped(multiply, operand);
+  return view_has_vectors_of(&mapped, type) && view_fits_tensor_map(&mapped, &multiply->problem->batch);
+}
+
+static int64_t capacity(const Hardware *hardware, const Tile *tile) {
+  return (int64_t)hardware->multiprocessors / tile->cluster * tile->residents;
+}
+
+// The lines of a stage that TMA fills. The others make sums that are never stored, so they may hold anything.
+static int loaded_lines(const Multiply *multiply, const MatrixView *operand, int lines) {
+  if (!is_depth_major(multiply, operand) || multiply->tile->cluster > 1) return lines;
+  return (int)MINIMUM(lines, ROUND_UP(operand->rows, 8));
+}
+
+// A warpgroup's registers for sums, in each thread.
+static int sum_registers(const Multiply *multiply) {
+  const int columns = multiply->tile->columns;
+  if (multiply->arithmetic == ARITHMETIC_SPLIT) return 3 * columns / 2;
+  return columns / 2 + (multiply->arithmetic == ARITHMETIC_FLOAT8 ? MINIMUM(columns, 128) / 2 : 0);
+}
+
+// float8 sums keep about 14 bits in the tensor cores, so they leave after every stage. Split sums lose a
+// little to truncation in every run, which must stay below what a plain float32 sum of that depth loses
+// to rounding; that is less where there are too few tiles for anyone to sum the whole depth in one piece.
+static int run_stages(const Hardware *hardware, const Multiply *multiply) {
+  if (multiply->arithmetic != ARITHMETIC_SPLIT) return 1;
+  const Problem *problem = multiply->problem;
+  const bool many_tiles = (double)problem->m * (double)problem->n >= 128.0 * 128 * hardware->multiprocessors;
+  return KNOB("RUN", problem->k >= 2048 && many_tiles ? 4 : problem->k >= 512 ? 2 : 1);
+}
+
+static TensorMapShape operand_map(const Multiply *multiply, const MatrixView *operand, int rank, int lines) {
+  const MatrixView mapped = as_mapped(multiply, operand);
+  TensorMapShape shape = tensor_map_shape(&mapped, &multiply->problem->batch, rank,
+                                          is_depth_major(multiply, operand) ? lines : 64);
+  shape.rounds_to_tf32 = multiply->arithmetic == ARITHMETIC_TF32;
+  return shape;
+}
+
+// The cycles of a stage: its arithmetic, or the reading of shared memory that feeds it, 128 bytes a cycle.
+static double stage_cycles(const Hardware *hardware, const Multiply *multiply, int depth) {
+  const Tile *tile = multiply->tile;
+  const double products = multiply->arithmetic == ARITHMETIC_SPLIT ? 1.5 : 1;
+  const double arithmetic = (double)tile->rows * tile->columns * depth /
+                            peak_rate(hardware, multiply->arithmetic, TYPE_FLOAT32, true);
+  const double reading = products * tile->rows / 64 * (64 + tile->columns);
+  return overlapped(arithmetic, reading) / costs.hopper.efficiency[multiply->arithmetic];
+}
+
+static bool add_step(Plan *plan, const Multiply *multiply) {
+  const Hardware *hardware = plan->hardware;
+  const Tile *tile = multiply->tile;
+  const MatrixView *out = &multiply->problem->out;
+  if (!multiply_epilogue_fits(multiply) || (multiply->triangle && tile->columns == 192)) return false;
+  if (tile->cluster > 1 && multiply->problem->m <= tile->rows) return false;
+
+  const Batch slabs = {{batch_count(&multiply->problem->batch) * multiply->parts, 1, 1}};
+  const Batch *out_batch = multiply->parts > 1 ? &slabs : &multiply->problem->batch;
+  const int row_bytes = tile->columns / multiply_column_spread(multiply) * TYPE_BYTES(out->type);
+  const bool staged = !multiply->triangle && row_bytes % HOPPER_ROW_BYTES == 0;
+  const bool by_tma = staged && view_fits_tensor_map(out, out_batch);
+  const int fixed_bytes = BARRIER_BYTES + staged * tile->rows * HOPPER_STAGING_BUFFERS * HOPPER_ROW_BYTES;
+  const int room =
+      MINIMUM(hardware->block_shared_bytes,
+              hardware->multiprocessor_shared_bytes / KNOB("SHARE", tile->residents) - RESERVED_SHARED_BYTES);
+  const int stage_bytes = (tile->rows + tile->columns) * HOPPER_ROW_BYTES,
+            depth = HOPPER_ROW_BYTES / TYPE_BYTES(multiply->a_type);
+  const int stages = MINIMUM((room - fixed_bytes) / stage_bytes, KNOB("STAGES", HOPPER_MOST_STAGES));
+  if (stages < 2) return false;
+
+  const BlockWork block = {.loop = &costs.hopper,
+                           .depth = depth,
+                           .stages = stages,
+                           .residents = tile->residents,
+                           .stage_cycles = stage_cycles(hardware, multiply, depth),
+                           .scattered = !by_tma};
+  Step *step = plan_add_step(plan, "hopper", multiply_seconds(hardware, multiply, &block));
+  if (!step) return true;
+
+  // A large tile's consumers need the registers of a whole producer warpgroup.
+  const int registers = sum_registers(multiply);
+  step->threads = tile->rows == 128 && registers >= 96 ? 384 : 2 * tile->rows + 32;
+  step->cluster = tile->cluster;
+  step->blocks =
+      MINIMUM(multiply_units(multiply), KNOB("CAPACITY", capacity(hardware, tile))) * tile->cluster;
+  step->shared_bytes = fixed_bytes + stages * stage_bytes;
+  const int rank = slabs.sizes[0] > 1 || KNOB("RANK5", 0) ? 5 : 2;
+  const int a_lines = loaded_lines(multiply, &multiply->a, tile->rows),
+            b_lines = loaded_lines(multiply, &multiply->b, tile->columns);
+  step->maps[0] = operand_map(multiply, &multiply->a, rank, a_lines);
+  step->maps[1] = operand_map(multiply, &multiply->b, rank, b_lines / tile->cluster);
+  if (by_tma) step->maps[2] = tensor_map_shape(out, out_batch, rank, HOPPER_STAGING_ROWS);
+  step->map_count = 2 + by_tma;
+
+  HopperParameters *parameters = &step->parameters.hopper;
+  parameters->stages = stages;
+  parameters->stage_bytes = (a_lines + b_lines) * HOPPER_ROW_BYTES;
+  parameters->run_stages = run_stages(hardware, multiply);
+  multiply_attach(step, &parameters->multiply, plan, multiply);
+  step_define(step, "CLUSTER", tile->cluster);
+  // Tiles that could share a multiprocessor are compiled for it, so that one kernel serves both ways.
+  step_define(step, "RESIDENTS", registers * tile->rows <= 64 * 64 ? 2 : 1);
+  step_define(step, "A_DEPTH_MAJOR", is_depth_major(multiply, &multiply->a));
+  step_define(step, "B_DEPTH_MAJOR", is_depth_major(multiply, &multiply->b));
+  step_define(step, "MAP_RANK", rank);
+  step_define(step, "STAGED", staged);
+  step_define(step, "STORE_BY_TMA", by_tma);
+  return true;
+}
+
+const Family hopper_family = {"hopper", tiles, COUNT_OF(tiles), offers, takes, capacity, add_step};

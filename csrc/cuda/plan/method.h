@@ -1,0 +1,20 @@
+// A method: one way to compute a problem, as the steps that it adds to a plan.
+#pragma once
+#include "cuda/plan/multiply.h"
+
+typedef struct {
+  const Family *family;  // NULL when there is nothing to multiply.
+  const Tile *tile;
+  int arithmetic;
+  int64_t part_depth;  // Under k, partial sums go to the workspace and a finish step adds them.
+  bool repacks;        // Whether operands that the family takes only slowly are packed too.
+  bool triangle;
+  // For the split: the portable kernel's tile and arithmetic that make what the guard gives up.
+  const Tile *native_tile;
+  int native_arithmetic;
+} Method;
+
+// False if the method does not suit the problem; the plan is then of no use.
+bool method_add_steps(Plan *plan, const Problem *problem, const Method *method);
+
+void method_name(char name[GPU_NAME_BYTES], const Problem *problem, const Method *method);

@@ -1,0 +1,66 @@
+// A multiply step, and the kernel families that can run one.
+#pragma once
+#include "cuda/plan/costs.h"
+#include "cuda/plan/plan.h"
+
+typedef struct {
+  unsigned arithmetics;  // One bit for each that may use it.
+  int rows, columns;
+  int warp_rows, warp_columns;  // One warp's share. The direct kernel has no warps' shares.
+  int depth_bytes;              // Of a stage.
+  int cluster;                  // Hopper: blocks that share b.
+  int residents;                // Hopper: blocks on a multiprocessor.
+} Tile;
+
+typedef struct {
+  const Problem *problem;  // For the shape of the result, the epilogue and `out`.
+  const Tile *tile;
+  int arithmetic;
+  ElementType a_type, b_type, sum_type;  // As the multiply-add takes and keeps them.
+  MatrixView a, b;                       // Lines by depth.
+  int64_t parts, part_depth;             // With several parts, `out` has a matrix for each.
+  bool triangle;
+  bool masked;  // Whether only marked results are wanted.
+  Marks marks;
+  GuardedOperand guarded_a, guarded_b;
+} Multiply;
+
+typedef struct {
+  const char *name;
+  const Tile *tiles;
+  int tile_count;
+  bool (*offers)(const Hardware *hardware, const Problem *problem, int arithmetic);
+  // Whether it takes the operand as it is, and whether it does so at full speed.
+  bool (*takes)(const Multiply *multiply, const MatrixView *operand, ElementType type, bool at_full_speed);
+  // How many tiles fill the GPU.
+  int64_t (*capacity)(const Hardware *hardware, const Tile *tile);
+  // False, with nothing added, if the tile does not fit the hardware.
+  bool (*add_step)(Plan *plan, const Multiply *multiply);
+} Family;
+
+extern const Family hopper_family, portable_family, direct_family;
+
+// How many of a tile's columns one column of the result takes.
+INLINE int multiply_column_spread(const Multiply *multiply) {
+  return multiply->arithmetic == ARITHMETIC_SPLIT && TYPE_IS_COMPLEX(multiply->sum_type) ? 2 : 1;
+}
+
+// The units of work, each of `cluster` tiles.
+int64_t multiply_units(const Multiply *multiply);
+
+// Whether the epilogue, unrolled over a thread's results, stays small enough to compile quickly.
+bool multiply_epilogue_fits(const Multiply *multiply);
+
+// What a family knows of one block's work, for multiply_seconds.
+typedef struct {
+  const LoopCosts *loop;
+  int depth, stages, residents;
+  double stage_cycles;  // For which a stage occupies the multiprocessor's busiest unit.
+  double tile_cycles;   // Likewise, once a tile, beside the epilogue.
+  bool scattered;       // Whether results are stored one by one.
+} BlockWork;
+
+double multiply_seconds(const Hardware *hardware, const Multiply *multiply, const BlockWork *block);
+
+// Fills in the macros and parameters that both tiled kernels have.
+void multiply_attach(Step *step, MultiplyParameters *parameters, const Plan *plan, const Multiply *multiply);

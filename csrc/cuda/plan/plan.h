@@ -1,0 +1,60 @@
+// A Plan: a list of kernel launches over one workspace, with an estimate of their time.
+//
+// Methods only add steps. The same code weighs a method, with nothing recorded, and later makes its
+// launches, so an estimate cannot drift from what runs.
+#pragma once
+#include "core/problem.h"
+#include "cuda/gpu.h"
+#include "cuda/tensor_map.h"
+#include "kernels/parameters.h"
+
+enum { PLAN_MOST_STEPS = 256, WORKSPACE_ALIGNMENT = 256 };
+
+typedef struct {
+  const char *name;  // Of the kernel.
+  int64_t blocks;
+  int threads, shared_bytes, cluster;
+  int map_count;  // The executor encodes these into the maps that begin HopperParameters.
+  TensorMapShape maps[3];
+  union {
+    MultiplyParameters multiply;
+    HopperParameters hopper;
+    DirectParameters direct;
+    FinishParameters finish;
+    PackParameters pack;
+    SplitParameters split;
+  } parameters;
+  int definitions_length;  // Negative when the kernel is known already, and needs no definitions.
+  char definitions[GPU_DEFINITIONS_BYTES];
+} Step;
+
+typedef struct {
+  const Hardware *hardware;
+  Step *steps;  // NULL while weighing; else with room for as many as weighing counted.
+  bool defines;
+  int step_count;
+  double seconds;
+  char *workspace;
+  int64_t workspace_used, workspace_bytes;  // Now, and at most. A method may wind the first back.
+  Condition condition;                      // Which new steps take.
+} Plan;
+
+// A plan that records nothing.
+Plan plan_for_weighing(const Hardware *hardware);
+
+// Counts a launch whose work takes `seconds`. Returns the step to fill in, or NULL while weighing.
+Step *plan_add_step(Plan *plan, const char *name, double seconds);
+
+char *plan_reserve(Plan *plan, int64_t bytes);
+
+// Reserves matrices whose rows suit vectors and TMA. They share the broadcast axes of `like`, if given.
+MatrixView plan_reserve_matrices(Plan *plan, ElementType type, int64_t rows, int64_t columns,
+                                 const Batch *batch, const MatrixView *like);
+
+void step_define(Step *step, const char *name, int value);
+void step_write(Step *step, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+Divisor divisor_of(int64_t divisor);
+
+// False only under CGEMM_TEST_WITHOUT_GUARDS, with which the tests show that they would notice.
+bool guards_are_on(void);

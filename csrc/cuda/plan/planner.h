@@ -1,0 +1,22 @@
+// The planner: weighs every method that suits a problem. It is a pure function of the problem and the
+// hardware.
+#pragma once
+#include "cuda/plan/method.h"
+
+typedef struct {
+  Method method;
+  double seconds;
+  int64_t workspace_bytes;
+  int step_count;
+} Candidate;
+
+// Turns the problem so that the result is row-major, as the kernels prefer. Everything below expects this.
+void planner_orient(Problem *problem);
+
+// The fastest candidates within the workspace limit, in order. There is always one.
+int planner_candidates(Candidate *candidates, int most, const Hardware *hardware, const Problem *problem,
+                       int64_t workspace_limit);
+
+// The fastest candidate, or the one that the options name.
+Status planner_choose(Candidate *chosen, const Hardware *hardware, const Problem *problem,
+                      const PlanOptions *options);

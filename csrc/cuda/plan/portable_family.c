@@ -1,0 +1,182 @@
+// The portable kernel's tiles, how it lays operands out in shared memory, and its launch.
+#include "cuda/knob.h"
+#include "cuda/plan/forms.h"
+#include "cuda/plan/multiply.h"
+
+enum {
+  SCALAR = 1 << ARITHMETIC_SCALAR,
+  DOUBLE = 1 << ARITHMETIC_DOUBLE,
+  SPLIT = 1 << ARITHMETIC_SPLIT,
+  NARROW = 1 << ARITHMETIC_HALF | 1 << ARITHMETIC_INTEGER | 1 << ARITHMETIC_TF32,
+  UNSPLIT = SCALAR | DOUBLE | NARROW,
+};
+
+#define TILE(arithmetics, rows, columns, warp_rows, warp_columns, depth_bytes) \
+  {arithmetics, rows, columns, warp_rows, warp_columns, depth_bytes, 1, 1}
+static const Tile tiles[] = {
+    TILE(NARROW, 128, 256, 64, 64, 128),          TILE(NARROW, 128, 128, 64, 64, 64),
+    TILE(SCALAR | DOUBLE, 128, 128, 64, 32, 128), TILE(DOUBLE, 64, 128, 32, 64, 128),
+    TILE(UNSPLIT | SPLIT, 128, 64, 32, 32, 128),  TILE(UNSPLIT | SPLIT, 64, 64, 32, 32, 128),
+    TILE(UNSPLIT, 32, 32, 16, 16, 128),           TILE(UNSPLIT, 16, 64, 16, 16, 128),
+    TILE(UNSPLIT, 64, 16, 16, 16, 128),           TILE(UNSPLIT, 16, 16, 16, 16, 32),
+};
+
+// The planner's side of the kernel's Layout.
+typedef struct {
+  Form form;
+  bool depth_major, source_depth_major, asynchronous;
+  int pitch, bytes, run;
+  int fragment_registers;
+  double load_cycles;
+} OperandLayout;
+
+static bool offers(const Hardware *hardware, const Problem *problem, int arithmetic) {
+  (void)hardware, (void)problem, (void)arithmetic;
+  return true;
+}
+
+// Scalar threads read runs of lines; ldmatrix transposes only 16-bit values; float64 reads them one by one.
+static bool is_depth_major(const Multiply *multiply, const MatrixView *operand) {
+  if (multiply->arithmetic == ARITHMETIC_HALF || multiply->arithmetic == ARITHMETIC_DOUBLE)
+    return view_is_row_major(operand);
+  return multiply->arithmetic != ARITHMETIC_SCALAR;
+}
+
+static bool loads_vectors(const Multiply *multiply, const MatrixView *operand, ElementType type) {
+  const MatrixView rows = view_by_nearest_axis(operand);
+  return is_depth_major(multiply, operand) == view_is_row_major(operand) && view_has_vectors_of(&rows, type);
+}
+
+static bool takes(const Multiply *multiply, const MatrixView *operand, ElementType type, bool at_full_speed) {
+  return !at_full_speed || multiply->arithmetic == ARITHMETIC_SCALAR ||
+         loads_vectors(multiply, operand, type);
+}
+
+static int tile_threads(const Tile *tile) {
+  return 32 * (tile->rows / tile->warp_rows) * (tile->columns / tile->warp_columns);
+}
+
+static int64_t capacity(const Hardware *hardware, const Tile *tile) {
+  return (int64_t)hardware->multiprocessors * MINIMUM(MAXIMUM(16384 / (tile->rows * tile->columns), 1), 8);
+}
+
+static int stage_depth(const Multiply *multiply) {
+  const int depth =
+      multiply->tile->depth_bytes / MAXIMUM(TYPE_BYTES(multiply->a_type), TYPE_BYTES(multiply->b_type));
+  if (multiply->arithmetic == ARITHMETIC_SCALAR) return 16;
+  return multiply->arithmetic == ARITHMETIC_DOUBLE ? KNOB("DEPTH", MAXIMUM(depth, 16)) : depth;
+}
+
+static OperandLayout layout_of(const Hardware *hardware, const Multiply *multiply, const MatrixView *operand,
+                               ElementType type, int lines) {
+  const int bytes = TYPE_BYTES(type), depth = stage_depth(multiply);
+  const MatrixView rows = view_by_nearest_axis(operand);
+  const bool vectors = loads_vectors(multiply, operand, type);
+  OperandLayout layout = {.form = view_form(&rows) & (vectors ? ~0 : ~FORM_VECTORS),
+                          .depth_major = is_depth_major(multiply, operand),
+                          .source_depth_major = view_is_row_major(operand),
+                          .run = vectors ? 16 / bytes : 1};
+  layout.asynchronous =
+      hardware->generation >= 80 && operand->type == type && !operand->flags && layout.run * bytes >= 4;
+  // The padding is the width that the lanes of one read take from each row.
+  const int padding = multiply->arithmetic != ARITHMETIC_DOUBLE ? 16 : layout.depth_major ? 4 * bytes : 32;
+  layout.pitch = (layout.depth_major ? depth : lines) * bytes + padding;
+  layout.bytes = (layout.depth_major ? lines : depth) * layout.pitch;
+  const int runs = lines * depth / layout.run, passes = DIVIDE_UP(runs, tile_threads(multiply->tile));
+  if (!layout.asynchronous)
+    layout.fragment_registers = passes * DIVIDE_UP(layout.run * TYPE_BYTES(operand->type), 4);
+  layout.load_cycles = runs / 32.0 *
+                       (vectors               ? 4
+                        : layout.asynchronous ? costs.element_load_cycles
+                                              : costs.converted_load_cycles);
+  return layout;
+}
+
+// A thread's registers for its sums and for the two fragments of the shared load stream.
+static int multiply_add_registers(const Multiply *multiply) {
+  const Tile *tile = multiply->tile;
+  const int sums = tile->warp_rows * tile->warp_columns / 32, lines = tile->warp_rows + tile->warp_columns;
+  const int words = TYPE_BYTES(multiply->sum_type) / 4;
+  switch (multiply->arithmetic) {
+    case ARITHMETIC_SCALAR: return (sums + 2 * (tile->warp_rows / 8 + tile->warp_columns / 4)) * words;
+    case ARITHMETIC_DOUBLE: return (sums + lines * 3 / 8) * words;
+    case ARITHMETIC_SPLIT: return 2 * sums + lines + 16;
+    default: return sums + lines / 2;
+  }
+}
+
+// The cycles of a stage: its arithmetic, or its traffic through shared memory, 128 bytes a cycle.
+static double stage_cycles(const Hardware *hardware, const Multiply *multiply, double load_cycles) {
+  const Tile *tile = multiply->tile;
+  const int depth = stage_depth(multiply), warps = tile_threads(tile) / 32;
+  const double arithmetic = (double)tile->rows * tile->columns * depth /
+                            peak_rate(hardware, multiply->arithmetic, multiply->sum_type, false);
+  const double reading =
+      warps * depth / 128.0 *
+      (tile->warp_rows * TYPE_BYTES(multiply->a_type) + tile->warp_columns * TYPE_BYTES(multiply->b_type));
+  return overlapped(arithmetic / costs.portable.efficiency[multiply->arithmetic], reading + load_cycles);
+}
+
+static void define_layout(Step *step, char operand, const OperandLayout *layout) {
+  const char *const names[] = {"FORM", "DEPTH_MAJOR", "SOURCE_DEPTH_MAJOR", "PITCH", "RUN", "ASYNCHRONOUS"};
+  const int values[] = {layout->form,  layout->depth_major, layout->source_depth_major,
+                        layout->pitch, layout->run,         layout->asynchronous};
+  for (int i = 0; i < COUNT_OF(names); i++)
+    step_write(step, "#define %c_%s %d\n", operand, names[i], values[i]);
+}
+
+static bool add_step(Plan *plan, const Multiply *multiply) {
+  enum { OTHER_REGISTERS = 48, MOST_REGISTERS = 256, MULTIPROCESSOR_REGISTERS = 65536 };
+  const Hardware *hardware = plan->hardware;
+  const Tile *tile = multiply->tile;
+  const OperandLayout a = layout_of(hardware, multiply, &multiply->a, multiply->a_type, tile->rows);
+  const OperandLayout b = layout_of(hardware, multiply, &multiply->b, multiply->b_type, tile->columns);
+  const int threads = tile_threads(tile), stage_bytes = a.bytes + b.bytes;
+  const int registers = OTHER_REGISTERS + multiply_add_registers(multiply) +
+                        3 * (a.fragment_registers + b.fragment_registers) / 2;
+  const bool last_resort = tile == &tiles[COUNT_OF(tiles) - 1];
+  if (2 * stage_bytes > hardware->block_shared_bytes) return false;
+  if (!last_resort && (registers > MOST_REGISTERS || !multiply_epilogue_fits(multiply))) return false;
+
+  // Blocks that share a multiprocessor hide each other's waits, and are worth more than a fourth stage.
+  const bool ahead = a.asynchronous && b.asynchronous && !last_resort;
+  const int fewest_stages = ahead && 3 * stage_bytes <= hardware->block_shared_bytes ? 3 : 2;
+  const int shared = hardware->multiprocessor_shared_bytes,
+            most_threads = hardware->generation == 75 ? 512 : 768;
+  int residents = MINIMUM(MULTIPROCESSOR_REGISTERS / ROUND_UP(registers, 8), most_threads) / threads;
+  residents = MAXIMUM(1, MINIMUM(MINIMUM(residents, shared / (fewest_stages * stage_bytes + 1024)),
+                                 hardware->generation == 80 || hardware->generation == 90 ? 32 : 16));
+  residents = KNOB("RESIDENTS", residents);
+  const int room = MINIMUM(hardware->block_shared_bytes, shared / residents - 1024);
+  const int stages = ahead ? MINIMUM(MAXIMUM(room / stage_bytes, fewest_stages), KNOB("STAGES", 5)) : 2;
+
+  const BlockWork block = {
+      .loop = &costs.portable,
+      .depth = stage_depth(multiply),
+      .stages = stages,
+      .residents = residents,
+      .stage_cycles = stage_cycles(hardware, multiply, a.load_cycles + b.load_cycles),
+      .tile_cycles = costs.warp_tile_cycles * threads / 32,
+      .scattered = multiply->triangle || !(view_form(&multiply->problem->out) & FORM_VECTORS)};
+  Step *step = plan_add_step(plan, "portable", multiply_seconds(hardware, multiply, &block));
+  if (!step) return true;
+
+  // The hardware balances large tiles best. Small or skipped ones would cost more to launch than to do.
+  const bool persistent = KNOB("PERSISTENT", last_resort || plan->condition.flag);
+  step->blocks = MINIMUM(multiply_units(multiply),
+                         persistent ? (int64_t)hardware->multiprocessors * residents : 1 << 30);
+  step->threads = threads;
+  step->shared_bytes = stages * stage_bytes;
+  multiply_attach(step, &step->parameters.multiply, plan, multiply);
+  if (step->definitions_length < 0) return true;
+  step_define(step, "RESIDENTS", residents);
+  step_define(step, "STAGES", stages);
+  step_define(step, "TILE_DEPTH", block.depth);
+  step_define(step, "WARP_ROWS", tile->warp_rows);
+  step_define(step, "WARP_COLUMNS", tile->warp_columns);
+  define_layout(step, 'A', &a);
+  define_layout(step, 'B', &b);
+  return true;
+}
+
+const Family portable_family = {"portable", tiles, COUNT_OF(tiles), offers, takes, capacity, add_step};

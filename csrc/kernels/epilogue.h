@@ -1,0 +1,163 @@
+// The epilogue: program(alpha * sum + beta * c, arguments), for one element at a time.
+//
+// Macros: EPILOGUE_TYPE; OUT_FORM and C_FORM; SCALED, 0 when alpha is 1; ALPHA_FORM and BETA_FORM, absent
+// unless the value lies on the GPU; PROGRAM_LENGTH, PROGRAM(INSTRUCTION) and PROGRAM_TYPE, the type of its
+// value; ARGUMENT_COUNT and ARGUMENTS(ARGUMENT).
+#pragma once
+#include "kernels/run.h"
+#include "kernels/scheduler.h"
+#if PROGRAM_LENGTH > 0
+#include "core/operations.h"
+#endif
+
+#define OUT_TYPE FORM_TYPE(OUT_FORM)
+#define OUT_BYTES FORM_BYTES(OUT_FORM)
+
+// A view with its origin moved, so that elements are reached by small constant offsets.
+typedef struct {
+  char *origin;
+  int64_t row_stride, column_stride;
+} Window;
+
+INLINE Window window_open(const MatrixView *view, Form form, BatchCoordinate batch, int64_t row,
+                          int64_t column) {
+  Window window = {view->data, form_row_stride(view, form), form_column_stride(view, form)};
+  window.origin += matrix_batch_offset(view, batch) + row * window.row_stride + column * window.column_stride;
+  return window;
+}
+
+INLINE char *window_at(const Window *window, int row, int column) {
+  return window->origin + row * window->row_stride + column * window->column_stride;
+}
+
+typedef struct {
+  const EpilogueParameters *parameters;
+  Scalar alpha, beta;
+  int rows, columns;  // That the result has from the origin on; enough for any tile, if it has more.
+  Window out, c, arguments[ARGUMENT_COUNT + 1];
+} Epilogue;
+
+INLINE Scalar coefficient_read(const Coefficient *coefficient, Form form) {
+  if (form == FORM_ABSENT) return coefficient->value;
+  return scalar_load(coefficient->address, FORM_TYPE(form), FORM_FLAGS(form), EPILOGUE_TYPE);
+}
+
+INLINE void epilogue_open(Epilogue *epilogue, const EpilogueParameters *parameters, const Work *work,
+                          int64_t row, int64_t column) {
+  epilogue->parameters = parameters;
+  epilogue->alpha = coefficient_read(&parameters->alpha, ALPHA_FORM);
+  epilogue->beta = coefficient_read(&parameters->beta, BETA_FORM);
+  epilogue->rows = run_length(parameters->out.rows - row, 1024);
+  epilogue->columns = run_length(parameters->out.columns - column, 1024);
+  epilogue->out = window_open(&parameters->out, OUT_FORM, work->out_batch, row, column);
+  if (C_FORM != FORM_ABSENT) epilogue->c = window_open(&parameters->c, C_FORM, work->batch, row, column);
+#define ARGUMENT(i, form) \
+  epilogue->arguments[i] = window_open(&parameters->arguments[i], form, work->batch, row, column);
+  ARGUMENTS(ARGUMENT)
+#undef ARGUMENT
+}
+
+INLINE bool epilogue_contains(const Epilogue *epilogue, int row, int column) {
+  return row < epilogue->rows && column < epilogue->columns;
+}
+
+// An input's element, or zero outside the result. A broadcast axis is not tested, so that its loads merge.
+INLINE Scalar epilogue_read(const Epilogue *epilogue, const Window *input, Form form, int row, int column,
+                            ElementType to) {
+  uint32_t words[4];
+  const bool inside =
+      epilogue_contains(epilogue, form & FORM_SAME_ROWS ? 0 : row, form & FORM_SAME_COLUMNS ? 0 : column);
+  run_fetch(words, window_at(input, row, column), 0, 1, inside, form & ~FORM_VECTORS);
+  return run_value(words, 0, form, to);
+}
+
+// The lanes of a warp ask for an input's share of a tile, so that it is near when the sums are done.
+INLINE void window_prefetch(const Epilogue *epilogue, const Window *input, Form form, int rows, int columns) {
+  const int step = form & FORM_CONTIGUOUS ? 128 / FORM_BYTES(form) : columns;
+  const int lines = DIVIDE_UP(columns, step), count = (form & FORM_SAME_ROWS ? 1 : rows) * lines;
+  for (int i = thread_index() % 32; i < count; i += 32) {
+    if (!epilogue_contains(epilogue, i / lines, i % lines * step)) continue;
+    const char *address = window_at(input, i / lines, i % lines * step);
+    if (form & (FORM_SAME_ROWS | FORM_SAME_COLUMNS))
+      prefetch_near(address);
+    else
+      prefetch_far(address);
+  }
+}
+
+INLINE void epilogue_prefetch(const EpilogueParameters *parameters, const Work *work, int64_t row,
+                              int64_t column, int rows, int columns) {
+  Epilogue epilogue;
+  epilogue_open(&epilogue, parameters, work, row, column);
+  if (C_FORM != FORM_ABSENT) window_prefetch(&epilogue, &epilogue.c, C_FORM, rows, columns);
+#define ARGUMENT(i, form) window_prefetch(&epilogue, &epilogue.arguments[i], form, rows, columns);
+  ARGUMENTS(ARGUMENT)
+#undef ARGUMENT
+}
+
+// The host drops a term whose coefficient it knows to be 0, so only one on the GPU is tested for that.
+INLINE Scalar epilogue_term(Scalar coefficient, Form form, Scalar term) {
+  return form == FORM_ABSENT ? scale_parts(coefficient, term, EPILOGUE_TYPE)
+                             : scale_term(coefficient, term, EPILOGUE_TYPE);
+}
+
+#if PROGRAM_LENGTH > 0
+INLINE Scalar epilogue_argument(const Epilogue *epilogue, int index, int row, int column, ElementType to) {
+#define ARGUMENT(i, form) \
+  if (index == (i)) return epilogue_read(epilogue, &epilogue->arguments[i], form, row, column, to);
+  ARGUMENTS(ARGUMENT)
+#undef ARGUMENT
+  return scalar_zero();
+}
+
+INLINE Scalar program_run(const Epilogue *epilogue, Scalar sum, int row, int column) {
+  Scalar values[MAXIMUM(PROGRAM_LENGTH, PROGRAM_MOST_CONSTANTS)];
+#define INSTRUCTION(i, operation, type, operand_type, x, y, z)                                      \
+  if ((operation) == OPERATION_SUM)                                                                 \
+    values[i] = scalar_convert(sum, EPILOGUE_TYPE, type);                                           \
+  else if ((operation) == OPERATION_CONSTANT)                                                       \
+    values[i] = scalar_decode(epilogue->parameters->constants[(x) % PROGRAM_MOST_CONSTANTS], type); \
+  else if ((operation) == OPERATION_ARGUMENT)                                                       \
+    values[i] = epilogue_argument(epilogue, x, row, column, type);                                  \
+  else                                                                                              \
+    values[i] = operation_apply(operation, type, operand_type, values[x], values[y], values[z]);
+  PROGRAM(INSTRUCTION)
+#undef INSTRUCTION
+  return values[PROGRAM_LENGTH - 1];
+}
+#endif
+
+// The result's element at an offset from the origin, of PROGRAM_TYPE, from its sum of `sum_type`.
+INLINE Scalar epilogue_apply(const Epilogue *epilogue, Scalar sum, ElementType sum_type, int row,
+                             int column) {
+  Scalar value = scalar_convert(sum, sum_type, EPILOGUE_TYPE);
+  if (SCALED) value = epilogue_term(epilogue->alpha, ALPHA_FORM, value);
+  if (C_FORM != FORM_ABSENT) {
+    const Scalar c = epilogue_read(epilogue, &epilogue->c, C_FORM, row, column, EPILOGUE_TYPE);
+    value = scalar_add(value, epilogue_term(epilogue->beta, BETA_FORM, c), EPILOGUE_TYPE);
+  }
+#if PROGRAM_LENGTH > 0
+  value = program_run(epilogue, value, row, column);
+#endif
+  return value;
+}
+
+// Rounds and stores those of up to 4 neighbouring values that lie inside the result.
+INLINE void epilogue_store(const Epilogue *epilogue, const Scalar *values, int count, int row, int column) {
+  uint32_t words[RUN_WORDS(4, OUT_TYPE)];
+  run_encode(words, values, count, PROGRAM_TYPE, OUT_FORM);
+  const int valid = row < epilogue->rows ? run_length(epilogue->columns - column, count) : 0;
+  run_store(window_at(&epilogue->out, row, column), epilogue->out.column_stride, words, count, valid,
+            OUT_FORM);
+}
+
+// Ends a kernel without tiles: adds up what the lanes of a run hold, and has the first store the results.
+INLINE void epilogue_finish_run(const EpilogueParameters *parameters, const RunGrid *grid, const Work *work,
+                                bool present, Scalar *sums, int count, ElementType sum_type) {
+  UNROLL (i, count) sums[i] = lanes_sum(sums[i], sum_type, run_lanes(grid));
+  if (!present || run_lane(grid) > 0) return;
+  Epilogue epilogue;
+  epilogue_open(&epilogue, parameters, work, work->row, work->column);
+  UNROLL (i, count) sums[i] = epilogue_apply(&epilogue, sums[i], sum_type, 0, i);
+  epilogue_store(&epilogue, sums, count, 0, 0);
+}

@@ -1,0 +1,99 @@
+// The portable kernel, for every GPU from Turing on and for every type, stride and alignment. All its warps
+// load and multiply: tile iterators fill stages ahead of the shared load stream, which feeds the
+// multiply-add.
+//
+// Macros: THREADS and RESIDENTS, and those of the parts.
+#include "kernels/shared_load_stream.h"
+#include "kernels/tile_iterator.h"
+#include "kernels/tile_store.h"
+#if ARITHMETIC == ARITHMETIC_SPLIT
+#include "kernels/guard.h"
+#endif
+
+static_assert(THREADS == 32 * (TILE_ROWS / WARP_ROWS) * (TILE_COLUMNS / WARP_COLUMNS),
+              "warps cover the tile");
+static_assert(THREADS * A_RUN >=
+                      MAXIMUM(TILE_DEPTH * A_SOURCE_DEPTH_MAJOR, TILE_ROWS * !A_SOURCE_DEPTH_MAJOR) &&
+                  THREADS * B_RUN >=
+                      MAXIMUM(TILE_DEPTH * B_SOURCE_DEPTH_MAJOR, TILE_COLUMNS * !B_SOURCE_DEPTH_MAJOR),
+              "one pass of a tile iterator covers whole rows");
+
+// The global load stream: both operands' iterators, and how many stages they have yet to load.
+typedef struct {
+  TileIterator a, b;
+  int64_t stages;
+} GlobalLoadStream;
+
+INLINE void global_fetch(GlobalLoadStream *stream, int stage) {
+  if (stream->stages <= 0) return;
+  iterator_fetch(&stream->a, a_layout(), stage_a(stage));
+  iterator_fetch(&stream->b, b_layout(), stage_b(stage));
+}
+
+INLINE void global_commit(GlobalLoadStream *stream, int stage) {
+  if (stream->stages-- > 0) {
+    iterator_commit(&stream->a, a_layout(), stage_a(stage));
+    iterator_commit(&stream->b, b_layout(), stage_b(stage));
+  }
+  if (A_ASYNCHRONOUS || B_ASYNCHRONOUS) async_copy_commit();
+}
+
+// Waits until the oldest stage being loaded is there for the whole block.
+INLINE void global_wait(void) {
+  if (A_ASYNCHRONOUS || B_ASYNCHRONOUS) ASYNC_COPY_WAIT(STAGES - 2);
+  block_synchronize();
+}
+
+// The main loop. A stage's last fragment is in registers before the one barrier, which both frees that
+// stage and opens the next, so the multiply-add has work on each side of it.
+INLINE void multiply_tile(MultiplyAdd *state, const MultiplyParameters *parameters, const Work *work, int row,
+                          int column) {
+  GlobalLoadStream global;
+  global.stages = DIVIDE_UP(work->depth_end - work->depth_begin, TILE_DEPTH);
+  iterator_open(&global.a, a_layout(), &parameters->a, work, work->row);
+  iterator_open(&global.b, b_layout(), &parameters->b, work, work->column * COLUMN_SPREAD);
+  UNROLL (stage, STAGES - 1) global_fetch(&global, stage), global_commit(&global, stage);
+  global_wait();
+
+  SharedLoadStream shared;
+  stream_open(&shared, row, column);
+  stream_copy(&shared, 0);
+  do {
+    const int free_stage = stream_previous_stage(&shared);
+    UNROLL (step, STAGE_STEPS) {
+      stream_commit(&shared);
+      if (step == 0) global_fetch(&global, free_stage);
+      if (step == STAGE_STEPS - 1) {
+        global_commit(&global, free_stage);
+        global_wait();
+        stream_increment_stage(&shared);
+      }
+      stream_copy(&shared, (step + 1) % STAGE_STEPS);
+      multiply_add(state, &shared.committed);
+    }
+  } while (global.stages > 1 - STAGES);
+  block_synchronize();  // The next tile's loads must not meet the last, unused, copy.
+}
+
+KERNEL(THREADS, RESIDENTS) cgemm_portable(PARAMETERS MultiplyParameters parameters) {
+  if (!step_begin(&parameters.condition)) return;
+  const int warp = thread_index() / 32, warps_down = TILE_ROWS / WARP_ROWS;
+  const int warp_row = warp % warps_down * WARP_ROWS, warp_column = warp / warps_down * WARP_COLUMNS;
+  for (int64_t unit = block_index(); unit < parameters.schedule.units; unit += block_count()) {
+    const Work work =
+        schedule_unit(&parameters.schedule, unit, TILE_ROWS, TILE_COLUMNS / COLUMN_SPREAD, TRIANGLE);
+    if (MASKED && !marks_touch_tile(&parameters.marks, &work, TILE_ROWS, TILE_COLUMNS, TRIANGLE)) continue;
+    const int64_t row = work.row + warp_row, column = work.column + warp_column / COLUMN_SPREAD;
+    MultiplyAdd state;
+    accumulators_clear(&state.sums);
+#if ARITHMETIC == ARITHMETIC_SPLIT
+    accumulators_clear(&state.low);
+#endif
+    multiply_tile(&state, &parameters, &work, warp_row, warp_column);
+#if ARITHMETIC == ARITHMETIC_SPLIT
+    multiply_add_join_halves(&state);
+    if (!guard_settle(&parameters, &work, &state.sums, row, column)) continue;
+#endif
+    tile_store(&parameters, &work, &state.sums, row, column);
+  }
+}

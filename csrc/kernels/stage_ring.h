@@ -1,0 +1,68 @@
+// The Hopper kernel's shared load stream: a ring of stages that the producer fills and the consumers empty.
+//
+// Macros: TILE_ROWS, TILE_COLUMNS, CLUSTER.
+#pragma once
+#include "kernels/instructions/barrier.h"
+#include "kernels/parameters.h"
+
+enum {
+  CONSUMER_WARPS = TILE_ROWS / 16,
+  A_STAGE_BYTES = TILE_ROWS * HOPPER_ROW_BYTES,
+  B_STAGE_BYTES = TILE_COLUMNS * HOPPER_ROW_BYTES,
+  STAGE_BYTES = A_STAGE_BYTES + B_STAGE_BYTES,
+};
+
+typedef struct {
+  char *tiles;
+  Barrier *full, *empty;  // One of each for every stage.
+  int stages, stage;
+  uint32_t parity;  // Of the laps made.
+} Ring;
+
+INLINE Ring ring_open(char *memory, int stages) {
+  Barrier *barriers = (Barrier *)(memory + stages * STAGE_BYTES);
+  const Ring ring = {memory, barriers, barriers + HOPPER_MOST_STAGES, stages, 0, 0};
+  return ring;
+}
+
+// The whole cluster calls this. Its blocks fill each other's stages, so all their consumers empty each one.
+INLINE void ring_initialize(const Ring *ring) {
+  if (thread_index() < ring->stages) {
+    barrier_initialize(ring->full + thread_index(), 1);
+    barrier_initialize(ring->empty + thread_index(), CONSUMER_WARPS * CLUSTER);
+    barrier_publish();
+  }
+  if (CLUSTER > 1)
+    cluster_synchronize();
+  else
+    block_synchronize();
+}
+
+INLINE char *ring_tile(const Ring *ring) {
+  return ring->tiles + ring->stage * STAGE_BYTES;
+}
+
+INLINE void ring_increment_stage(Ring *ring) {
+  if (++ring->stage == ring->stages) ring->stage = 0, ring->parity ^= 1;
+}
+
+// The producer waits for the stage to be empty, and gets the barrier that counts the `bytes` it will load.
+INLINE Barrier *ring_claim(const Ring *ring, int bytes) {
+  barrier_wait(ring->empty + ring->stage, ring->parity ^ 1);
+  barrier_arrive_expecting(ring->full + ring->stage, bytes);
+  return ring->full + ring->stage;
+}
+
+INLINE void ring_wait_full(const Ring *ring) {
+  barrier_wait(ring->full + ring->stage, ring->parity);
+}
+
+// A consumer warp has finished reading `stage`.
+INLINE void ring_release(const Ring *ring, int stage) {
+  const int lane = thread_index() % 32;
+  if (lane >= CLUSTER) return;
+  if (CLUSTER > 1)
+    barrier_arrive_in_block(ring->empty + stage, lane);
+  else
+    barrier_arrive(ring->empty + stage);
+}

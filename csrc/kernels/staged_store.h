@@ -1,0 +1,112 @@
+// Takes a warp's accumulators through the epilogue and a buffer in shared memory, which turns the tensor
+// cores' scattered pairs into whole rows. Each warp has its own buffers, so no warp waits for another.
+//
+// Macros: STORE_BY_TMA, when a tensor map can describe the result; MAP_RANK.
+#pragma once
+#include "kernels/instructions/tensor_copy.h"
+#include "kernels/instructions/warp_matrix.h"
+#include "kernels/tile_store.h"
+
+enum {
+  BOX_COLUMNS = HOPPER_ROW_BYTES / OUT_BYTES,
+  BOX_BYTES = HOPPER_STAGING_ROWS * HOPPER_ROW_BYTES,
+  BOX_RESULTS = BOX_COLUMNS / 4,  // In each of a thread's two rows.
+  BOX_RUNS = BOX_RESULTS / RESULT_RUN,
+};
+
+typedef struct {
+  char *buffers;
+  int next;
+} Staging;
+
+// The 128-byte swizzle, which spreads a column of 16-byte pieces over all the banks.
+INLINE char *box_at(char *box, int row, int byte) {
+  return box + row * HOPPER_ROW_BYTES + (byte ^ row % 8 * 16);
+}
+
+typedef struct {
+  uint32_t runs[BOX_RUNS][2][RUN_WORDS(RESULT_RUN, OUT_TYPE)];
+} BoxFragment;
+
+INLINE void box_compute(BoxFragment *fragment, const Epilogue *epilogue, const Accumulators *sums, int box) {
+  UNROLL (run, BOX_RUNS)
+    UNROLL (i, 2) {
+      Scalar values[RESULT_RUN];
+      UNROLL (j, RESULT_RUN)
+        values[j] = result_value(epilogue, sums, i, box * BOX_RESULTS + run * RESULT_RUN + j);
+      run_encode(fragment->runs[run][i], values, RESULT_RUN, PROGRAM_TYPE, OUT_FORM);
+    }
+}
+
+INLINE void box_write(char *box, const BoxFragment *fragment) {
+  const int lane = thread_index() % 32;
+  if (OUT_BYTES == 2 && RESULT_RUN == 2) {
+    UNROLL (pair, BOX_RUNS / 2) {
+      uint32_t words[4];
+      UNROLL (i, 4) words[i] = fragment->runs[2 * pair + i / 2][i % 2][0];
+      matrices_store(box_at(box, lane % 16, 32 * pair + lane / 16 * 16), words);
+    }
+    return;
+  }
+  UNROLL (run, BOX_RUNS)
+    UNROLL (i, 2)
+      UNROLL (piece, DIVIDE_UP(RESULT_RUN * OUT_BYTES, 16)) {
+        enum { COUNT = MINIMUM(RESULT_RUN, 16 / OUT_BYTES) };
+        const int column = lane_column() / COLUMN_SPREAD + result_column(run * RESULT_RUN) + piece;
+        run_store(box_at(box, lane_row() + row_offset(i), column * OUT_BYTES), OUT_BYTES,
+                  fragment->runs[run][i] + 4 * piece, COUNT, COUNT, OUT_TYPE | FORM_VECTORS);
+      }
+}
+
+// Copies a box out with the warp's own stores, which take any strides and alignment.
+INLINE void box_scatter(const Epilogue *warp, char *box, int first_column) {
+  const int lane = thread_index() % 32;
+  Bits elements[BOX_COLUMNS / 2];
+  UNROLL (pass, BOX_COLUMNS / 2) {
+    const int row = pass * 32 / BOX_COLUMNS + lane / BOX_COLUMNS,
+              column = pass * 32 % BOX_COLUMNS + lane % BOX_COLUMNS;
+    elements[pass] = bits_load(box_at(box, row, column * OUT_BYTES), OUT_TYPE, 0);
+  }
+  UNROLL (pass, BOX_COLUMNS / 2) {
+    const int row = pass * 32 / BOX_COLUMNS + lane / BOX_COLUMNS;
+    const int column = first_column + pass * 32 % BOX_COLUMNS + lane % BOX_COLUMNS;
+    if (epilogue_contains(warp, row, column))
+      bits_store(window_at(&warp->out, row, column), elements[pass], OUT_TYPE, FORM_FLAGS(OUT_FORM));
+  }
+}
+
+// The warp's share starts at (row, column) of the result.
+INLINE void staged_store(Staging *staging, const HopperParameters *parameters, const Work *work,
+                         const Accumulators *sums, int64_t row, int64_t column) {
+  const bool leader = thread_index() % 32 == 0;
+  Epilogue warp, thread;
+  epilogue_open(&warp, &parameters->multiply.epilogue, work, row, column);
+  epilogue_open(&thread, &parameters->multiply.epilogue, work, row + lane_row(),
+                column + lane_column() / COLUMN_SPREAD);
+  UNROLL (index, RESULT_COLUMNS / BOX_RESULTS) {
+    if (!epilogue_contains(&warp, 0, index * BOX_COLUMNS)) break;
+    BoxFragment fragment;
+    box_compute(&fragment, &thread, sums, index);
+    char *box = staging->buffers + staging->next * BOX_BYTES;
+    staging->next = (staging->next + 1) % HOPPER_STAGING_BUFFERS;
+    if (STORE_BY_TMA) {
+      if (leader) TENSOR_STORE_WAIT(HOPPER_STAGING_BUFFERS - 1);
+      warp_synchronize();
+    }
+    box_write(box, &fragment);
+    if (STORE_BY_TMA) tensor_store_fence();
+    warp_synchronize();
+    const int64_t *batch = work->out_batch.along;
+    const int at[5] = {((int)column + index * BOX_COLUMNS) * MAXIMUM(1, OUT_BYTES / 8), (int)row,
+                       (int)batch[0], (int)batch[1], (int)batch[2]};
+    if (!STORE_BY_TMA)
+      box_scatter(&warp, box, index * BOX_COLUMNS);
+    else if (leader)
+      tensor_store(&parameters->out, at, MAP_RANK, box);
+  }
+}
+
+// Shared memory must outlive the stores that read it.
+INLINE void staged_store_drain(void) {
+  if (STORE_BY_TMA && thread_index() % 32 == 0) TENSOR_STORE_WAIT(0);
+}

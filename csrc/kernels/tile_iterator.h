@@ -1,0 +1,97 @@
+// The portable kernel's tile iterator: carries an operand's tiles from global to shared memory, one stage
+// of the depth after another, with zeros outside the operand.
+//
+// Threads lie along the operand's nearest axis, so that their loads coalesce, and pass across the other.
+#pragma once
+#include "kernels/instructions/async_copy.h"
+#include "kernels/scheduler.h"
+#include "kernels/shared_layout.h"
+
+#define PASSES(lines, run) DIVIDE_UP((lines) * TILE_DEPTH / (run), THREADS)
+enum { MOST_PASSES = MAXIMUM(PASSES(TILE_ROWS, A_RUN), PASSES(TILE_COLUMNS, B_RUN)) };
+
+typedef struct {
+  const char *address;  // Of this thread's first run in the next tile.
+  int64_t line_stride, depth_stride;
+  int lines_left;  // From that run on.
+  int64_t depth_left;
+  int shared_offset;
+  uint32_t fragment[MOST_PASSES][4];  // Runs that are fetched and not yet committed.
+} TileIterator;
+
+INLINE int iterator_row_threads(Layout layout) {
+  return (layout.source_depth_major ? TILE_DEPTH : layout.lines) / layout.run;
+}
+
+// How far a pass is from the first, in lines and in depth.
+INLINE int pass_line(Layout layout, int pass) {
+  return layout.source_depth_major ? pass * THREADS / iterator_row_threads(layout) : 0;
+}
+INLINE int pass_depth(Layout layout, int pass) {
+  return layout.source_depth_major ? 0 : pass * THREADS / iterator_row_threads(layout);
+}
+
+// A small tile has fewer runs than the block has threads.
+INLINE bool iterator_is_idle(Layout layout) {
+  const int runs = layout.lines * TILE_DEPTH / layout.run;
+  return runs < THREADS && thread_index() >= runs;
+}
+
+INLINE void iterator_open(TileIterator *iterator, Layout layout, const MatrixView *view, const Work *work,
+                          int64_t first_line) {
+  const int along = thread_index() % iterator_row_threads(layout) * layout.run;
+  const int across = thread_index() / iterator_row_threads(layout);
+  const int line = layout.source_depth_major ? across : along,
+            depth = layout.source_depth_major ? along : across;
+  const bool contiguous = layout.source & FORM_CONTIGUOUS;
+  iterator->line_stride =
+      contiguous && !layout.source_depth_major ? FORM_BYTES(layout.source) : view->row_stride;
+  iterator->depth_stride =
+      contiguous && layout.source_depth_major ? FORM_BYTES(layout.source) : view->column_stride;
+  iterator->address = view->data + matrix_batch_offset(view, work->batch) +
+                      (first_line + line) * iterator->line_stride +
+                      (work->depth_begin + depth) * iterator->depth_stride;
+  iterator->lines_left = run_length(view->rows - first_line - line, layout.lines);
+  iterator->depth_left = work->depth_end - work->depth_begin - depth;
+  iterator->shared_offset = layout_offset(layout, line, depth);
+}
+
+INLINE char *iterator_destination(const TileIterator *iterator, Layout layout, char *tile, int pass) {
+  return tile + iterator->shared_offset +
+         layout_offset(layout, pass_line(layout, pass), pass_depth(layout, pass));
+}
+
+// Starts to load the next tile: into `tile` if it goes there unchanged, else into the fragment.
+INLINE void iterator_fetch(TileIterator *iterator, Layout layout, char *tile) {
+  if (iterator_is_idle(layout)) return;
+  const int depth_left = run_length(iterator->depth_left, TILE_DEPTH), bytes = FORM_BYTES(layout.source);
+  const int length = MINIMUM(layout.source_depth_major ? depth_left : iterator->lines_left, layout.run);
+  UNROLL (pass, PASSES(layout.lines, layout.run)) {
+    const int line = pass_line(layout, pass), depth = pass_depth(layout, pass);
+    const char *source = iterator->address + line * iterator->line_stride + depth * iterator->depth_stride;
+    const int valid =
+        (layout.source_depth_major ? line < iterator->lines_left : depth < depth_left) ? length : 0;
+    if (layout.asynchronous)
+      async_copy(iterator_destination(iterator, layout, tile, pass), source, layout.run * bytes,
+                 valid * bytes);
+    else
+      run_fetch(iterator->fragment[pass], source, bytes, layout.run, valid, layout.source);
+  }
+  iterator->address += TILE_DEPTH * iterator->depth_stride;
+  iterator->depth_left -= TILE_DEPTH;
+}
+
+// Puts the fetched fragment into `tile`, through Convert where it must change and Copy where not.
+INLINE void iterator_commit(const TileIterator *iterator, Layout layout, char *tile) {
+  if (layout.asynchronous || iterator_is_idle(layout)) return;
+  const bool unchanged = FORM_TYPE(layout.source) == layout.type &&
+                         !(FORM_FLAGS(layout.source) & (ELEMENT_CONJUGATED | ELEMENT_NEGATED));
+  UNROLL (pass, PASSES(layout.lines, layout.run)) {
+    uint32_t converted[4];
+    const Scalar value = run_value(iterator->fragment[pass], 0, layout.source, layout.type);
+    run_encode(converted, &value, 1, layout.type, layout.type);
+    run_store(iterator_destination(iterator, layout, tile, pass), 0,
+              unchanged ? iterator->fragment[pass] : converted, layout.run, layout.run,
+              layout.type | FORM_VECTORS);
+  }
+}
