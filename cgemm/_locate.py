@@ -21,17 +21,13 @@ def nvrtc_12() -> str:
     return str(distribution("nvidia-cuda-nvrtc-cu12").locate_file("nvidia/cuda_nvrtc/lib/libnvrtc.so.12"))
 
 
-def cache_path() -> Path:
-    """Where compiled kernels are kept."""
-    if chosen := os.environ.get("CGEMM_CACHE_DIR"):
-        return Path(chosen).expanduser()
-    from platformdirs import user_cache_path
-
-    return user_cache_path("cgemm")
-
-
 def cache_folder() -> str:
-    """That folder, created. If this raises, kernels are compiled and not kept."""
-    path = cache_path()
+    """Where compiled kernels are kept. If this raises, they are compiled and not kept."""
+    if chosen := os.environ.get("CGEMM_CACHE_DIR"):
+        path = Path(chosen).expanduser()
+    else:
+        from platformdirs import user_cache_path
+
+        path = user_cache_path("cgemm")
     path.mkdir(parents=True, exist_ok=True)
     return str(path)
