@@ -138,3 +138,6 @@ def _load(ordinal: int, name: str, definitions: str, shared_bytes: int, /) -> No
 
 # How many times this process has run NVRTC.
 def _compilations() -> int: ...
+
+# The handle of anything that `stream=` takes. The default stream's is 1.
+def _stream_handle(stream: Any, /) -> int: ...

@@ -26,6 +26,7 @@ static PyMethodDef functions[] = {
     {"_compile", compile_function, METH_VARARGS, NULL},
     {"_load", load_function, METH_VARARGS, NULL},
     {"_compilations", compilations_function, METH_NOARGS, NULL},
+    {"_stream_handle", stream_handle_function, METH_O, NULL},
     {0}};
 
 static Status add_names(PyObject *module, const char *attribute, const char *(*name_of)(int), int count) {

@@ -7,6 +7,7 @@
 #include "cuda/locator.h"
 #include "cuda/report.h"
 #include "python/keep_alive.h"
+#include "python/operand.h"
 
 static Status locate_with_gil(char *path, size_t capacity, const char *what) {
   OWNED PyObject *text = call_function("cgemm._locate", what, "()");
@@ -126,6 +127,13 @@ PyObject *load_function(PyObject *module, PyObject *arguments) {
     return NULL;
   const Status status = WITHOUT_GIL(load(&kernel, ordinal));
   return result_or_raise(status, Py_NewRef(Py_None));
+}
+
+PyObject *stream_handle_function(PyObject *module, PyObject *object) {
+  (void)module;
+  CUstream stream = NULL;
+  const Status status = stream_read(&stream, object, "stream");
+  return status == STATUS_OK ? PyLong_FromVoidPtr(stream) : raise_status(status);
 }
 
 PyObject *compilations_function(PyObject *module, PyObject *unused) {

@@ -15,4 +15,5 @@ PyObject *hardware_function(PyObject *module, PyObject *arguments);
 PyObject *report_function(PyObject *module, PyObject *unused);
 PyObject *compile_function(PyObject *module, PyObject *arguments);
 PyObject *load_function(PyObject *module, PyObject *arguments);
+PyObject *stream_handle_function(PyObject *module, PyObject *object);
 PyObject *compilations_function(PyObject *module, PyObject *unused);
