@@ -25,6 +25,7 @@
   X(FLOOR_DIVIDE, 2, ON_INTEGERS | ON_REALS) \
   X(REMAINDER, 2, ON_INTEGERS | ON_REALS)    \
   X(POWER, 2, ON_NUMBERS)                    \
+  X(POWER_BY_NUMBER, 2, ON_REALS)            \
   X(NEGATIVE, 1, ON_NUMBERS)                 \
   X(ABSOLUTE, 1, ON_NUMBERS)                 \
   X(SIGN, 1, ON_NUMBERS)                     \
@@ -134,8 +135,9 @@ INLINE double double_apply(int operation, double x, double y) {
       const double remainder = fmod(x, y);
       return copysign(remainder != 0 && (remainder < 0) != (y < 0) ? remainder + y : remainder, y);
     }
-    // Exponents are read at each call, so the usual ones are recognised here.
-    case OPERATION_POWER: return y == 2 ? x * x : y == 0.5 ? sqrt(x) : pow(x, y);
+    case OPERATION_POWER: return pow(x, y);
+    // NumPy's shortcuts for a scalar exponent. They are taken here, since numbers are read at each call.
+    case OPERATION_POWER_BY_NUMBER: return y == 2 ? x * x : y == 0.5 ? sqrt(x) : pow(x, y);
     case OPERATION_ABSOLUTE: return fabs(x);
     case OPERATION_SIGN: return x > 0 ? 1 : x < 0 ? -1 : fabs(x);
     case OPERATION_MINIMUM: return (x < y) | (x != x) ? x : y;
@@ -165,7 +167,8 @@ INLINE double double_apply(int operation, double x, double y) {
 INLINE float single_apply(int operation, float x, float y) {
   switch (operation) {
     case OPERATION_DIVIDE: return x / y;
-    case OPERATION_POWER:
+    case OPERATION_POWER: return powf(x, y);
+    case OPERATION_POWER_BY_NUMBER:
       return y == 2 ? x * x : y == 3 ? x * x * x : y == 0.5f ? single_sqrt(x) : powf(x, y);
     case OPERATION_ABSOLUTE: return fabsf(x);
     case OPERATION_SIGN: return x > 0 ? 1 : x < 0 ? -1 : fabsf(x);

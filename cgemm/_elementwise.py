@@ -1,0 +1,159 @@
+"""NumPy's elementwise functions in terms of a program's operations.
+
+A rule takes the program and operands that already have the types of NumPy's own loop for the function.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ._program import BOOL, INT64, UINT64, Program, Value
+
+Rule = Callable[..., Value]
+
+
+def _operation(name: str, *, on_bools: str | None = None, wraps: bool = False, keeps: str = "") -> Rule:
+    """One operation. `keeps` lists the kinds of value that the function leaves as they are."""
+
+    def rule(program: Program, *operands: Value) -> Value:
+        kind = operands[0].dtype.kind
+        if kind in keeps:
+            return operands[0]
+        value = program.apply(on_bools if on_bools and kind == "b" else name, *operands)
+        return program.wrap(value) if wraps else value
+
+    return rule
+
+
+def _real_only(name: str) -> Rule:
+    def rule(program: Program, x: Value) -> Value:
+        if x.dtype.kind == "c":
+            raise NotImplementedError
+        return program.apply(name, x)
+
+    return rule
+
+
+def _logical(name: str) -> Rule:
+    return lambda program, *operands: program.apply(name, *(program.cast(x, BOOL) for x in operands))
+
+
+def _compare(program: Program, name: str, x: Value, y: Value) -> Value:
+    if {x.dtype.kind, y.dtype.kind} != {"i", "u"}:
+        return program.apply(name, x, y, dtype=BOOL)
+    # No type holds both, but a negative number settles it.
+    signed = x if x.dtype.kind == "i" else y
+    negative = program.apply("LESS", signed, program.literal(0, INT64), dtype=BOOL)
+    unsigned = program.apply(name, program.cast(x, UINT64), program.cast(y, UINT64), dtype=BOOL)
+    return program.apply("WHERE", negative, program.literal(name != "EQUAL" and signed is x, BOOL), unsigned)
+
+
+def _not_equal(program: Program, x: Value, y: Value) -> Value:
+    return program.apply("INVERT", _compare(program, "EQUAL", x, y))
+
+
+def _absolute(program: Program, x: Value) -> Value:
+    if x.dtype.kind in "bu":
+        return x
+    return program.wrap(program.apply("ABSOLUTE", x, dtype=program.real if x.dtype.kind == "c" else None))
+
+
+def real_part(program: Program, x: Value) -> Value:
+    return program.cast(x, program.real) if x.dtype.kind == "c" else x
+
+
+def imaginary_part(program: Program, x: Value) -> Value:
+    if x.dtype.kind != "c":
+        return program.literal(0, x.dtype)
+    return program.apply("IMAGINARY", x, dtype=program.real)
+
+
+def _is_infinite(program: Program, x: Value) -> Value:
+    if x.dtype.kind == "c":
+        parts = real_part(program, x), imaginary_part(program, x)
+        return program.apply("BITWISE_OR", *(_is_infinite(program, part) for part in parts))
+    magnitude = program.apply("ABSOLUTE", program.cast(x, program.real))
+    return _compare(program, "EQUAL", magnitude, program.literal(math.inf, program.real))
+
+
+def _is_finite(program: Program, x: Value) -> Value:
+    not_finite = program.apply("BITWISE_OR", _not_equal(program, x, x), _is_infinite(program, x))
+    return program.apply("INVERT", not_finite)
+
+
+def _ignoring_nan(name: str) -> Rule:
+    def rule(program: Program, x: Value, y: Value) -> Value:
+        unless_x = program.apply("WHERE", _compare(program, "EQUAL", x, x), program.apply(name, x, y), y)
+        return program.apply("WHERE", _compare(program, "EQUAL", y, y), unless_x, x)
+
+    return rule
+
+
+def _reciprocal(program: Program, x: Value) -> Value:
+    if x.dtype.kind not in "fc":
+        raise NotImplementedError
+    return program.apply("DIVIDE", program.literal(1, x.dtype), x)
+
+
+def power_by_number(program: Program, x: Value, y: Value) -> Value:
+    return program.apply("POWER_BY_NUMBER", x, y)
+
+
+def _log_add_exp(program: Program, x: Value, y: Value) -> Value:
+    larger, smaller = program.apply("MAXIMUM", x, y), program.apply("MINIMUM", x, y)
+    difference = program.apply("SUBTRACT", smaller, larger)  # NaN for equal infinities.
+    gap = program.apply("WHERE", _compare(program, "EQUAL", x, y), program.literal(0, x.dtype), difference)
+    return program.apply("ADD", larger, program.apply("LOG1P", program.apply("EXP", gap)))
+
+
+COMPARISONS: dict[str, Rule] = {
+    "equal": lambda program, x, y: _compare(program, "EQUAL", x, y),
+    "not_equal": _not_equal,
+    "less": lambda program, x, y: _compare(program, "LESS", x, y),
+    "less_equal": lambda program, x, y: _compare(program, "LESS_EQUAL", x, y),
+    "greater": lambda program, x, y: _compare(program, "LESS", y, x),
+    "greater_equal": lambda program, x, y: _compare(program, "LESS_EQUAL", y, x),
+}
+
+_UNCHANGED = (
+    "divide remainder sign minimum maximum bitwise_and bitwise_or bitwise_xor right_shift "
+    "rint sqrt exp expm1 log log1p tanh sin cos arctan2"
+)
+
+_BY_NAME: dict[str, Rule] = {
+    **COMPARISONS,
+    **{name: _operation(name.upper()) for name in _UNCHANGED.split()},
+    **{name: _operation(name.upper(), keeps="biu") for name in ("floor", "ceil", "trunc")},
+    **{
+        name: _operation(name.upper(), wraps=True)
+        for name in ("subtract", "negative", "floor_divide", "power", "invert", "left_shift")
+    },
+    "add": _operation("ADD", on_bools="BITWISE_OR", wraps=True),
+    "multiply": _operation("MULTIPLY", on_bools="BITWISE_AND", wraps=True),
+    "square": lambda program, x: program.wrap(program.apply("MULTIPLY", x, x)),
+    "positive": lambda program, x: x,
+    "reciprocal": _reciprocal,
+    "float_power": _operation("POWER"),
+    "exp2": lambda program, x: program.apply("POWER", program.literal(2, x.dtype), x),
+    "log2": _real_only("LOG2"),
+    "log10": _real_only("LOG10"),
+    "logaddexp": _log_add_exp,
+    "absolute": _absolute,
+    "fabs": _absolute,
+    "conjugate": _operation("CONJUGATE", keeps="biuf"),
+    "fmin": _ignoring_nan("MINIMUM"),
+    "fmax": _ignoring_nan("MAXIMUM"),
+    "logical_and": _logical("BITWISE_AND"),
+    "logical_or": _logical("BITWISE_OR"),
+    "logical_xor": _logical("BITWISE_XOR"),
+    "logical_not": _logical("INVERT"),
+    "isnan": lambda program, x: _not_equal(program, x, x),
+    "isinf": _is_infinite,
+    "isfinite": _is_finite,
+}
+
+NUMPY_RULES: dict[np.ufunc, Rule] = {getattr(np, name): rule for name, rule in _BY_NAME.items()}
+
+# By name, since SciPy need not be installed.
+SCIPY_RULES = {"erf": _real_only("ERF"), "expit": _real_only("SIGMOID"), "ndtr": _real_only("NORMAL_CDF")}
