@@ -1,0 +1,26 @@
+"""The command line: `python -m cgemm info` and `python -m cgemm bench`."""
+
+import argparse
+import sys
+
+from cgemm import _info
+from cgemm._bench import command as bench
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m cgemm")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("info", help="show what was found, and why a GPU is unusable")
+    bench_parser = commands.add_parser("bench", help="time products beside other libraries")
+    bench.add_arguments(bench_parser)
+    arguments = parser.parse_args()
+    if arguments.command == "info":
+        return _info.main()
+    try:
+        return bench.run(arguments)
+    except (OSError, ValueError) as error:
+        bench_parser.error(str(error))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
