@@ -118,6 +118,7 @@ static int element_bytes(CUtensorMapDataType type) {
     case CU_TENSOR_MAP_DATA_TYPE_BFLOAT16: return 2;
     case CU_TENSOR_MAP_DATA_TYPE_UINT32:
     case CU_TENSOR_MAP_DATA_TYPE_INT32:
+    case CU_TENSOR_MAP_DATA_TYPE_TFLOAT32:
     case CU_TENSOR_MAP_DATA_TYPE_FLOAT32: return 4;
     case CU_TENSOR_MAP_DATA_TYPE_UINT64:
     case CU_TENSOR_MAP_DATA_TYPE_INT64:
@@ -140,6 +141,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuui
                               .rank = rank,
                               .element_bytes = element_bytes(type),
                               .swizzle_bytes = swizzle ? 16 << swizzle : 0,
+                              .rounds_to_tf32 = type == CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,
                               .data = data};
   for (unsigned axis = 0; axis < rank; axis++) {
     REQUIRE(sizes[axis] >= 1 && sizes[axis] <= 1ULL << 32);

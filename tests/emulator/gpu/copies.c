@@ -1,5 +1,6 @@
 // cp.async, mbarrier and TMA. A copy poisons its destination at once, and lands as late as it may.
 #include "gpu/threads.h"
+#include "shadow/kernels/instructions/conversion.h"
 
 typedef struct {
   char *destination;
@@ -110,6 +111,8 @@ static void move_box(const BoxCopy *copy, bool loading) {
     char *global = tensor->data + distance;
     if (!memory_holds(global, inside)) emulator_fault("copies a box that reaches outside GPU memory");
     memcpy(loading ? shared : global, loading ? global : shared, inside);
+    for (int i = 0; i < 4 && loading && tensor->rounds_to_tf32; i++)
+      ((uint32_t *)shared)[i] = round_to_tf32(((uint32_t *)shared)[i]);
   }
 }
 

@@ -17,6 +17,7 @@ enum { TENSOR_MAP_MAGIC = 0x544D4150, TENSOR_MOST_RANK = 5 };
 typedef struct {
   uint32_t magic;
   uint8_t rank, element_bytes, swizzle_bytes;
+  bool rounds_to_tf32;
   char *data;
   uint64_t sizes[TENSOR_MOST_RANK], strides[TENSOR_MOST_RANK];
   uint16_t box[TENSOR_MOST_RANK];
