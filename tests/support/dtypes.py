@@ -37,7 +37,9 @@ def promote(*dtypes):
 
 def result_type(a, b, alpha=None, beta=None, c=None):
     """The type of a result for which none is asked. `a`, `b` and `c` are types."""
-    promoted = promote(a, b) if c is None else promote(a, b, c)
+    both_float8 = np.dtype(a).name in FLOAT8_TYPES and np.dtype(b).name in FLOAT8_TYPES
+    operands = ["float32"] if both_float8 else [a, b]
+    promoted = promote(*operands) if c is None else promote(*operands, c)
     scalars = max(scalar_kind(alpha), BOOL if c is None else scalar_kind(beta))
     if scalars <= kind(promoted):
         return promoted
