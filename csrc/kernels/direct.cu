@@ -18,6 +18,7 @@ KERNEL(256, 1) cgemm_direct(PARAMETERS DirectParameters parameters) {
 
   Scalar sums[RUN];
   UNROLL (j, RUN) sums[j] = scalar_zero();
+  ROLLED
   for (int64_t depth = work.depth_begin + run_lane(grid) * DEPTH_RUN; depth < end;
        depth += run_lanes(grid) * DEPTH_RUN) {
     uint32_t x[RUN_WORDS(DEPTH_RUN, FORM_TYPE(A_FORM))],

@@ -75,6 +75,7 @@ INLINE Scalar epilogue_read(const Epilogue *epilogue, const Window *input, Form 
 INLINE void window_prefetch(const Epilogue *epilogue, const Window *input, Form form, int rows, int columns) {
   const int step = form & FORM_CONTIGUOUS ? 128 / FORM_BYTES(form) : columns;
   const int lines = DIVIDE_UP(columns, step), count = (form & FORM_SAME_ROWS ? 1 : rows) * lines;
+  ROLLED
   for (int i = thread_index() % 32; i < count; i += 32) {
     if (!epilogue_contains(epilogue, i / lines, i % lines * step)) continue;
     const char *address = window_at(input, i / lines, i % lines * step);

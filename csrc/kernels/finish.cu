@@ -15,6 +15,7 @@ KERNEL(256, 1) cgemm_finish(PARAMETERS FinishParameters parameters) {
 
   Scalar sums[RUN];
   UNROLL (j, RUN) sums[j] = scalar_zero();
+  ROLLED
   for (int64_t part = run_lane(grid); part < parts; part += AT_ONCE * run_lanes(grid)) {
     uint32_t words[AT_ONCE][RUN_WORDS(RUN, FORM_TYPE(SUMS_FORM))];
     UNROLL (i, AT_ONCE) {

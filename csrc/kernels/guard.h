@@ -10,26 +10,34 @@
 #include "kernels/real_operand.h"
 
 enum { MOST_REPAIRS = 8 };
+static_assert(WARP_ROWS <= 32 && WARP_COLUMNS % 32 == 0, "a lane reads one row's summary");
 static_assert(THREAD_ROWS * THREAD_COLUMNS <= 64, "one word holds a bit for each of a thread's sums");
 
 INLINE const LineSummary *guard_summaries(const GuardedOperand *operand, const Work *work, int64_t line) {
   return (const LineSummary *)matrix_select(&operand->summaries, work->batch).data + line;
 }
 
-INLINE void guard_prefetch(const MultiplyParameters *parameters, const Work *work, int64_t row,
-                           int64_t column) {
-  const int line = thread_index() % 32 * (128 / (int)sizeof(LineSummary));
-  if (line < WARP_ROWS) prefetch_near(guard_summaries(&parameters->guarded_a, work, row + line));
-  if (line < WARP_COLUMNS)
-    prefetch_near(guard_summaries(&parameters->guarded_b, work, column * COLUMN_SPREAD + line));
+// Whether any of a warp's lines could put a sum in doubt. Mostly none can. Asked before the main loop, it
+// also brings the summaries into the cache.
+INLINE bool guard_is_needed(const MultiplyParameters *parameters, const Work *work, int64_t row,
+                            int64_t column) {
+  const int lane = thread_index() % 32;
+  const LineSummary own_row = guard_summaries(&parameters->guarded_a, work, row)[lane % WARP_ROWS];
+  bool losses = own_row.threshold > 0, whole_columns = false, large = own_row.whole > 1;
+  UNROLL (j, WARP_COLUMNS / 32) {
+    const LineSummary own_column =
+        guard_summaries(&parameters->guarded_b, work, column * COLUMN_SPREAD)[32 * j + lane];
+    losses |= own_column.threshold > 0, whole_columns |= own_column.whole > 0, large |= own_column.whole > 1;
+  }
+  return GUARDED && (warp_ballot(losses) ||
+                     (warp_ballot(own_row.whole > 0) && warp_ballot(whole_columns) && warp_ballot(large)));
 }
 
-// Undoes the scaling of a sum, and tells whether it is in doubt.
-INLINE bool guard_unscale(float *sum, LineSummary row, LineSummary column) {
-  const bool near_the_losses = fabsf(*sum) < row.threshold + column.threshold;
-  *sum *= row.scale * column.scale;
+INLINE bool guard_doubts(float scaled_sum, LineSummary row, LineSummary column) {
   // Whole numbers must be exact while they fit, but the product of two low halves is never formed.
-  return near_the_losses | ((row.whole * column.whole > 1) & (fabsf(*sum) <= 0x1p25f));
+  const float inexact = row.whole * column.whole > 1 ? 0x1p25f : -1;
+  return (fabsf(scaled_sum) < row.threshold + column.threshold) |
+         (fabsf(scaled_sum) * row.scale * column.scale <= inexact);
 }
 
 // The whole warp takes one sum again, in float64.
@@ -39,6 +47,7 @@ INLINE float guard_recompute(const MultiplyParameters *parameters, const Work *w
   const MatrixView b = matrix_select(&parameters->guarded_b.source, work->batch);
   const int64_t end = MINIMUM(work->depth_end / 2, a.columns * REALS_PER_VALUE);
   double sum = 0;
+  ROLLED
   for (int64_t first = work->depth_begin / 2 + thread_index() % 32 * SPLIT_RUN; first < end;
        first += 32 * SPLIT_RUN) {
     float x[SPLIT_RUN], y[SPLIT_RUN];
@@ -51,16 +60,26 @@ INLINE float guard_recompute(const MultiplyParameters *parameters, const Work *w
 
 // Turns a warp's scaled sums, from (row, column) of the result, into true ones. False if it gave up.
 INLINE bool guard_settle(const MultiplyParameters *parameters, const Work *work, Accumulators *sums,
-                         int64_t row, int64_t column) {
+                         int64_t row, int64_t column, bool needed) {
   const LineSummary *rows = guard_summaries(&parameters->guarded_a, work, row + lane_row());
   const LineSummary *columns =
       guard_summaries(&parameters->guarded_b, work, column * COLUMN_SPREAD + lane_column());
   uint64_t doubts = 0;
+  if (needed) {
+    UNROLL (j, THREAD_COLUMNS) {
+      uint32_t bits = 0;
+      UNROLL (i, THREAD_ROWS)
+        bits |=
+            (uint32_t)guard_doubts(ACCUMULATOR(sums, 0, i, j), rows[row_offset(i)], columns[column_offset(j)])
+            << i;
+      doubts |= (uint64_t)bits << j * THREAD_ROWS;
+      if (j % 8 == 7)
+        warp_synchronize();  // Keeps the loads from all being issued at once, for lack of registers.
+    }
+  }
   UNROLL (j, THREAD_COLUMNS)
     UNROLL (i, THREAD_ROWS)
-      if (guard_unscale(&ACCUMULATOR(sums, 0, i, j), rows[row_offset(i)], columns[column_offset(j)]) &&
-          GUARDED)
-        doubts |= 1ull << (j * THREAD_ROWS + i);
+      ACCUMULATOR(sums, 0, i, j) *= rows[row_offset(i)].scale * columns[column_offset(j)].scale;
 
   uint32_t lanes = warp_ballot(doubts != 0);
   const bool too_many =

@@ -50,6 +50,7 @@ INLINE void produce(const HopperParameters *parameters, Ring ring) {
   for (int64_t unit = block_index() / CLUSTER; unit < multiply->schedule.units;
        unit += block_count() / CLUSTER) {
     const Work work = block_work(&multiply->schedule, unit);
+    ROLLED
     for (int depth = (int)work.depth_begin; depth < (int)work.depth_end; depth += STAGE_DEPTH) {
       Barrier *full = ring_claim(&ring, parameters->stage_bytes);
       load_tile(ring_tile(&ring), &parameters->a, &multiply->a, &work, full, (int)work.row, depth, TILE_ROWS,
@@ -69,6 +70,7 @@ INLINE void multiply_tile(MultiplyAdd *state, Ring *ring, int a_offset, int stag
   do {
     const int length = SUMS_IN_RUNS ? MINIMUM(run_stages, stages - done) : stages;
     int in_run = 0, previous = 0;
+    ROLLED
     do {
       ring_wait_full(ring);
       multiply_add_start(state, ring_tile(ring) + a_offset, ring_tile(ring) + A_STAGE_BYTES, in_run,
@@ -95,13 +97,13 @@ INLINE void consume(const HopperParameters *parameters, Ring ring, int warp) {
     const int64_t row = work.row + warp * WARP_ROWS;
     epilogue_prefetch(&multiply->epilogue, &work, row, work.column, WARP_ROWS, WARP_COLUMNS / COLUMN_SPREAD);
 #if ARITHMETIC == ARITHMETIC_SPLIT
-    guard_prefetch(multiply, &work, row, work.column);
+    const bool doubtful = guard_is_needed(multiply, &work, row, work.column);
 #endif
     MultiplyAdd state;
     multiply_tile(&state, &ring, warp / 4 * 64 * HOPPER_ROW_BYTES,
                   DIVIDE_UP((int)(work.depth_end - work.depth_begin), STAGE_DEPTH), parameters->run_stages);
 #if ARITHMETIC == ARITHMETIC_SPLIT
-    if (!guard_settle(multiply, &work, &state.sums, row, work.column)) continue;
+    if (!guard_settle(multiply, &work, &state.sums, row, work.column, doubtful)) continue;
 #endif
     if (STAGED)
       staged_store(&staging, parameters, &work, &state.sums, row, work.column);

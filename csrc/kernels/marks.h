@@ -25,6 +25,7 @@ INLINE void marks_set(const Marks *marks, const Work *work, int64_t row, int64_t
 // Whether any cell under the block's tile is marked. Cells are at least 16 x 16.
 INLINE bool marks_touch_tile(const Marks *marks, const Work *work, int rows, int columns, bool triangle) {
   bool marked = false;
+  ROLLED
   for (int i = thread_index(); i < rows / 16 * (columns / 16); i += block_threads()) {
     const int64_t row = work->row + i / (columns / 16) * 16, column = work->column + i % (columns / 16) * 16;
     marked |= (!triangle || row <= column) && marks_test(marks, work, row, column);

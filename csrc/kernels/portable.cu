@@ -52,7 +52,9 @@ INLINE void multiply_tile(MultiplyAdd *state, const MultiplyParameters *paramete
   global.stages = DIVIDE_UP(work->depth_end - work->depth_begin, TILE_DEPTH);
   iterator_open(&global.a, a_layout(), &parameters->a, work, work->row);
   iterator_open(&global.b, b_layout(), &parameters->b, work, work->column * COLUMN_SPREAD);
-  UNROLL (stage, STAGES - 1) global_fetch(&global, stage), global_commit(&global, stage);
+  ROLLED
+  for (int stage = 0; stage < STAGES - 1; stage++)
+    global_fetch(&global, stage), global_commit(&global, stage);
   global_wait();
 
   SharedLoadStream shared;
@@ -88,11 +90,12 @@ KERNEL(THREADS, RESIDENTS) cgemm_portable(PARAMETERS MultiplyParameters paramete
     accumulators_clear(&state.sums);
 #if ARITHMETIC == ARITHMETIC_SPLIT
     accumulators_clear(&state.low);
+    const bool doubtful = guard_is_needed(&parameters, &work, row, column);
 #endif
     multiply_tile(&state, &parameters, &work, warp_row, warp_column);
 #if ARITHMETIC == ARITHMETIC_SPLIT
     multiply_add_join_halves(&state);
-    if (!guard_settle(&parameters, &work, &state.sums, row, column)) continue;
+    if (!guard_settle(&parameters, &work, &state.sums, row, column, doubtful)) continue;
 #endif
     tile_store(&parameters, &work, &state.sums, row, column);
   }

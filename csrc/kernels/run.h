@@ -83,12 +83,12 @@ INLINE void run_fetch(uint32_t *words, const char *address, int64_t stride, int 
 INLINE void run_store(char *address, int64_t stride, const uint32_t *words, int count, int valid, Form form) {
   const ElementType type = FORM_TYPE(form);
   const int vector = run_vector_bytes(count, form);
-  if (vector && valid == count) {
+  const bool whole = vector && valid == count;
+  if (whole)
     UNROLL (i, DIVIDE_UP(count * TYPE_BYTES(type), 16)) vector_store(address + 16 * i, words + 4 * i, vector);
-    return;
-  }
-  UNROLL (i, count)
-    if (i < valid) bits_store(address + i * stride, run_get(words, i, type), type, FORM_FLAGS(form));
+  UNROLL (i, vector ? count - 1 : count)
+    if (!whole && i < valid)
+      bits_store(address + i * stride, run_get(words, i, type), type, FORM_FLAGS(form));
 }
 
 // The run that starts at (row, column) of one matrix, with zeros from column `end` on.
@@ -109,6 +109,7 @@ INLINE Scalar scalar_exchange(Scalar value, ElementType type, int lane_mask) {
 
 // The sum over each aligned group of `lanes` lanes, in a fixed order. The whole warp must call it.
 INLINE Scalar lanes_sum(Scalar value, ElementType type, int lanes) {
+  ROLLED
   for (int mask = 1; mask < lanes; mask *= 2)
     value = scalar_add(value, scalar_exchange(value, type, mask), type);
   return value;

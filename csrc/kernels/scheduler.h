@@ -46,6 +46,7 @@ INLINE void place_in_rectangle(Work *work, const Schedule *schedule, int64_t pla
 // The same bands, from the diagonal to the right.
 INLINE void place_in_triangle(Work *work, const Schedule *schedule, int64_t place) {
   int64_t top = 0, rows = 0, corner = 0;
+  ROLLED
   for (;; top += rows) {
     rows = MINIMUM(schedule->band_rows.divisor, schedule->rows - top);
     corner = rows * (rows + 1) / 2;
@@ -54,6 +55,7 @@ INLINE void place_in_triangle(Work *work, const Schedule *schedule, int64_t plac
     place -= places;
   }
   if (place < corner) {
+    ROLLED
     for (work->column = top; place > work->column - top; work->column++) place -= work->column - top + 1;
     work->row = top + place;
   } else {

@@ -24,6 +24,7 @@ INLINE uint32_t line_combine(uint32_t value, bool by_sum) {
     if (lane < SPLIT_LINES) warps[thread_index() / 32 * SPLIT_LINES + lane] = value;
     block_synchronize();
     value = 0;
+    ROLLED
     for (int i = lane; i < block_threads() / 32 * SPLIT_LINES; i += 32)
       value = by_sum ? value + warps[i] : MAXIMUM(value, warps[i]);
   }
@@ -83,6 +84,7 @@ INLINE void split_lines(const SplitOperand *operand, int64_t block, bool is_b) {
 
   uint32_t largest = 0;  // As bits, which put NaN and Inf above everything.
   int64_t first = start;
+  ROLLED
   for (; first < stored; first += 2 * step) {
     UNROLL (i, 2) reals_load(reals[i], &source, is_b, line, first + i * step, depth, SPLIT_RUN);
     UNROLL (i, 2 * SPLIT_RUN)

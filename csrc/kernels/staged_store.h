@@ -46,16 +46,16 @@ INLINE void box_write(char *box, const BoxFragment *fragment) {
       UNROLL (i, 4) words[i] = fragment->runs[2 * pair + i / 2][i % 2][0];
       matrices_store(box_at(box, lane % 16, 32 * pair + lane / 16 * 16), words);
     }
-    return;
+  } else {
+    UNROLL (run, BOX_RUNS)
+      UNROLL (i, 2)
+        UNROLL (piece, DIVIDE_UP(RESULT_RUN * OUT_BYTES, 16)) {
+          enum { COUNT = MINIMUM(RESULT_RUN, 16 / OUT_BYTES) };
+          const int column = lane_column() / COLUMN_SPREAD + result_column(run * RESULT_RUN) + piece;
+          run_store(box_at(box, lane_row() + row_offset(i), column * OUT_BYTES), OUT_BYTES,
+                    fragment->runs[run][i] + 4 * piece, COUNT, COUNT, OUT_TYPE | FORM_VECTORS);
+        }
   }
-  UNROLL (run, BOX_RUNS)
-    UNROLL (i, 2)
-      UNROLL (piece, DIVIDE_UP(RESULT_RUN * OUT_BYTES, 16)) {
-        enum { COUNT = MINIMUM(RESULT_RUN, 16 / OUT_BYTES) };
-        const int column = lane_column() / COLUMN_SPREAD + result_column(run * RESULT_RUN) + piece;
-        run_store(box_at(box, lane_row() + row_offset(i), column * OUT_BYTES), OUT_BYTES,
-                  fragment->runs[run][i] + 4 * piece, COUNT, COUNT, OUT_TYPE | FORM_VECTORS);
-      }
 }
 
 // Copies a box out with the warp's own stores, which take any strides and alignment.

@@ -61,22 +61,36 @@ INLINE char *iterator_destination(const TileIterator *iterator, Layout layout, c
          layout_offset(layout, pass_line(layout, pass), pass_depth(layout, pass));
 }
 
-// Starts to load the next tile: into `tile` if it goes there unchanged, else into the fragment.
-INLINE void iterator_fetch(TileIterator *iterator, Layout layout, char *tile) {
-  if (iterator_is_idle(layout)) return;
-  const int depth_left = run_length(iterator->depth_left, TILE_DEPTH), bytes = FORM_BYTES(layout.source);
-  const int length = MINIMUM(layout.source_depth_major ? depth_left : iterator->lines_left, layout.run);
+INLINE void iterator_fetch_runs(TileIterator *iterator, Layout layout, char *tile, int lines_left,
+                                int depth_left) {
+  const int length = MINIMUM(layout.source_depth_major ? depth_left : lines_left, layout.run),
+            bytes = FORM_BYTES(layout.source);
+  const char *source = iterator->address;
   UNROLL (pass, PASSES(layout.lines, layout.run)) {
-    const int line = pass_line(layout, pass), depth = pass_depth(layout, pass);
-    const char *source = iterator->address + line * iterator->line_stride + depth * iterator->depth_stride;
-    const int valid =
-        (layout.source_depth_major ? line < iterator->lines_left : depth < depth_left) ? length : 0;
+    const bool inside = layout.source_depth_major ? pass_line(layout, pass) < lines_left
+                                                  : pass_depth(layout, pass) < depth_left;
+    const int valid = inside ? length : 0;
     if (layout.asynchronous)
       async_copy(iterator_destination(iterator, layout, tile, pass), source, layout.run * bytes,
                  valid * bytes);
     else
       run_fetch(iterator->fragment[pass], source, bytes, layout.run, valid, layout.source);
+    source += pass_line(layout, 1) * iterator->line_stride + pass_depth(layout, 1) * iterator->depth_stride;
   }
+}
+
+// Starts to load the next tile: into `tile` if it goes there unchanged, else into the fragment.
+INLINE void iterator_fetch(TileIterator *iterator, Layout layout, char *tile) {
+  if (iterator_is_idle(layout)) return;
+  // Away from the edges, constant bounds remove the predicates, which cost more than the loads.
+  const int last = PASSES(layout.lines, layout.run) - 1;
+  const int lines = layout.source_depth_major ? pass_line(layout, last) + 1 : layout.run;
+  const int depth = layout.source_depth_major ? layout.run : pass_depth(layout, last) + 1;
+  if (iterator->lines_left >= lines && iterator->depth_left >= depth)
+    iterator_fetch_runs(iterator, layout, tile, lines, depth);
+  else
+    iterator_fetch_runs(iterator, layout, tile, iterator->lines_left,
+                        run_length(iterator->depth_left, TILE_DEPTH));
   iterator->address += TILE_DEPTH * iterator->depth_stride;
   iterator->depth_left -= TILE_DEPTH;
 }

@@ -51,7 +51,7 @@ typedef float WarpgroupSum;
 #endif
 
 // Only 16-bit operands may be transposed. The ones that precede the transposes are the operands' signs.
-#define MULTIPLY(depth_and_types, options)                                                             \
+#define WGMMA(depth_and_types, options)                                                                \
   asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %2, 0; wgmma.mma_async.sync.aligned.m64n" TEXT(   \
                    INSTRUCTION_COLUMNS) depth_and_types " {" REGISTERS "}, %0, %1, keep" options "; }" \
                : "+l"(a), "+l"(b), "+r"(keep), SUMS)
@@ -72,21 +72,21 @@ INLINE uint64_t warpgroup_advance(uint64_t descriptor, int bytes) {
 // Starts sums = a @ b + (keep ? sums : 0). float32 operands are taken as TF32.
 INLINE void warpgroup_multiply(WarpgroupSum sums[INSTRUCTION_COLUMNS / 2], uint64_t a, uint64_t b, int keep) {
 #if A_TYPE == TYPE_FLOAT16
-  MULTIPLY("k16.f32.f16.f16", TRANSPOSES);
+  WGMMA("k16.f32.f16.f16", TRANSPOSES);
 #elif A_TYPE == TYPE_BFLOAT16
-  MULTIPLY("k16.f32.bf16.bf16", TRANSPOSES);
+  WGMMA("k16.f32.bf16.bf16", TRANSPOSES);
 #elif A_TYPE == TYPE_FLOAT32
-  MULTIPLY("k8.f32.tf32.tf32", ", 1, 1");
+  WGMMA("k8.f32.tf32.tf32", ", 1, 1");
 #elif TYPE_IS_FLOAT8(A_TYPE)
-  if (A_TYPE == TYPE_FLOAT8_E4M3 && B_TYPE == TYPE_FLOAT8_E4M3) MULTIPLY("k32.f32.e4m3.e4m3", ", 1, 1");
-  if (A_TYPE == TYPE_FLOAT8_E4M3 && B_TYPE == TYPE_FLOAT8_E5M2) MULTIPLY("k32.f32.e4m3.e5m2", ", 1, 1");
-  if (A_TYPE == TYPE_FLOAT8_E5M2 && B_TYPE == TYPE_FLOAT8_E4M3) MULTIPLY("k32.f32.e5m2.e4m3", ", 1, 1");
-  if (A_TYPE == TYPE_FLOAT8_E5M2 && B_TYPE == TYPE_FLOAT8_E5M2) MULTIPLY("k32.f32.e5m2.e5m2", ", 1, 1");
+  if (A_TYPE == TYPE_FLOAT8_E4M3 && B_TYPE == TYPE_FLOAT8_E4M3) WGMMA("k32.f32.e4m3.e4m3", ", 1, 1");
+  if (A_TYPE == TYPE_FLOAT8_E4M3 && B_TYPE == TYPE_FLOAT8_E5M2) WGMMA("k32.f32.e4m3.e5m2", ", 1, 1");
+  if (A_TYPE == TYPE_FLOAT8_E5M2 && B_TYPE == TYPE_FLOAT8_E4M3) WGMMA("k32.f32.e5m2.e4m3", ", 1, 1");
+  if (A_TYPE == TYPE_FLOAT8_E5M2 && B_TYPE == TYPE_FLOAT8_E5M2) WGMMA("k32.f32.e5m2.e5m2", ", 1, 1");
 #else
-  if (A_TYPE == TYPE_INT8 && B_TYPE == TYPE_INT8) MULTIPLY("k32.s32.s8.s8", "");
-  if (A_TYPE == TYPE_INT8 && B_TYPE != TYPE_INT8) MULTIPLY("k32.s32.s8.u8", "");
-  if (A_TYPE != TYPE_INT8 && B_TYPE == TYPE_INT8) MULTIPLY("k32.s32.u8.s8", "");
-  if (A_TYPE != TYPE_INT8 && B_TYPE != TYPE_INT8) MULTIPLY("k32.s32.u8.u8", "");
+  if (A_TYPE == TYPE_INT8 && B_TYPE == TYPE_INT8) WGMMA("k32.s32.s8.s8", "");
+  if (A_TYPE == TYPE_INT8 && B_TYPE != TYPE_INT8) WGMMA("k32.s32.s8.u8", "");
+  if (A_TYPE != TYPE_INT8 && B_TYPE == TYPE_INT8) WGMMA("k32.s32.u8.s8", "");
+  if (A_TYPE != TYPE_INT8 && B_TYPE != TYPE_INT8) WGMMA("k32.s32.u8.u8", "");
 #endif
 }
 

@@ -35,7 +35,10 @@ INLINE void run_move_out(MultiplyAdd *state, int section) {
 }
 
 INLINE void multiply_add_begin(MultiplyAdd *state) {
-  if (SUMS_IN_RUNS) accumulators_clear(&state->sums);
+  if (!SUMS_IN_RUNS) return;
+  accumulators_clear(&state->sums);
+  // The first multiply ignores these, but left unset they would hold their registers through the epilogue.
+  UNROLL (i, INSTRUCTION_SUMS) state->run[i] = state->low[i] = 0;
 }
 
 // Starts on one stage. `in_run` and `in_tile` count the stages before it.
