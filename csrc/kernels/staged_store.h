@@ -58,51 +58,82 @@ INLINE void box_write(char *box, const BoxFragment *fragment) {
   }
 }
 
-// Copies a box out with the warp's own stores, which take any strides and alignment.
-INLINE void box_scatter(const Epilogue *warp, char *box, int first_column) {
-  const int lane = thread_index() % 32;
-  Bits elements[BOX_COLUMNS / 2];
-  UNROLL (pass, BOX_COLUMNS / 2) {
-    const int row = pass * 32 / BOX_COLUMNS + lane / BOX_COLUMNS,
-              column = pass * 32 % BOX_COLUMNS + lane % BOX_COLUMNS;
-    elements[pass] = bits_load(box_at(box, row, column * OUT_BYTES), OUT_TYPE, 0);
+// Copies a box, or its transpose, to (row, column) with the warp's own stores, which take any strides and
+// alignment. A triangle's box gives only what lies above the diagonal, and unless mirrored, on it.
+INLINE void box_scatter(char *box, const EpilogueParameters *parameters, const Work *work, int64_t row,
+                        int64_t column, bool mirrored) {
+  enum { AT_ONCE = 4 };
+  const int rows = mirrored ? BOX_COLUMNS : HOPPER_STAGING_ROWS,
+            columns = mirrored ? HOPPER_STAGING_ROWS : BOX_COLUMNS;
+  const int width = MINIMUM(columns, 32), height = 32 / width;
+  const int first_down = thread_index() % 32 / width, first_across = thread_index() % width;
+  Window out =
+      window_open(&parameters->out, OUT_FORM, work->out_batch, row + first_down, column + first_across);
+  const int rows_inside = run_length(parameters->out.rows - row, rows),
+            columns_inside = run_length(parameters->out.columns - column, columns);
+  const int diagonal = diagonal_offset(row, column);
+  ROLLED
+  for (int top = first_down; top < rows_inside; top += AT_ONCE * height) {
+    Bits elements[AT_ONCE][DIVIDE_UP(BOX_COLUMNS, 32)];
+    UNROLL (i, AT_ONCE)
+      UNROLL (j, columns / width) {
+        const int down = top + i * height, across = first_across + j * width;
+        elements[i][j] = bits_load(
+            mirrored ? box_at(box, across, down * OUT_BYTES) : box_at(box, down, across * OUT_BYTES),
+            OUT_TYPE, 0);
+      }
+    UNROLL (i, AT_ONCE) {
+      UNROLL (j, columns / width) {
+        const int down = top + i * height, across = first_across + j * width;
+        const bool wanted = !TRIANGLE || (across - down < diagonal) == mirrored;
+        if (wanted && down < rows_inside && across < columns_inside)
+          bits_store(window_at(&out, 0, j * width), elements[i][j], OUT_TYPE, FORM_FLAGS(OUT_FORM));
+      }
+      out.origin += height * out.row_stride;
+    }
   }
-  UNROLL (pass, BOX_COLUMNS / 2) {
-    const int row = pass * 32 / BOX_COLUMNS + lane / BOX_COLUMNS;
-    const int column = first_column + pass * 32 % BOX_COLUMNS + lane % BOX_COLUMNS;
-    if (epilogue_contains(warp, row, column))
-      bits_store(window_at(&warp->out, row, column), elements[pass], OUT_TYPE, FORM_FLAGS(OUT_FORM));
+}
+
+// Sends a full box to (row, column) of the result. The planner stages a triangle only if its epilogue is
+// symmetric.
+INLINE void box_send(char *box, const HopperParameters *parameters, const Work *work, int64_t row,
+                     int64_t column) {
+  const EpilogueParameters *epilogue = &parameters->multiply.epilogue;
+  const int64_t *batch = work->out_batch.along;
+  const int at[5] = {(int)column * MAXIMUM(1, OUT_BYTES / 8), (int)row, (int)batch[0], (int)batch[1],
+                     (int)batch[2]};
+  if (!STORE_BY_TMA || (TRIANGLE && column < row + HOPPER_STAGING_ROWS)) {
+    box_scatter(box, epilogue, work, row, column, false);
+    if (STORE_BY_TMA && thread_index() % 32 == 0)
+      TENSOR_STORE_WAIT(0);  // No store was issued, so counting them would not free the next buffer.
+  } else if (thread_index() % 32 == 0) {
+    tensor_store(&parameters->out, at, MAP_RANK, box);
   }
+  if (TRIANGLE) box_scatter(box, epilogue, work, column, row, true);
 }
 
 // The warp's share starts at (row, column) of the result.
 INLINE void staged_store(Staging *staging, const HopperParameters *parameters, const Work *work,
                          const Accumulators *sums, int64_t row, int64_t column) {
-  const bool leader = thread_index() % 32 == 0;
-  Epilogue warp, thread;
-  epilogue_open(&warp, &parameters->multiply.epilogue, work, row, column);
-  epilogue_open(&thread, &parameters->multiply.epilogue, work, row + lane_row(),
+  const MatrixView *out = &parameters->multiply.epilogue.out;
+  const int columns = row < out->rows ? run_length(out->columns - column, WARP_COLUMNS) : 0;
+  Epilogue epilogue;
+  epilogue_open(&epilogue, &parameters->multiply.epilogue, work, row + lane_row(),
                 column + lane_column() / COLUMN_SPREAD);
   UNROLL (index, RESULT_COLUMNS / BOX_RESULTS) {
-    if (!epilogue_contains(&warp, 0, index * BOX_COLUMNS)) break;
+    if (index * BOX_COLUMNS >= columns) break;
     BoxFragment fragment;
-    box_compute(&fragment, &thread, sums, index);
+    box_compute(&fragment, &epilogue, sums, index);
     char *box = staging->buffers + staging->next * BOX_BYTES;
     staging->next = (staging->next + 1) % HOPPER_STAGING_BUFFERS;
     if (STORE_BY_TMA) {
-      if (leader) TENSOR_STORE_WAIT(HOPPER_STAGING_BUFFERS - 1);
+      if (thread_index() % 32 == 0) TENSOR_STORE_WAIT(HOPPER_STAGING_BUFFERS - 1);
       warp_synchronize();
     }
     box_write(box, &fragment);
     if (STORE_BY_TMA) tensor_store_fence();
     warp_synchronize();
-    const int64_t *batch = work->out_batch.along;
-    const int at[5] = {((int)column + index * BOX_COLUMNS) * MAXIMUM(1, OUT_BYTES / 8), (int)row,
-                       (int)batch[0], (int)batch[1], (int)batch[2]};
-    if (!STORE_BY_TMA)
-      box_scatter(&warp, box, index * BOX_COLUMNS);
-    else if (leader)
-      tensor_store(&parameters->out, at, MAP_RANK, box);
+    box_send(box, parameters, work, row, column + index * BOX_COLUMNS);
   }
 }
 

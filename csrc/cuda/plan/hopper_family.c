@@ -98,7 +98,11 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const Batch slabs = {{batch_count(&multiply->problem->batch) * multiply->parts, 1, 1}};
   const Batch *out_batch = multiply->parts > 1 ? &slabs : &multiply->problem->batch;
   const int row_bytes = tile->columns / multiply_column_spread(multiply) * TYPE_BYTES(out->type);
-  const bool staged = !multiply->triangle && row_bytes % HOPPER_ROW_BYTES == 0;
+  const bool symmetric =
+      !multiply->problem->epilogue.c.data && multiply->problem->epilogue.argument_count == 0;
+  const bool staged = (!multiply->triangle || symmetric) && row_bytes % HOPPER_ROW_BYTES == 0;
+  if (multiply->triangle && !staged && tile->columns > 128)
+    return false;  // Two unrolled epilogues compile slowly.
   const bool by_tma = staged && view_fits_tensor_map(out, out_batch);
   const int fixed_bytes = BARRIER_BYTES + staged * tile->rows * HOPPER_STAGING_BUFFERS * HOPPER_ROW_BYTES;
   const int room =
@@ -114,7 +118,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
                            .stages = stages,
                            .residents = tile->residents,
                            .stage_cycles = stage_cycles(hardware, multiply, depth),
-                           .scattered = !by_tma};
+                           .scattered = !by_tma || multiply->triangle};
   Step *step = plan_add_step(plan, "hopper", multiply_seconds(hardware, multiply, &block));
   if (!step) return true;
 

@@ -54,8 +54,7 @@ static double epilogue_cycles(const Multiply *multiply, const BlockWork *block) 
   const double guard = multiply->arithmetic == ARITHMETIC_SPLIT ? costs.guard_result_cycles : 0;
   // Warps work side by side, so a few rows take nearly as long as many.
   const int64_t rows = MINIMUM(multiply->tile->rows, MAXIMUM(problem->m, 64));
-  return (double)(rows * MINIMUM(multiply->tile->columns, ROUND_UP(problem->n, 32))) *
-         (each * (1 + multiply->triangle) + guard);
+  return (double)(rows * MINIMUM(multiply->tile->columns, ROUND_UP(problem->n, 32))) * (each + guard);
 }
 
 double multiply_seconds(const Hardware *hardware, const Multiply *multiply, const BlockWork *block) {
