@@ -24,7 +24,7 @@ class DLManagedTensor(ctypes.Structure):
     )
 
 
-_new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)(
+new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)(
     ("PyCapsule_New", ctypes.pythonapi)
 )
 
@@ -66,7 +66,7 @@ class DLPackArray:
         return DLPACK_CUDA, 0
 
     def __dlpack__(self, **_):
-        return _new_capsule(ctypes.addressof(self.tensor), b"dltensor", None)
+        return new_capsule(ctypes.addressof(self.tensor), b"dltensor", None)
 
 
 def device_array(memory, offset, shape, strides, dtype):

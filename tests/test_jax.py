@@ -1,0 +1,76 @@
+"""JAX's arrays in and out."""
+
+import os
+
+import numpy as np
+import pytest
+from support import ALL_TYPES, draw
+
+import cgemm
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Other tests share the GPU.
+jax = pytest.importorskip("jax")
+X = draw((64, 64), "float32", "whole")
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request):
+    try:
+        return jax.devices(request.param)[0]
+    except RuntimeError as error:
+        pytest.skip(f"JAX has no GPU: {error}")
+
+
+@pytest.mark.parametrize("dtype", ALL_TYPES)
+def test_every_type_in_and_out(dtype):
+    values = draw((3, 4), dtype, "whole")
+    with jax.enable_x64(True):
+        x = jax.device_put(values, jax.devices("cpu")[0])
+        result = cgemm.gemm(x, np.eye(4, dtype=bool), out_dtype=x.dtype)
+    assert isinstance(result, jax.Array)
+    np.testing.assert_array_equal(np.asarray(result), values, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_results_are_new_arrays_on_the_same_device(device, dtype):
+    x = jax.device_put(X.astype(dtype), device)
+    results = [cgemm.gemm(x, x, alpha, out_dtype=jax.numpy.float32) for alpha in (1, 2, 3)]
+    assert all(result.devices() == {device} for result in results)
+    np.testing.assert_array_equal(
+        [result + 1 for result in results], [alpha * X @ X + 1 for alpha in (1, 2, 3)]
+    )
+
+
+def test_vectors_and_empty_arrays(device):
+    x = jax.device_put(X, device)
+    np.testing.assert_array_equal(cgemm.gemm(x[0], x[1]), X[0] @ X[1], strict=True)
+    np.testing.assert_array_equal(cgemm.gemm(x[:, :0], x[:0]), 0 * X, strict=True)
+    assert cgemm.gemm(x[:0], x).shape == (0, 64)
+
+
+def test_operands_may_be_dropped_at_once(device):
+    """JAX would give their memory to its next arrays."""
+    values = draw((1024, 1024), "float32", "whole")
+    x = jax.device_put(values, device)
+    results = [cgemm.gemm(x + shift, x) for shift in range(4)]
+    for shift, result in enumerate(results):
+        np.testing.assert_array_equal(result, (values + shift) @ values)
+
+
+def test_tensor_views_go_both_ways(device):
+    view = cgemm.TensorView(jax.device_put(X, device))
+    np.testing.assert_array_equal(view.T.numpy(), X.T)
+    np.testing.assert_array_equal(jax.dlpack.from_dlpack(view), X)
+    with pytest.raises(ValueError, match="out is read-only"):
+        cgemm.gemm(view, view, out=view)
+
+
+def test_what_jax_cannot_do(device):
+    x = jax.device_put(X, device)
+    with pytest.raises(ValueError, match="out is a JAX array"):
+        cgemm.gemm(x, x, out=x)
+    with pytest.raises(TypeError, match="float64, which JAX holds only with jax_enable_x64"):
+        cgemm.gemm(x, x, out_dtype="float64")
+    for transform in jax.jit, jax.grad:
+        with pytest.raises(TypeError, match="b is being traced by JAX"):
+            transform(lambda y: cgemm.gemm(x, y).sum())(x)
