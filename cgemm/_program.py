@@ -47,9 +47,7 @@ class Program:
 
     def constant(self, number: Number, dtype: DType) -> Value:
         if len(self._constants) == _cgemm._most_constants:
-            raise ValueError(
-                f"epilogue uses too many numbers: the limit is {_cgemm._most_constants}, each use counting once"
-            )
+            raise ValueError(f"epilogue uses too many numbers: the limit is {_cgemm._most_constants}")
         number = _PYTHON_TYPES[dtype.kind](number)
         if dtype.kind in "iu" and not np.iinfo(dtype).min <= number.real <= np.iinfo(dtype).max:
             raise ValueError(f"epilogue combines {number} with {dtype} values, which cannot hold it")

@@ -1,0 +1,153 @@
+"""Sends the calls that PyTorch must see, for gradients or for compiling, to the custom operator."""
+
+import contextlib
+import sys
+from typing import Any
+
+import _cgemm
+import numpy as np
+import torch
+from torch import Tensor
+
+from . import _tracing
+from ._libraries import refuse_tangent
+from ._torch_operator import multiply, result_type
+
+_NUMBERS = type(None), int, float, complex, torch.SymInt, torch.SymFloat
+
+
+def _call_operator(
+    a: Any,
+    b: Any,
+    alpha: Any = None,
+    beta: Any = None,
+    c: Any = None,
+    *,
+    out: Any = None,
+    out_dtype: Any = None,
+    epilogue: Any = None,
+    epilogue_args: Any = (),
+    device: Any = None,
+    stream: Any = None,
+    progress: Any = None,
+    conj_a: Any = False,
+    conj_b: Any = False,
+    precision: Any = None,
+    kernel: Any = None,
+    memory_limit: Any = None,
+) -> Tensor:
+    """`cgemm.gemm` for tensors that require gradients, or that stand for others while a graph is made."""
+    for name, given in [
+        ("an epilogue that is a function", callable(epilogue)),
+        ("out", out is not None),
+        ("epilogue_args", bool(epilogue_args)),
+        ("progress", bool(progress)),
+    ]:
+        if given:
+            raise TypeError(
+                f"gemm cannot be differentiated or exported with {name}: leave it out, or, if no gradient is "
+                "needed, detach the tensors or call it under torch.no_grad()"
+            )
+    if not isinstance(epilogue, str | None):
+        raise TypeError(f"epilogue must be a name or a function, not {type(epilogue).__name__}")
+    for name, x in {"a": a, "b": b, "alpha": alpha, "beta": beta, "c": c}.items():
+        if isinstance(x, Tensor):
+            refuse_tangent(x, name)  # The operator would pass for a constant.
+    _check_owner([x for x in (a, b, c, alpha, beta) if not isinstance(x, _NUMBERS)])
+    with _on_stream(stream):
+        operands = _tensor(a), _tensor(b), _coefficient(alpha), _coefficient(beta)
+        if type(c) in (bool, int, float, complex):  # As a tensor it will have a width, which must not count.
+            out_dtype = result_type(*operands, c, out_dtype=out_dtype, epilogue=epilogue)
+        return multiply(
+            *operands,
+            None if c is None else _tensor(c),
+            out_dtype=_dtype(out_dtype),
+            conj_a=bool(conj_a),
+            conj_b=bool(conj_b),
+            epilogue=epilogue,
+            run_on=None if device is None else str(device),
+            memory_limit=None if memory_limit is None else int(min(memory_limit, sys.maxsize)),
+            run_with=kernel,
+            precision=precision,
+        )
+
+
+def _on_gpu(x: Any) -> bool:
+    return bool(x.is_cuda if isinstance(x, Tensor) else _cgemm.TensorView(x).device != "cpu")
+
+
+def _check_owner(operands: list[Any]) -> None:
+    if all(isinstance(x, Tensor) for x in operands):
+        return
+    jax = sys.modules.get("jax")
+    owners = [x for x in operands if _on_gpu(x)]
+    owners += [x for x in operands if isinstance(x, Tensor) or (jax and isinstance(x, jax.Array))]
+    if not isinstance(owners[0], Tensor):
+        owner = type(owners[0])
+        raise TypeError(
+            f"the result would be like the operand of type {owner.__module__}.{owner.__name__}, which cannot "
+            "carry gradients: make that a PyTorch tensor"
+        )
+
+
+def _tensor(x: Any) -> Tensor:
+    if isinstance(x, Tensor):
+        return x
+    # PyTorch takes neither negative strides nor foreign byte order, so it gets a plain copy.
+    view = _cgemm.TensorView(x)
+    if _on_gpu(view):
+        return torch.from_dlpack(_cgemm.to_device(view, view.device))
+    plain = np.array(view.numpy(), view.dtype.newbyteorder("="), order="C")
+    return torch.from_dlpack(_cgemm.TensorView(plain))
+
+
+def _coefficient(x: Any) -> Any:
+    return x if isinstance(x, _NUMBERS) else _tensor(x)
+
+
+def _dtype(dtype: Any) -> Any:
+    if dtype is None or isinstance(dtype, torch.dtype):
+        return dtype
+    known = isinstance(dtype, str) and dtype in _cgemm._type_names
+    return getattr(torch, dtype if known else np.dtype(dtype).name)
+
+
+def _on_stream(stream: Any) -> Any:
+    """Autograd runs a backward pass on the stream that was current in the forward pass."""
+    if stream is None:
+        return contextlib.nullcontext()
+    handle = _cgemm._stream_handle(stream)
+    return torch.cuda.stream(
+        torch.cuda.default_stream() if handle == 1 else torch.cuda.ExternalStream(handle)
+    )
+
+
+def _gemm_in_graph(*arguments: Any, **options: Any) -> Any:
+    """What torch.compile reads in place of `gemm`. What the operator cannot express breaks the graph."""
+    named = dict(zip(("a", "b", "alpha", "beta", "c"), arguments, strict=False), **options)
+    in_graph = (
+        len(arguments) <= 5
+        and len(named) == len(arguments) + len(options)
+        and all(isinstance(named.get(name), Tensor) for name in ("a", "b"))
+        and (named.get("c") is None or isinstance(named["c"], Tensor))
+        and not any(isinstance(named.get(name), np.ndarray) for name in ("alpha", "beta"))
+        and not callable(named.get("epilogue"))
+        and all(named.get(name) is None for name in ("out", "stream", "progress"))
+    )
+    return _call_operator(**named) if in_graph else _gemm_between_graphs(*arguments, **options)
+
+
+def _gemm_between_graphs(*arguments: Any, **options: Any) -> Any:
+    return _cgemm.gemm(*arguments, **options)
+
+
+gemm = _call_operator
+
+
+def substitute_in_graphs() -> None:
+    global gemm, _gemm_between_graphs
+    # Between graphs the compiler takes over every Python frame, even those that the C function calls.
+    gemm, _gemm_between_graphs, _tracing.trace = map(
+        torch.compiler.disable, (gemm, _gemm_between_graphs, _tracing.trace)
+    )
+    torch.compiler.substitute_in_graph(_cgemm.gemm)(_gemm_in_graph)
