@@ -1,5 +1,8 @@
 #include "python/progress.h"
 
+#include <pthread.h>
+#include <unistd.h>
+
 static Status report(Progress *progress, int64_t done, int64_t total) {
   progress->done = done, progress->total = total;
   OWNED PyObject *answer = PyObject_CallFunction(progress->callback, "LL", (long long)done, (long long)total);
@@ -13,8 +16,19 @@ static Status poll_with_gil(Progress *progress, int64_t done, int64_t total) {
   return report(progress, progress->part.index * total + done, progress->part.count * total);
 }
 
+// At exit, Python ends a daemon thread that asks for the GIL. The pool's threads are still using this one's
+// stack, so it waits for the end of the process instead.
+static void park(void *unused) {
+  (void)unused;
+  for (;;) pause();
+}
+
 static Status poll(void *context, int64_t done, int64_t total) {
-  return WITH_GIL(poll_with_gil(context, done, total));
+  volatile Status status = STATUS_OK;  // The next line is a setjmp.
+  pthread_cleanup_push(park, NULL);
+  status = WITH_GIL(poll_with_gil(context, done, total));
+  pthread_cleanup_pop(0);
+  return status;
 }
 
 Status progress_start(Progress *progress, PyObject *argument) {
