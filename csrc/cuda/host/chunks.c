@@ -89,9 +89,10 @@ Chunk chunks_select(const Chunks *chunks, int64_t index) {
     index /= pieces;
     chunk.gpu += first * axis->gpu_stride;
     chunk.host += first * axis->host_stride;
-    if (i == chunks->cut) chunk.piece = MINIMUM(piece, axis->extent - first);
+    if (i > chunks->cut) continue;
+    chunk.piece = MINIMUM(piece, axis->extent - first);
+    chunk.bytes = span_of(chunks, i) + (chunk.piece - 1) * axis->gpu_stride;
   }
-  chunk.bytes = span_of(chunks, chunks->cut) + (chunk.piece - 1) * chunks->axes[chunks->cut].gpu_stride;
   return chunk;
 }
 

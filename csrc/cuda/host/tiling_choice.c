@@ -218,8 +218,8 @@ static bool too_many_steps(const Search *search, const int64_t panel[AXES]) {
 }
 
 // Tries every width of `axis` and of the axes inside it.
-static void cut_matrices(Search *search, int64_t panel[AXES],
-                         int axis) {  // NOLINT(misc-no-recursion): 3 deep.
+// NOLINTNEXTLINE(misc-no-recursion): it is three calls deep.
+static void cut_matrices(Search *search, int64_t panel[AXES], int axis) {
   const int64_t extent = search->nest->extents[axis];
   const bool tied = axis == AXIS_N && search->nest->symmetric;
   if (tied) panel[axis] = panel[AXIS_M];

@@ -1,0 +1,70 @@
+"""The disk cache saves compiling, and no state of it changes a result."""
+
+import resource
+from concurrent.futures import ThreadPoolExecutor
+
+import _cgemm
+import numpy as np
+import pytest
+from support import operands
+from support.machines import call_emulated, call_in_process, on_both_gpus
+
+import cgemm
+
+
+def multiply_and_count():
+    for m in (3, 4):
+        a, b = operands(m, 4, 4, np.float32, values="whole")
+        np.testing.assert_array_equal(cgemm.gemm(a, b, device="cuda"), a @ b)
+    print(_cgemm._compilations())
+
+
+def compilations(folder, call=call_emulated, function=multiply_and_count, **environment):
+    return int(call(function, CGEMM_CACHE_DIR=folder, **environment))
+
+
+@on_both_gpus
+def test_a_new_process_compiles_nothing(call, tmp_path):
+    folder = tmp_path / "not" / "yet made"
+    assert compilations(folder, call) == len(list(folder.iterdir())) > 0
+    assert compilations(folder, call) == 0
+
+
+def test_another_gpu_has_its_own_entries(tmp_path):
+    compilations(tmp_path, EMULATOR_GPU="a100")
+    assert compilations(tmp_path, EMULATOR_GPU="rtx4090", CGEMM_GPU_ARCH=80) > 0
+
+
+def test_a_damaged_entry_is_rebuilt(tmp_path):
+    compilations(tmp_path)
+    entry = next(tmp_path.iterdir())
+    sound = entry.read_bytes()
+    flipped, another_kernel = bytes([sound[0] ^ 1]) + sound[1:], sound.replace(b"#define", b"#defina", 1)
+    for damaged in (b"", sound[:-1], flipped, another_kernel):
+        entry.write_bytes(damaged)
+        assert compilations(tmp_path) == 1
+    assert compilations(tmp_path) == 0
+
+
+def test_an_unusable_folder_costs_only_time(tmp_path):
+    (tmp_path / "file").touch()
+    assert compilations(tmp_path / "file" / "below") > 0
+    assert compilations("/proc") > 0  # Read-only, even for root.
+
+
+def multiply_on_a_full_disk():
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+    multiply_and_count()
+
+
+@pytest.mark.gpu  # The emulator's compiler needs files of its own.
+def test_a_full_disk_leaves_no_litter(tmp_path):
+    assert compilations(tmp_path, call_in_process, multiply_on_a_full_disk) > 0
+    assert not list(tmp_path.iterdir())
+
+
+def test_processes_may_share_a_folder(tmp_path):
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(compilations, [tmp_path] * 4)) > 0
+    assert {entry.suffix for entry in tmp_path.iterdir()} == {".kernel"}
+    assert compilations(tmp_path) == 0

@@ -1,0 +1,189 @@
+"""Where host products run, and what users are told when the GPU cannot be used."""
+
+import os
+import sys
+import threading
+import time
+import warnings
+from importlib.metadata import distributions
+from pathlib import Path
+
+import emulator
+import numpy as np
+import pytest
+from support import operands, run_python
+from support.machines import call_emulated, call_in_process, on_both_gpus
+
+import cgemm
+
+FULL_SIZE = {"EMULATOR_MULTIPROCESSORS": 132}
+
+
+def device_for(m, n, k, dtype=np.float32, **options):
+    return cgemm.explain(np.empty((m, k), dtype), np.empty((k, n), dtype), **options).device
+
+
+def multiply_small():
+    for size in (4, 32, 128):
+        a, b = operands(size, size, size, np.float32, values="whole")
+        np.testing.assert_array_equal(cgemm.gemm(a, b), a @ b)
+    cgemm.release_memory()
+    assert "libcuda" not in Path("/proc/self/maps").read_text()
+    assert "cuda.pathfinder" not in sys.modules
+
+
+@on_both_gpus
+def test_a_small_product_never_starts_cuda(call):
+    call(multiply_small)
+
+
+def choose():
+    assert device_for(8192, 8192, 8192) == "cuda:0"
+    assert device_for(8192, 8192, 8192, memory_limit=100) == "cpu"
+    assert device_for(8192, 8192, 8192, device="cpu") == "cpu"
+    assert device_for(4, 4, 4, device="cuda") == "cuda:0"
+    for device, size in (("cpu", 8192), ("cuda:0", 4)):
+        x = np.empty((size, size), np.float32)
+        assert device_for(size, size, size, kernel=cgemm.explain(x, x, device=device).kernel) == device
+
+
+@on_both_gpus
+def test_large_products_go_to_the_gpu_unless_told_otherwise(call):
+    call(choose, **FULL_SIZE)
+
+
+def choose_on_a_small_card():
+    assert device_for(8192, 8192, 8192, np.float16) == "cuda:0"
+    assert device_for(8192, 8192, 8192, np.float64) == "cpu"
+
+
+def test_a_small_cards_float64_loses_to_the_cpu():
+    call_emulated(choose_on_a_small_card, EMULATOR_GPU="t4", EMULATOR_MULTIPROCESSORS=1)
+
+
+def fall_back(reason, expected_warnings):
+    a, b = operands(2048, 2048, 2048, np.float32, values="whole")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for _ in range(2):
+            np.testing.assert_array_equal(cgemm.gemm(a, b)[:8], a[:8] @ b)
+    assert [(w.category, reason in str(w.message)) for w in caught] == [
+        (RuntimeWarning, True)
+    ] * expected_warnings
+    with pytest.raises(cgemm.CudaError, match=reason):
+        cgemm.gemm(a, b, device="cuda")
+
+
+def test_no_gpu_means_the_cpu_silently():
+    call_in_process(fall_back, "NVIDIA driver", 0, CUDA_VISIBLE_DEVICES="")
+    call_emulated(fall_back, "finds no GPU", 0, EMULATOR_DEVICES=0)
+
+
+UNUSABLE = {
+    "too old": {"EMULATOR_DRIVER_VERSION": 11080},
+    "Turing": {"EMULATOR_ARCHITECTURE": 70},
+    "no usable NVRTC": {"EMULATOR_NVRTC": "/nonexistent/libnvrtc.so"},
+}
+
+
+@pytest.mark.parametrize("reason", UNUSABLE)
+def test_an_unusable_gpu_gives_one_warning_that_says_why(reason):
+    call_emulated(fall_back, reason, 1, **UNUSABLE[reason], **FULL_SIZE)
+
+
+@pytest.mark.parametrize("reason", UNUSABLE)
+def test_info_says_why_too(reason):
+    report = run_python("-m", "cgemm", "info", **emulator.environment(sanitize=False) | UNUSABLE[reason])
+    assert reason in report
+    assert "or the GPU" not in report
+
+
+@pytest.mark.parametrize(
+    ("model", "forced", "planned"), [("h100", "80", True), ("h100", "sm_75", True), ("a100", "90", False)]
+)
+def test_the_generation_can_be_forced_down_but_not_up(model, forced, planned):
+    report = run_python(
+        "-m", "cgemm", "info", **emulator.environment(model, sanitize=False), CGEMM_GPU_ARCH=forced
+    )
+    assert f"emulated {model}" in report
+    assert "or the GPU" in report
+    assert (f"planned as sm_{forced[-2:]}" in report) == planned
+
+
+def test_an_older_driver_gets_the_nvrtc_that_it_can_run():
+    if not any(distributions(name="nvidia-cuda-nvrtc-cu12")):
+        pytest.skip("the CUDA 12 wheel of NVRTC is not installed")
+    driver = {"LD_LIBRARY_PATH": emulator.environment(sanitize=False)["LD_LIBRARY_PATH"]}
+    report = run_python("-m", "cgemm", "info", **driver, EMULATOR_DRIVER_VERSION=12040)
+    assert "compiler: NVRTC 12." in report
+    assert "libnvrtc.so.12" in report
+
+
+def refuse_the_generation():
+    with pytest.raises(ValueError, match="CGEMM_GPU_ARCH is 'ampere'"):
+        cgemm.to_device(np.zeros(1))
+
+
+def test_an_unknown_generation_is_refused():
+    call_emulated(refuse_the_generation, CGEMM_GPU_ARCH="ampere")
+
+
+def multiply_on_the_gpu():
+    a, b = operands(70, 90, 80, np.float32, values="whole")
+    np.testing.assert_array_equal(cgemm.gemm(a, b, device="cuda"), a @ b)
+
+
+def in_a_child(function):
+    if (child := os.fork()) == 0:
+        function()  # An exception ends the child with status 1.
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def fork_before_and_after():
+    cgemm.gemm(*operands(128, 128, 128, np.float32))
+    in_a_child(multiply_on_the_gpu)
+    multiply_on_the_gpu()
+    inherited = [cgemm.to_device(np.ones(9))]
+
+    def after():
+        fall_back("forked", 1)
+        with pytest.raises(cgemm.CudaError, match="spawn"):
+            inherited[0].numpy()
+        inherited.clear()
+        cgemm.release_memory()
+
+    in_a_child(after)
+    multiply_on_the_gpu()
+    assert inherited[0].numpy().sum() == 9
+
+
+@on_both_gpus
+def test_a_forked_child_uses_the_gpu_or_says_why_it_cannot(call):
+    call(fork_before_and_after)
+
+
+def exit_with_work_in_flight():
+    a = np.lib.stride_tricks.sliding_window_view(np.zeros(1 << 26, np.float32), 1 << 25)[:2048]
+    running = threading.Event()
+    options = {
+        "device": "cuda",
+        "memory_limit": 1 << 26,
+        "progress": lambda done, total: done and running.set(),
+    }
+    threading.Thread(target=cgemm.gemm, args=(a, a[1:].T), kwargs=options, daemon=True).start()
+    assert running.wait(60)
+
+    class Lingering:
+        """Keeps the interpreter finalising until the product next asks for the GIL."""
+
+        def __del__(self, sleep=time.sleep):
+            sleep(0.3)
+
+    sys.lingering, sys.kept = Lingering(), cgemm.to_device(np.ones(9))
+    print("leaving")
+
+
+@on_both_gpus
+def test_the_interpreter_may_exit_with_work_in_flight(call):
+    assert call(exit_with_work_in_flight, EMULATOR_SKIP_KERNELS=1, CGEMM_NUM_THREADS=8) == "leaving\n"
