@@ -16,6 +16,7 @@ MARKERS = {
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail, not skip, where there is no GPU")
     parser.addoption("--huge", action="store_true", help="run the cases past 2^31 elements, in up to 20 GB")
+    parser.addoption("--thorough", action="store_true", help="try every GPU kernel, not a covering sample")
     parser.addoption("--cases", type=int, help="how many random cases to try on each back end")
 
 
@@ -40,6 +41,12 @@ def pytest_runtest_setup(item):
         pytest.skip("runs only with --huge")
     if item.get_closest_marker("gpu") and why_no_gpu():
         (pytest.fail if item.config.getoption("require_gpu") else pytest.skip)(why_no_gpu())
+
+
+@pytest.fixture
+def thorough(backend, request):
+    """Whether to leave nothing out: a choice on the GPU, where each kernel takes half a second to compile."""
+    return backend.name == "cpu" or request.config.getoption("thorough")
 
 
 @pytest.fixture

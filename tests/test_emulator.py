@@ -1,4 +1,4 @@
-"""The emulator notices the faults that it is there to find. Each kernel here runs with and without its fault."""
+"""The emulator notices the faults it is there to find. Each kernel runs with and without its fault."""
 
 import ctypes
 import json

@@ -3,6 +3,8 @@
 Whole numbers make every order of summation give the same bits, so they test indexing exactly.
 """
 
+import string
+
 import numpy as np
 import pytest
 from support import ALL_TYPES, LAYOUTS, draw, operands, place
@@ -28,13 +30,32 @@ def output(shape, dtype, layout="n", **placement):
     return place(np.full(shape, 77 if np.dtype(dtype).kind in "biu" else np.nan, dtype), layout, **placement)
 
 
-def check_candidates(backend, a, b, *scaling, bound="exact", **options):
-    candidates = backend.explain(a, b, *scaling, **options).candidates
+def main_loop(kernel):
+    """Names are a family, an arithmetic, a tile, and the variants of the method."""
+    return {tuple(kernel.split("_")[:2])}
+
+
+def methods(kernel):
+    family, _, _, *variants = kernel.split("_") + [""] * 2
+    return main_loop(kernel) | {(family, variant.rstrip(string.digits)) for variant in variants}
+
+
+def tiles_and_methods(kernel):
+    family, _, tile, *_ = kernel.split("_") + [""] * 2
+    return methods(kernel) | {(family, tile)}
+
+
+def check_candidates(backend, traits, a, b, *scaling, **options):
+    """Tries each candidate that has a trait which no better one had; with no `traits`, every one."""
+    candidates, seen = backend.explain(a, b, *scaling, **options).candidates, set()
     assert candidates
     for kernel in candidates:
+        if traits and traits(kernel) <= seen:
+            continue
+        seen |= traits(kernel) if traits else set()
         if options.get("out") is not None:
             options["out"][...] = 77
-        backend.check(a, b, *scaling, kernel=kernel, bound=bound, **options)
+        backend.check(a, b, *scaling, kernel=kernel, bound="exact", **options)
 
 
 @small
@@ -80,9 +101,11 @@ def test_mixed_operands(backend, a_type, b_type):
         *zip(list(UNITS)[1:], ["tt", "nt", "nn", "tn", "nt", "tn", "nn", "tt"], strict=True),
     ],
 )
-def test_every_candidate_on_ragged_tiles(backend, dtype, layout):
+def test_every_candidate_on_ragged_tiles(backend, thorough, dtype, layout):
     a, b = operands(259, 269, 277, dtype, layout=layout, values="whole", align=16)
-    check_candidates(backend, a, b, out=output((259, 269), UNITS[dtype], align=16))
+    check_candidates(
+        backend, None if thorough else tiles_and_methods, a, b, out=output((259, 269), UNITS[dtype], align=16)
+    )
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
@@ -91,8 +114,9 @@ def test_every_candidate_on_ragged_tiles(backend, dtype, layout):
     [((), 1, 515, 1030), ((), 515, 3, 1030), ((), 24, 40, 4099), ((301,), 4, 4, 4)],
     ids=["vector", "skinny", "deep", "tiny"],
 )
-def test_every_candidate_on_other_shapes(backend, dtype, batch, m, n, k):
-    check_candidates(backend, *operands(m, n, k, dtype, batch=batch, values="whole", align=16))
+def test_every_candidate_on_other_shapes(backend, thorough, dtype, batch, m, n, k):
+    a, b = operands(m, n, k, dtype, batch=batch, values="whole", align=16)
+    check_candidates(backend, None if thorough else methods, a, b)
 
 
 @small
@@ -101,16 +125,11 @@ def test_every_candidate_on_other_shapes(backend, dtype, batch, m, n, k):
     [("bfloat16", None), ("int8", None), ("float32", None), ("float32", "tf32"), ("float64", None)],
 )
 def test_each_family_with_a_batch_and_c(backend, dtype, precision):
-    """The favourite of each kind of kernel, whichever the planner would take at this size."""
     a, b = operands(137, 75, 203, dtype, layout="nt", batch=(2,), values="whole", align=16)
     c = place(draw((2, 137, 75), UNITS[dtype], "whole"), align=16)
-    options = {"out": output(c.shape, c.dtype, align=16), "precision": precision}
-    families = {}
-    for kernel in backend.explain(a, b, 3, 2, c, **options).candidates:
-        families.setdefault("".join(filter(str.isalpha, kernel)), kernel)
-    for kernel in families.values():
-        options["out"][...] = 77
-        backend.check(a, b, 3, 2, c, kernel=kernel, bound="exact", **options)
+    check_candidates(
+        backend, main_loop, a, b, 3, 2, c, out=output(c.shape, c.dtype, align=16), precision=precision
+    )
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -145,12 +164,13 @@ CUTLASS_SCALARS = [(1, 0), (2, 0), (1, 1), (2, 1), (3, 2)]
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
-def test_cutlass_shapes(backend, dtype, layout):
+def test_cutlass_shapes(backend, thorough, dtype, layout):
+    scalars = CUTLASS_SCALARS if thorough else [CUTLASS_SCALARS[LAYOUTS.index(layout) + (dtype == "float32")]]
     shapes = [(m, n, k) for (m, n), depths in CUTLASS_SHAPES.items() for k in depths]
     for index, (m, n, k) in enumerate(shapes):
         a, b = operands(m, n, k, dtype, layout=layout, values="whole", seed=index, align=16)
         c = place(draw((m, n), dtype, "whole", index), align=16)
-        for alpha, beta in CUTLASS_SCALARS if m * n < 2**14 else [CUTLASS_SCALARS[index % 5]]:
+        for alpha, beta in scalars if m * n < 2**16 else [scalars[index % len(scalars)]]:
             backend.check(a, b, alpha, beta, c, out=output((m, n), dtype, align=16), bound="exact")
 
 
@@ -231,9 +251,11 @@ def test_gram_matrices_are_exactly_symmetric(backend, dtype):
         np.testing.assert_array_equal(result, result.T)
 
 
-def test_every_candidate_on_a_gram_matrix(backend):
+def test_every_candidate_on_a_gram_matrix(backend, thorough):
     a = place(draw((530, 200), "float16", "whole"))
-    check_candidates(backend, a, a.T, 2, 1, place(draw(530, "float16", "whole")))
+    check_candidates(
+        backend, None if thorough else methods, a, a.T, 2, 1, place(draw(530, "float16", "whole"))
+    )
 
 
 @pytest.mark.parametrize("c_shape", [(), (136,), (150, 1), (150, 136), (2, 1, 136), (2, 150, 136)], ids=str)

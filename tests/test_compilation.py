@@ -1,0 +1,84 @@
+"""Every kernel family compiles for every generation with NVRTC 12 and 13, and tuned kernels do not spill."""
+
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import _cgemm
+import emulator
+import numpy as np
+import pytest
+from support import ROOT, why_no_gpu
+from support.hardware import HARDWARE
+
+import cgemm
+
+FAMILIES = {path.stem for path in ROOT.glob("csrc/kernels/*.cu")}
+
+# Type, M, N, K, whether b is transposed, and options. The planner's choice for each is a tuned kernel.
+PRODUCTS = [
+    ("bfloat16", 4096, 4096, 4096, False, {}),
+    ("float16", 4096, 4096, 4096, True, {"c": np.zeros(4096, np.float16), "epilogue": "gelu"}),
+    ("float16", 128, 128, 262144, False, {}),
+    ("float16", 4095, 4097, 4093, False, {}),
+    ("int8", 4096, 4096, 4096, True, {"out_dtype": "int32"}),
+    ("float8_e4m3fn", 4096, 4096, 4096, True, {"out_dtype": "bfloat16"}),
+    ("float32", 4096, 4096, 4096, False, {}),
+    ("float32", 4096, 4096, 4096, False, {"precision": "native"}),
+    ("float32", 4096, 4096, 4096, True, {"precision": "tf32"}),
+    ("float64", 8192, 8192, 8192, False, {}),
+    ("float64", 1024, 1024, 1024, False, {"precision": "native"}),
+    ("complex128", 2048, 2048, 2048, False, {"precision": "native"}),
+    ("int32", 2048, 2048, 2048, False, {}),
+    ("float32", 1, 1, 65536, False, {}),
+    ("float32", 65536, 4, 4, False, {}),
+]
+
+
+def kernels_of(hardware, thorough):
+    """Each specialisation, with the product and the kernel that it serves, and whether it is tuned."""
+    kernels = {}
+    for dtype, m, n, k, transposed, options in PRODUCTS:
+        a, b = np.empty((m, k), dtype), np.empty((n, k), dtype).T if transposed else np.empty((k, n), dtype)
+        candidates = _cgemm._plan(hardware, a, b, **options)["candidates"]
+        for kernel, seconds in candidates if thorough else candidates[:1]:
+            for step in _cgemm._plan(hardware, a, b, **options, kernel=kernel)["steps"]:
+                purpose = f"{step['name']} in {kernel} for {dtype} {m}x{n}x{k}"
+                kernels.setdefault(
+                    (step["name"], step["definitions"]), (purpose, seconds <= 1.1 * candidates[0][1])
+                )
+    return kernels
+
+
+@pytest.mark.parametrize("nvrtc", [12, 13])
+@pytest.mark.parametrize("gpu_model", HARDWARE)
+def test_kernels_compile_without_spills(gpu_model, nvrtc, request):
+    thorough = request.config.getoption("thorough")
+    if emulator.is_active() or not (why_no_gpu() or thorough):
+        pytest.skip("beside a GPU, this runs only with --thorough")
+    hardware = HARDWARE[gpu_model]
+    kernels = kernels_of(hardware, thorough)
+
+    def problems(kernel):
+        purpose, is_tuned = kernels[kernel]
+        cubin, log = _cgemm._compile(hardware["generation"], *kernel, nvrtc)
+        assert cubin.startswith(b"\x7fELF")
+        (spilled,) = re.findall(r"(\d+) bytes spill stores", log)
+        # That is how ptxas says that it has made wgmma synchronous.
+        faults = re.findall(r"Potential Performance Loss.*", log) + [f"{spilled} bytes spill"] * (
+            spilled != "0"
+        )
+        return f"{purpose}: {'; '.join(faults)}" if is_tuned and faults else None
+
+    try:
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            found = list(filter(None, pool.map(problems, kernels)))
+    except cgemm.CudaError as error:
+        if nvrtc == 13 and "no usable NVRTC" in str(error) and not os.environ.get("CI"):
+            pytest.skip("NVRTC 13 is not installed")
+        raise
+    assert not found, "\n".join(found)
+
+
+def test_those_products_reach_every_family():
+    assert {name for name, _ in kernels_of(HARDWARE["h100"], thorough=False)} == FAMILIES

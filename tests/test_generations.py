@@ -1,0 +1,30 @@
+"""The small GPU cases again: as older generations on a real GPU, and on emulated GPUs where there is none."""
+
+import os
+
+import emulator
+import pytest
+from support import run_python, why_no_gpu
+
+CPUS = len(os.sched_getaffinity(0))
+# Older generations differ only in their main loops.
+MAIN_LOOPS = ["tests/test_products.py", "-k", "each_family or strides_of_every_argument"]
+
+
+def run_small_cases(selection, workers, **environment):
+    options = ["-m", "gpu and small", "--require-gpu", "-q", "-n", workers, "-p", "no:cacheprovider"]
+    run_python("-m", "pytest", *selection, *options, timeout=1200, **environment)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("generation", [75, 80, 89])
+def test_as_an_older_generation(generation):
+    run_small_cases(MAIN_LOOPS, min(CPUS, 5), CGEMM_GPU_ARCH=generation)
+
+
+@pytest.mark.parametrize("model", ["h100", "a100", "t4"])
+def test_on_an_emulated_gpu(model):
+    if not why_no_gpu():
+        pytest.skip("the GPU cases run on the GPU that is present")
+    selection = ["tests/test_products.py", "tests/test_known_faults.py"] if model == "h100" else MAIN_LOOPS
+    run_small_cases(selection, min(CPUS, 8), **emulator.environment(model))
