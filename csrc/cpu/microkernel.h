@@ -17,7 +17,12 @@
 #define GROUP (TYPE_BYTES(SUM_TYPE) / TYPE_BYTES(A_TYPE))
 #define PARTS (TYPE_IS_COMPLEX(SUM_TYPE) ? 2 : 1)
 #define LANES (VECTOR_BYTES / (int)sizeof(Lane))
+#define PANEL_BYTES (PANEL_VECTORS * VECTOR_BYTES)
+#ifndef UNROLLED_STEPS
+#define UNROLLED_STEPS 4
+#endif
 #define Vector KERNEL(Vector)
+#define Fragment KERNEL(Fragment)
 
 typedef Lane Vector __attribute__((vector_size(VECTOR_BYTES)));
 
@@ -58,64 +63,98 @@ TARGET INLINE Vector KERNEL(join)(Vector real, Vector imaginary) {
   return MULTIPLY_ADD(real, signs, KERNEL(exchange)(imaginary, 1));
 }
 
-// The sums of `rows` rows and `vectors` vectors, of `bytes` each, stay in registers for the whole depth.
-TARGET INLINE void KERNEL(outer_fragment)(const Strip *strip, const char *b, char *sums, int rows,
-                                          int vectors, int bytes) {
-  const int64_t a_row_stride = strip->a_row_stride, a_step = strip->a_step, b_step = strip->b_step;
-  Vector fragment[STRIP_ROWS][PANEL_VECTORS];
-  UNROLLED for (int v = 0; v < vectors; v++) {
-    const Vector start = GROUP == BYTE_GROUP ? KERNEL(load)(b + v * VECTOR_BYTES, bytes) : (Vector){0};
-    UNROLLED for (int row = 0; row < rows * PARTS; row++) fragment[row][v] = start;
+// The sums of a few rows and vectors, which stay in registers for the whole depth.
+typedef Vector Fragment[STRIP_ROWS][PANEL_VECTORS];
+
+// Returns b's first step.
+TARGET INLINE const char *KERNEL(start)(Fragment fragment, const Strip *strip, const char *b, Shape shape) {
+  UNROLLED for (int v = 0; v < shape.vectors; v++) {
+    const Vector start = GROUP == BYTE_GROUP ? KERNEL(load)(b + v * VECTOR_BYTES, shape.bytes) : (Vector){0};
+    UNROLLED for (int row = 0; row < shape.rows * PARTS; row++) fragment[row][v] = start;
   }
-  if (GROUP == BYTE_GROUP) b += b_step;
+  return GROUP == BYTE_GROUP ? b + strip->b_step : b;
+}
 
-  const char *a = strip->a;
-  int64_t steps = strip->steps;
-  do {
-    Vector b_row[PANEL_VECTORS];
-    UNROLLED for (int v = 0; v < vectors; v++) b_row[v] = KERNEL(load)(b + v * VECTOR_BYTES, bytes);
-    UNROLLED for (int row = 0; row < rows * PARTS; row++) {
-      const Vector a_value = KERNEL(broadcast)(a + row / PARTS * a_row_stride + row % PARTS * sizeof(Lane));
-      UNROLLED for (int v = 0; v < vectors; v++) fragment[row][v] =
-          MULTIPLY_ADD(fragment[row][v], a_value, b_row[v]);
-    }
-    a += a_step, b += b_step;
-  } while (--steps);
+// Adds the outer product of a column of a and a row of b.
+TARGET INLINE void KERNEL(step)(Fragment fragment, const char *a, int64_t a_row_stride, const char *b,
+                                Shape shape) {
+  Vector b_row[PANEL_VECTORS];
+  UNROLLED for (int v = 0; v < shape.vectors; v++) b_row[v] = KERNEL(load)(b + v * VECTOR_BYTES, shape.bytes);
+  UNROLLED for (int row = 0; row < shape.rows * PARTS; row++) {
+    const Vector a_value = KERNEL(broadcast)(a + row / PARTS * a_row_stride + row % PARTS * sizeof(Lane));
+    UNROLLED for (int v = 0; v < shape.vectors; v++) fragment[row][v] =
+        MULTIPLY_ADD(fragment[row][v], a_value, b_row[v]);
+  }
+}
 
-  const int64_t sums_row_stride = strip->sums_row_stride;
+TARGET INLINE void KERNEL(commit)(Fragment fragment, const Strip *strip, char *sums, Shape shape) {
+  const int64_t row_stride = strip->sums_row_stride;
   const bool accumulate = strip->accumulate;
-  UNROLLED for (int row = 0; row < rows; row++, sums += sums_row_stride) {
-    UNROLLED for (int v = 0; v < vectors; v++) {
+  UNROLLED for (int row = 0; row < shape.rows; row++, sums += row_stride) {
+    UNROLLED for (int v = 0; v < shape.vectors; v++) {
       Vector sum = KERNEL(join)(fragment[row * PARTS][v], fragment[row * PARTS + PARTS - 1][v]);
-      if (accumulate) sum += KERNEL(load)(sums + v * VECTOR_BYTES, bytes);
-      KERNEL(store)(sums + v * VECTOR_BYTES, sum, bytes);
+      if (accumulate) sum += KERNEL(load)(sums + v * VECTOR_BYTES, shape.bytes);
+      KERNEL(store)(sums + v * VECTOR_BYTES, sum, shape.bytes);
     }
   }
 }
 
-// Asks for what would otherwise be waited for: this panel's sums, and a share of the next strip of a.
-TARGET INLINE void KERNEL(prefetch)(const Strip *strip, const char *sums, int64_t panel, int rows) {
-  const char *ahead = strip->a + rows * strip->a_row_stride + panel * strip->prefetch_bytes;
-  for (int row = 0; row < rows; row++, sums += strip->sums_row_stride, ahead += strip->a_row_stride) {
-    UNROLLED for (int i = 0; i < PANEL_VECTORS * VECTOR_BYTES; i += CACHE_LINE) __builtin_prefetch(sums + i);
-    __builtin_prefetch(sums + PANEL_VECTORS * VECTOR_BYTES - 1);
-    for (int64_t i = 0; i < strip->prefetch_bytes; i += CACHE_LINE) __builtin_prefetch(ahead + i, 0, 2);
-  }
+// For any strides.
+TARGET INLINE void KERNEL(outer_fragment)(const Strip *strip, const char *b, char *sums, Shape shape) {
+  Fragment fragment;
+  b = KERNEL(start)(fragment, strip, b, shape);
+  const char *a = strip->a;
+  int64_t steps = strip->steps;
+  do {
+    KERNEL(step)(fragment, a, strip->a_row_stride, b, shape);
+    a += strip->a_step, b += strip->b_step;
+  } while (--steps);
+  KERNEL(commit)(fragment, strip, sums, shape);
 }
 
 // Whole panels, then what is left a vector at a time.
 TARGET INLINE void KERNEL(outer)(const Strip *strip, int rows) {
-  const int panel_bytes = PANEL_VECTORS * VECTOR_BYTES;
   const char *b = strip->b;
   char *sums = strip->sums;
   int64_t left = strip->columns * TYPE_BYTES(SUM_TYPE);
-  for (int64_t panel = 0; left >= panel_bytes; panel++) {
-    if (strip->prefetch_bytes) KERNEL(prefetch)(strip, sums, panel, rows);
-    KERNEL(outer_fragment)(strip, b, sums, rows, PANEL_VECTORS, VECTOR_BYTES);
-    left -= panel_bytes, sums += panel_bytes, b += strip->b_stride;
-  }
+  for (; left >= PANEL_BYTES; left -= PANEL_BYTES, sums += PANEL_BYTES, b += strip->b_stride)
+    KERNEL(outer_fragment)(strip, b, sums, (Shape){rows, PANEL_VECTORS, VECTOR_BYTES});
   for (; left > 0; left -= VECTOR_BYTES, sums += VECTOR_BYTES, b += VECTOR_BYTES)
-    KERNEL(outer_fragment)(strip, b, sums, rows, 1, (int)MINIMUM(left, VECTOR_BYTES));
+    KERNEL(outer_fragment)(strip, b, sums, (Shape){rows, 1, (int)MINIMUM(left, VECTOR_BYTES)});
+}
+
+// Where large products spend their time: a full strip by whole, packed panels. With the steps' strides known,
+// the unrolled loop is little but loads and multiply-adds. It pauses once for each row, to prefetch.
+TARGET static void KERNEL(packed)(const Strip *strip) {
+  const Shape shape = {STRIP_ROWS / PARTS, PANEL_VECTORS, VECTOR_BYTES};
+  const int64_t a_step = TYPE_BYTES(SUM_TYPE), a_row_stride = strip->a_row_stride;
+  const int64_t turn_bytes = strip->steps / (shape.rows * UNROLLED_STEPS) * UNROLLED_STEPS * a_step;
+  for (int64_t panel = 0; panel < strip->columns * a_step / PANEL_BYTES; panel++) {
+    Fragment fragment;
+    const char *a = strip->a, *b = KERNEL(start)(fragment, strip, strip->b + panel * strip->b_stride, shape);
+    char *sums = strip->sums + panel * PANEL_BYTES;
+    const char *next_sums = sums + shape.rows * strip->sums_row_stride;
+    _Pragma("GCC unroll 1") for (int turn = 0; turn < shape.rows;
+                                 turn++, next_sums += strip->sums_row_stride) {
+      if (strip->prefetchers) {
+        UNROLLED for (int i = 0; i < PANEL_BYTES; i += CACHE_LINE) prefetch_line(next_sums + i);
+        prefetcher_take_turn(&strip->prefetchers[0]), prefetcher_take_turn(&strip->prefetchers[1]);
+      }
+      for (const char *end = a + turn_bytes; a != end;
+           a += UNROLLED_STEPS * a_step, b += UNROLLED_STEPS * PANEL_BYTES) {
+        UNROLLED for (int i = 0; i < UNROLLED_STEPS; i++) {
+#ifdef B_AHEAD
+          UNROLLED for (int v = 0; v < PANEL_BYTES; v += CACHE_LINE)
+              __builtin_prefetch(b + i * PANEL_BYTES + B_AHEAD + v);
+#endif
+          KERNEL(step)(fragment, a + i * a_step, a_row_stride, b + i * PANEL_BYTES, shape);
+        }
+      }
+    }
+    for (const char *end = strip->a + strip->steps * a_step; a != end; a += a_step, b += PANEL_BYTES)
+      KERNEL(step)(fragment, a, a_row_stride, b, shape);
+    KERNEL(commit)(fragment, strip, sums, shape);
+  }
 }
 
 #define DEFINE_MICROKERNEL(form, rows)                           \
@@ -202,6 +241,7 @@ static const MultiplyAdd KERNEL(kernels) = {
     .vector_columns = LANES / PARTS,
     .panel_columns = LANES / PARTS * PANEL_VECTORS,
     .cycles = CYCLES * PARTS,
+    .packed = KERNEL(packed),
     .outer = {STRIP_ROWS / PARTS,
               {
                   KERNEL(outer_1),

@@ -1,30 +1,30 @@
-// The microkernels that every instruction set has, made from its FMA32(sum, a, b) and FMA64(sum, a, b).
+// The microkernels that every instruction set has, made from its MULTIPLY_ADD_FLOAT32 and the like.
 
 #define KERNEL(name) name##_float32
 #define SUM_TYPE TYPE_FLOAT32
 #define Lane float
-#define MULTIPLY_ADD FMA32
+#define MULTIPLY_ADD MULTIPLY_ADD_FLOAT32
 #define CYCLES 0.5
 #include "cpu/microkernel.h"
 
 #define KERNEL(name) name##_float64
 #define SUM_TYPE TYPE_FLOAT64
 #define Lane double
-#define MULTIPLY_ADD FMA64
+#define MULTIPLY_ADD MULTIPLY_ADD_FLOAT64
 #define CYCLES 0.5
 #include "cpu/microkernel.h"
 
 #define KERNEL(name) name##_complex64
 #define SUM_TYPE TYPE_COMPLEX64
 #define Lane float
-#define MULTIPLY_ADD FMA32
+#define MULTIPLY_ADD MULTIPLY_ADD_FLOAT32
 #define CYCLES 0.5
 #include "cpu/microkernel.h"
 
 #define KERNEL(name) name##_complex128
 #define SUM_TYPE TYPE_COMPLEX128
 #define Lane double
-#define MULTIPLY_ADD FMA64
+#define MULTIPLY_ADD MULTIPLY_ADD_FLOAT64
 #define CYCLES 0.5
 #include "cpu/microkernel.h"
 
@@ -32,14 +32,14 @@
 #define KERNEL(name) name##_int32
 #define SUM_TYPE TYPE_INT32
 #define Lane uint32_t
-#define MULTIPLY_ADD(sum, a, b) ((sum) + (a) * (b))
+#define MULTIPLY_ADD MULTIPLY_ADD_INT32
 #define CYCLES 1.5
 #include "cpu/microkernel.h"
 
 #define KERNEL(name) name##_int64
 #define SUM_TYPE TYPE_INT64
 #define Lane uint64_t
-#define MULTIPLY_ADD(sum, a, b) ((sum) + (a) * (b))
+#define MULTIPLY_ADD MULTIPLY_ADD_INT64
 #define CYCLES 3.0
 #include "cpu/microkernel.h"
 

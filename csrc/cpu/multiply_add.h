@@ -1,8 +1,8 @@
 // Multiply-add: what the loops know about a set of microkernels.
 #pragma once
-#include "core/element_type.h"
+#include "cpu/prefetch.h"
 
-enum { CACHE_LINE = 64, MOST_STRIP_ROWS = 8 };
+enum { MOST_STRIP_ROWS = 8 };
 
 // sums = a @ b, or sums += a @ b, for a few rows. Strides are bytes, and nothing need be aligned.
 // Packed and unpacked operands differ only in their strides, so the same microkernels serve both.
@@ -13,9 +13,15 @@ typedef struct {
   int64_t a_row_stride, sums_row_stride;
   int64_t a_step, b_step;  // Along k.
   int64_t b_stride;        // From panel to panel; for dot products, from column to column.
-  int64_t prefetch_bytes;  // How much of each row of the next strip of a to fetch during one panel.
+  Prefetcher
+      *prefetchers;  // NULL, or one each for a and b. They get a turn for each row of each packed panel.
   bool accumulate;
 } Strip;
+
+// Of a fragment of sums. Only the bytes of a vector at the edge are not known to the compiler.
+typedef struct {
+  int rows, vectors, bytes;
+} Shape;
 
 typedef void Microkernel(const Strip *strip);
 
@@ -29,9 +35,10 @@ typedef struct {
   ElementType a_type, b_type, sum_type;
   int group;  // The values of k in one step: 1, or as many as fill a 32-bit lane.
   int vector_columns, panel_columns;
-  double cycles;       // For one step of one vector of sums.
-  Microkernels outer;  // Sums of outer products: b's rows are contiguous within a panel.
-  Microkernels dot;    // Dot products: a and b are contiguous along k. Only where `group` is 1.
+  double cycles;        // For one step of one vector of sums.
+  Microkernels outer;   // Sums of outer products: b's rows are contiguous within a panel.
+  Microkernel *packed;  // The same, only for the most rows of a contiguous a, and whole packed panels of b.
+  Microkernels dot;     // Dot products: a and b are contiguous along k. Only where `group` is 1.
 } MultiplyAdd;
 
 // Groups of four bytes multiply unsigned by signed, so an operand may have to be shifted by 128 into the

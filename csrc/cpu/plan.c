@@ -90,6 +90,7 @@ static void choose_layouts(CpuPlan *plan, const Oriented *oriented, Form form) {
   plan->triangle = form == FORM_PACKED && oriented->m > BAND_ROWS && problem_is_gram(oriented->problem);
   plan->sums_in_out = matrix_holds(out, multiply_add->sum_type) && matrix_has_contiguous_rows(out) &&
                       !plan->triangle && !out_is_an_input(oriented->problem);
+  plan->prefetches = form == FORM_PACKED && oriented->k >= 64 * multiply_add->group;
   plan->needs_scratch = !plan->a_in_place || !plan->b_in_place || !plan->sums_in_out;
 }
 
@@ -102,8 +103,13 @@ static int64_t deepest_block(const CpuPlan *plan, const Oriented *oriented) {
   const int bytes = TYPE_BYTES(plan->multiply_add->a_type);
   if (plan->form == FORM_DOT)  // A packed band of a must fit its scratch memory too.
     return (oriented->m <= 8 ? DOT_BYTES : DOT_BYTES / 4) / bytes;
-  if (plan->form == FORM_DIRECT && oriented->n * bytes > 512 && !is_small(&oriented->b)) return STREAMED_ROWS;
-  return (int64_t)plan->multiply_add->group * (bytes == 16 ? PACKED_STEPS / 2 : PACKED_STEPS);
+  const MultiplyAdd *multiply_add = plan->multiply_add;
+  if (plan->form == FORM_DIRECT && oriented->n * bytes > 512 && !is_small(&oriented->b))
+    return STREAMED_ROWS * MAXIMUM(1, 2048 / (oriented->n * bytes));
+  // A narrow b leaves room for long runs of a, which memory delivers faster.
+  if (plan->a_in_place && oriented->n <= multiply_add->panel_columns)
+    return DOT_BYTES / 2 / MAXIMUM(bytes, 8);
+  return (int64_t)multiply_add->group * (bytes == 16 ? PACKED_STEPS / 2 : PACKED_STEPS);
 }
 
 // Cycles for each element that cpu_copy_matrix moves between `view` and contiguous rows of `type`.
@@ -127,23 +133,26 @@ static Costs estimate_costs(const CpuPlan *plan, const Oriented *oriented) {
   const Epilogue *epilogue = &oriented->problem->epilogue;
   Costs costs;
   if (plan->form == FORM_DOT) {
-    costs.result = ceil(k / lanes) * MAXIMUM(2 * multiply_add->cycles, 4 / MINIMUM(n, 4)) + 8 * blocks;
+    costs.result =
+        (ceil(k / lanes) * multiply_add->cycles * (m == 1 ? 2 : 1.5) + 5 * blocks) * 4 * ceil(n / 4) / n;
   } else {
-    // A step takes at least an addition's latency, and an unpacked b of any size is slower to load.
-    const double vectors = ceil(n / lanes),
-                 together = n < multiply_add->panel_columns ? 1 : multiply_add->panel_columns / lanes;
-    const double slowed = plan->form == FORM_DIRECT && !is_small(&b) ? 1.3 : 1;
-    const double step = MAXIMUM(multiply_add->cycles * slowed, 3 / (MINIMUM(m, 6) * together));
-    costs.result = vectors / n * (ceil(k / multiply_add->group) * step + 2 * blocks);
+    // A step takes at least an addition's latency. It is slower at the edge, and from a large unpacked b.
+    const double panels = floor(n / multiply_add->panel_columns), wide = multiply_add->panel_columns / lanes;
+    const double edge = ceil(n / lanes) - panels * wide,
+                 latency = 4 / MINIMUM(m, multiply_add->outer.most_rows);
+    const double cycles = multiply_add->cycles * (plan->form == FORM_DIRECT && !is_small(&b) ? 1.3 : 1);
+    const double step = panels * MAXIMUM(wide * cycles, latency) + edge * MAXIMUM(1.7 * cycles, latency);
+    costs.result = (ceil(k / multiply_add->group) * step + 2 * blocks * (panels * wide + 2 * edge)) / n;
   }
   if (!plan->sums_in_out) costs.result += copy_cycles(&oriented->out, multiply_add->sum_type);
   costs.result +=
       (epilogue->program ? 0.5 * epilogue->program->length : 0) + TYPE_BYTES(oriented->out.type) / 8.0;
-  costs.a = TYPE_BYTES(oriented->a.type) / 32.0 +
+  costs.a = TYPE_BYTES(oriented->a.type) / 16.0 +
             (plan->a_in_place ? 0 : copy_cycles(&oriented->a, multiply_add->a_type));
-  costs.b = TYPE_BYTES(b.type) / 8.0 + (plan->b_in_place ? 0 : copy_cycles(&b, multiply_add->b_type));
+  costs.b = TYPE_BYTES(b.type) / 16.0 + (plan->b_in_place ? 0 : copy_cycles(&b, multiply_add->b_type));
   if (multiply_add->group > 1) costs.b += 0.5;
-  costs.tile = blocks * (30 + 100 * (!plan->a_in_place + !plan->b_in_place));
+  if (plan->form != FORM_PACKED) costs.a *= 1.2;  // Without the prefetchers.
+  costs.tile = blocks * (40 + 150 * (!plan->a_in_place + !plan->b_in_place) + 100 * plan->prefetches);
   return costs;
 }
 
@@ -152,17 +161,24 @@ static double tile_cycles(const Costs *costs, int64_t rows, int64_t columns, int
          ((double)rows * costs->a + (double)columns * costs->b) * (double)k + costs->tile;
 }
 
+// How many tiles the result can be cut into before they grow inefficient.
+static int64_t good_tiles(const CpuPlan *plan, const Oriented *oriented) {
+  const int64_t m = oriented->m, n = oriented->n, side = MINIMUM(m, n) <= 64 ? 128 : 256;
+  const int64_t columns = plan->form == FORM_DOT ? 4 : plan->form == FORM_DIRECT ? 4096 : side;
+  return oriented->batch * DIVIDE_UP(m, side) * DIVIDE_UP(n, columns);
+}
+
 // A deep product has too few tiles to share out. Slices are deep enough to make their partial sums cheap.
 static void choose_depths(CpuPlan *plan, const Oriented *oriented) {
   const int64_t k = oriented->k, grain = plan->form == FORM_DIRECT ? STREAMED_ROWS : 16;
-  const int64_t least =
-      plan->form == FORM_DOT ? 256 * oriented->n : MAXIMUM(256, 8 * MINIMUM(oriented->m, oriented->n));
+  const int64_t least = plan->form == FORM_DOT ? 4096 : MAXIMUM(256, 8 * MINIMUM(oriented->m, oriented->n));
+  const int64_t tiles = good_tiles(plan, oriented);
   const double bytes = (double)oriented->batch * (double)oriented->m * (double)oriented->n *
                        TYPE_BYTES(plan->multiply_add->sum_type);
   int64_t slices = 1;
   for (int64_t more = 2;
-       more * oriented->batch <= MOST_SLICES && k / more >= least &&
-       (double)more * bytes <= MOST_PARTIAL_BYTES && plan->cycles >= 4 * WORKER_CYCLES * (double)more;
+       tiles <= MOST_SLICES / more && k / more >= least && (double)more * bytes <= MOST_PARTIAL_BYTES &&
+       plan->cycles >= 4 * WORKER_CYCLES * (double)more;
        more *= 2)
     slices = more;
   plan->slice_depth = slices == 1 ? k : ROUND_UP(DIVIDE_UP(k, slices), grain);

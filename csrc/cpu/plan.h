@@ -35,6 +35,7 @@ typedef struct {
   bool a_in_place, b_in_place;  // The microkernel reads the operand itself.
   bool sums_in_out;             // It sums in `out`.
   bool triangle;                // The sums are symmetric: those below the diagonal are mirrored.
+  bool prefetches;
   bool needs_scratch;
 
   int64_t tile_rows, tile_columns, row_tiles, column_tiles;

@@ -5,15 +5,19 @@
 #define VECTOR_BYTES 16
 #define STRIP_ROWS 6
 
+#define MULTIPLY_THEN_ADD(sum, a, b) ((sum) + (a) * (b))
+#define MULTIPLY_ADD_INT32 MULTIPLY_THEN_ADD
+#define MULTIPLY_ADD_INT64 MULTIPLY_THEN_ADD
+
 #ifdef __aarch64__
 #include <arm_neon.h>
 #define PANEL_VECTORS 4  // Of 32 registers.
-#define FMA32 vfmaq_f32
-#define FMA64 vfmaq_f64
+#define MULTIPLY_ADD_FLOAT32 vfmaq_f32
+#define MULTIPLY_ADD_FLOAT64 vfmaq_f64
 #else
 #define PANEL_VECTORS 2
-#define FMA32(sum, a, b) ((sum) + (a) * (b))
-#define FMA64 FMA32
+#define MULTIPLY_ADD_FLOAT32 MULTIPLY_THEN_ADD
+#define MULTIPLY_ADD_FLOAT64 MULTIPLY_THEN_ADD
 #endif
 
 typedef int32_t Words __attribute__((vector_size(VECTOR_BYTES)));

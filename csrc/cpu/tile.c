@@ -4,6 +4,9 @@
 #include "cpu/copy.h"
 #include "cpu/pack.h"
 
+enum { LEAST_PACKED_STEPS = 24 };
+enum { BANDS_PREFETCHING_B = 4 };
+
 static const Microkernels *microkernels(const CpuPlan *plan) {
   return plan->form == FORM_DOT ? &plan->multiply_add->dot : &plan->multiply_add->outer;
 }
@@ -15,6 +18,26 @@ INLINE void multiply_strips(const Microkernels *kernels, Strip *strip, int64_t r
     strip->a += most * strip->a_row_stride, strip->sums += most * strip->sums_row_stride;
   }
   kernels->by_rows[rows - 1](strip);
+}
+
+// Full strips by whole panels go to the fastest microkernel, and the edges to the general ones.
+static void multiply_packed_strips(const MultiplyAdd *multiply_add, Strip *strip, int64_t rows) {
+  const Microkernels *outer = &multiply_add->outer;
+  const int64_t panels = strip->columns / multiply_add->panel_columns;
+  const int64_t covered = panels * multiply_add->panel_columns;
+  Strip edge = *strip;
+  edge.b += panels * strip->b_stride;
+  edge.sums += covered * TYPE_BYTES(multiply_add->sum_type), edge.columns -= covered;
+  strip->columns = covered;
+
+  int64_t left = rows;
+  for (; left >= outer->most_rows; left -= outer->most_rows) {
+    multiply_add->packed(strip);
+    strip->a += outer->most_rows * strip->a_row_stride,
+        strip->sums += outer->most_rows * strip->sums_row_stride;
+  }
+  if (left) outer->by_rows[left - 1](strip);
+  if (edge.columns) multiply_strips(outer, &edge, rows);
 }
 
 static MatrixView partial_sums(const Worker *worker, const Tile *tile, int64_t slice) {
@@ -83,32 +106,59 @@ static void multiply_band(const Worker *worker, Strip strip, const MatrixView *a
   strip.b += panels_skipped * strip.b_stride;
   strip.columns = sums->columns - panels_skipped * width;
   strip.sums = matrix_at(sums, 0, panels_skipped * width), strip.sums_row_stride = sums->row_stride;
-  if (plan->form == FORM_PACKED)
-    strip.prefetch_bytes =
-        ROUND_UP(DIVIDE_UP(strip.steps * strip.a_step, DIVIDE_UP(strip.columns, width)), CACHE_LINE);
-  multiply_strips(microkernels(plan), &strip, a->rows);
+  if (plan->form == FORM_PACKED && strip.steps >= LEAST_PACKED_STEPS)
+    multiply_packed_strips(plan->multiply_add, &strip, a->rows);
+  else
+    multiply_strips(microkernels(plan), &strip, a->rows);
+}
+
+// The operands of one tile, for one block of k and the next, which is empty after the last.
+typedef struct {
+  MatrixView a, b, next_a, next_b;
+} Blocks;
+
+// Aims the prefetchers at what follows the band at `row`.
+static void look_ahead(Prefetcher prefetchers[2], const CpuPlan *plan, const Blocks *blocks, int64_t row,
+                       int64_t columns) {
+  const int64_t rows = blocks->a.rows,
+                turns_per_row = MAXIMUM(1, columns / plan->multiply_add->panel_columns);
+  // Read in place, a need only be a strip ahead. More might not fit the few cache sets that its stride maps
+  // to.
+  const int64_t ahead = row + (plan->a_in_place ? plan->multiply_add->outer.most_rows : BAND_ROWS);
+  const MatrixView a = ahead < rows ? matrix_subview(&blocks->a, ahead, 0, BAND_ROWS, blocks->a.columns)
+                                    : matrix_subview(&blocks->next_a, 0, 0, BAND_ROWS, blocks->a.columns);
+  prefetchers[0] = prefetcher_for(&a, a.rows * turns_per_row);
+  // The next block of b would crowd the cache if it came any sooner.
+  if (row == MAXIMUM(0, DIVIDE_UP(rows, BAND_ROWS) - BANDS_PREFETCHING_B) * BAND_ROWS)
+    prefetchers[1] = prefetcher_for(&blocks->next_b, (rows - row) * turns_per_row);
 }
 
 Status tile_multiply(const Worker *worker, const Tile *tile) {
   const Problem *problem = worker->problem;
   const CpuPlan *plan = worker->plan;
   const Origin *origin = &tile->origin;
-  const int64_t first = tile->slice * plan->slice_depth, end = MINIMUM(first + plan->slice_depth, problem->k);
-  const int64_t rows = rows_needed(plan, tile);
-  for (int64_t k = first; k < end && rows > 0; k += plan->depth_block) {
-    const int64_t depth = MINIMUM(plan->depth_block, end - k);
-    const MatrixView b =
-        matrix_block(&problem->b, &(Origin){origin->matrix, k, origin->column}, depth, tile->columns);
-    Strip strip = {.accumulate = k > first};
-    fetch_b(&strip, plan, &b, problem->a.type, worker->scratch);
+  const int64_t first = tile->slice * plan->slice_depth,
+                depth = MINIMUM(plan->slice_depth, problem->k - first);
+  const int64_t rows = rows_needed(plan, tile), columns = tile->columns, step = plan->depth_block;
+  const MatrixView a = matrix_block(&problem->a, &(Origin){origin->matrix, origin->row, first}, rows, depth);
+  const MatrixView b =
+      matrix_block(&problem->b, &(Origin){origin->matrix, first, origin->column}, depth, columns);
+  for (int64_t k = 0; k < depth && rows > 0; k += step) {
+    const Blocks blocks = {matrix_subview(&a, 0, k, rows, step), matrix_subview(&b, k, 0, step, columns),
+                           matrix_subview(&a, 0, k + step, rows, step),
+                           matrix_subview(&b, k + step, 0, step, columns)};
+    Prefetcher prefetchers[2] = {0};
+    Strip strip = {.accumulate = k > 0, .prefetchers = plan->prefetches ? prefetchers : NULL};
+    fetch_b(&strip, plan, &blocks.b, a.type, worker->scratch);
     for (int64_t row = 0; row < rows; row += BAND_ROWS) {
-      const MatrixView sums = band_sums(worker, tile, row);
-      const MatrixView a =
-          matrix_block(&problem->a, &(Origin){origin->matrix, origin->row + row, k}, sums.rows, depth);
-      multiply_band(worker, strip, &a, &sums, columns_mirrored(plan, tile, row));
-      if (k + depth == end && plan->slices == 1) finish_band(worker, tile, row, &sums);
+      const MatrixView band = matrix_subview(&blocks.a, row, 0, BAND_ROWS, step),
+                       sums = band_sums(worker, tile, row);
+      const int64_t skipped = columns_mirrored(plan, tile, row);
+      if (plan->prefetches) look_ahead(prefetchers, plan, &blocks, row, columns - skipped);
+      multiply_band(worker, strip, &band, &sums, skipped);
+      if (k + step >= depth && plan->slices == 1) finish_band(worker, tile, row, &sums);
     }
-    if (worker->progress) TRY(progress_report(worker, rows * tile->columns * depth));
+    if (worker->progress) TRY(progress_report(worker, rows * columns * blocks.b.rows));
   }
   return STATUS_OK;
 }

@@ -3,6 +3,7 @@
 #include <immintrin.h>
 
 #include "core/platform.h"
+#include "cpu/x86/instructions.h"
 
 #define VECTOR_BYTES 32
 #define STRIP_ROWS 6
@@ -18,6 +19,16 @@ TARGET INLINE Words words_load_first(const char *address, int count) {
   return (Words)_mm256_maskload_epi32((const int *)address, mask_of_first(count));
 }
 
+// In pieces, since a masked store takes AMD's cores some twenty cycles.
 TARGET INLINE void words_store_first(char *address, Words words, int count) {
-  _mm256_maskstore_epi32((int *)address, mask_of_first(count), (__m256i)words);
+  __m128i piece = _mm256_castsi256_si128((__m256i)words);
+  if (count & 4) {
+    _mm_storeu_si128((__m128i *)address, piece);
+    address += 16, piece = _mm256_extracti128_si256((__m256i)words, 1);
+  }
+  if (count & 2) {
+    _mm_storel_epi64((__m128i *)address, piece);
+    address += 8, piece = _mm_unpackhi_epi64(piece, piece);
+  }
+  if (count & 1) memcpy(address, &piece, 4);
 }

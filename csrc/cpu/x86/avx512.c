@@ -3,8 +3,7 @@
 #define TARGET __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,fma")))
 #include "cpu/x86/avx512.h"
 
-#define FMA32(sum, a, b) _mm512_fmadd_ps(a, b, sum)
-#define FMA64(sum, a, b) _mm512_fmadd_pd(a, b, sum)
+#define MULTIPLY_ADD_INT64 VPMULLQ
 #include "cpu/microkernels.h"
 
 #define KERNEL(name) name##_int16_pairs
@@ -12,7 +11,7 @@
 #define A_TYPE TYPE_INT16
 #define B_TYPE TYPE_INT16
 #define Lane uint32_t
-#define MULTIPLY_ADD(sum, a, b) ((sum) + (Vector)_mm512_madd_epi16((__m512i)(a), (__m512i)(b)))
+#define MULTIPLY_ADD VPMADDWD
 #define CYCLES 0.8
 #include "cpu/microkernel.h"
 

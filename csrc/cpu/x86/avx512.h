@@ -3,6 +3,7 @@
 #include <immintrin.h>
 
 #include "core/platform.h"
+#include "cpu/x86/instructions.h"
 
 #define VECTOR_BYTES 64
 #define STRIP_ROWS 6
