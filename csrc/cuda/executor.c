@@ -10,8 +10,8 @@ static Status load_functions(CUfunction *functions, const Device *device, const 
   Specialization kernels[PLAN_MOST_STEPS];
   for (int i = 0; i < plan->step_count; i++) {
     const Step *step = &plan->steps[i];
-    // The Hopper kernel takes its number of stages at launch.
-    const int shared_bytes = step->map_count ? device->hardware.block_shared_bytes : step->shared_bytes;
+    // Launches of one kernel may ask for different amounts.
+    const int shared_bytes = step->shared_bytes ? device->hardware.block_shared_bytes : 0;
     kernels[i] =
         (Specialization){.name = step->name, .definitions = step->definitions, .shared_bytes = shared_bytes};
   }

@@ -60,6 +60,7 @@ INLINE void produce(const HopperParameters *parameters, Ring ring) {
       ring_increment_stage(&ring);
     }
   }
+  if (CLUSTER > 1) ring_drain(&ring);
 }
 
 // The main loop. Each stage is started before the one before it is waited for, so the tensor cores never
@@ -131,5 +132,4 @@ KERNEL(THREADS, RESIDENTS) cgemm_hopper(PARAMETERS HopperParameters parameters) 
     if (SHIFTS_REGISTERS) WARPGROUP_CLAIM_REGISTERS(232);
     consume(&parameters, ring, warp);
   }
-  if (CLUSTER > 1) cluster_synchronize();  // Others may still arrive at this block's barriers.
 }

@@ -28,7 +28,7 @@ INLINE void work_choose_slab(Work *work, int64_t slab, const Batch *batch, const
                              int64_t depth, int64_t part_depth) {
   const BatchCoordinate partial = {{slab, 0, 0}};
   work->slab = slab;
-  work->depth_begin = divide(&slab, parts) * part_depth;
+  work->depth_begin = parts->divisor > 1 ? divide(&slab, parts) * part_depth : 0;
   work->depth_end = MINIMUM(work->depth_begin + part_depth, depth);
   work->batch = batch_coordinate(batch, slab);
   work->out_batch = parts->divisor > 1 ? partial : work->batch;
@@ -69,9 +69,11 @@ INLINE void place_in_triangle(Work *work, const Schedule *schedule, int64_t plac
 // A unit is `rows` by `columns`. A triangle is made of squares, so there one must divide the other.
 INLINE Work schedule_unit(const Schedule *schedule, int64_t unit, int rows, int columns, bool triangle) {
   Work work;
-  const int64_t place = divide(&unit, &schedule->places);
+  const int64_t place = schedule->places.divisor > 1 ? divide(&unit, &schedule->places) : 0;
   work_choose_slab(&work, unit, &schedule->batch, &schedule->parts, schedule->depth, schedule->part_depth);
-  if (triangle) {
+  if (schedule->places.divisor == 1) {  // A batch of small matrices has no time for arithmetic.
+    work.row = work.column = 0;
+  } else if (triangle) {
     const int side = MAXIMUM(rows, columns), units = side / MINIMUM(rows, columns),
               within = (int)(place % units);
     place_in_triangle(&work, schedule, place / units);

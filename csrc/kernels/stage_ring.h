@@ -53,6 +53,13 @@ INLINE Barrier *ring_claim(const Ring *ring, int bytes) {
   return ring->full + ring->stage;
 }
 
+// The producer keeps its block alive until the others have made their last arrivals at its barriers.
+INLINE void ring_drain(Ring *ring) {
+  ROLLED
+  for (int i = 0; i < ring->stages; i++, ring_increment_stage(ring))
+    barrier_wait(ring->empty + ring->stage, ring->parity ^ 1);
+}
+
 INLINE void ring_wait_full(const Ring *ring) {
   barrier_wait(ring->full + ring->stage, ring->parity);
 }

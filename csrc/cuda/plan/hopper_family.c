@@ -18,7 +18,8 @@ static const Tile tiles[] = {
     TILE(WHOLE, 128, 192, 1, 1), TILE(ANY, 128, 128, 2, 1),  TILE(ANY, 128, 128, 1, 1),
     TILE(ANY, 128, 64, 1, 1),    TILE(WHOLE, 128, 64, 1, 2), TILE(WHOLE, 64, 256, 1, 1),
     TILE(ANY, 64, 128, 1, 1),    TILE(WHOLE, 64, 128, 1, 2), TILE(ANY, 64, 64, 1, 1),
-    TILE(WHOLE, 64, 64, 1, 2),
+    TILE(WHOLE, 64, 64, 1, 2),   TILE(WHOLE, 64, 128, 2, 1), TILE(WHOLE, 128, 64, 2, 1),
+    TILE(WHOLE, 128, 256, 4, 1),
 };
 
 static bool offers(const Hardware *hardware, const Problem *problem, int arithmetic) {
@@ -111,7 +112,8 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const int stage_bytes = (tile->rows + tile->columns) * HOPPER_ROW_BYTES,
             depth = HOPPER_ROW_BYTES / TYPE_BYTES(multiply->a_type);
   const int stages = MINIMUM((room - fixed_bytes) / stage_bytes, KNOB("STAGES", HOPPER_MOST_STAGES));
-  if (stages < 2) return false;
+  if (stages < 2 || (tile->cluster == 4 && !KNOB("FOUR", 0)) || (tile->cluster == 2 && KNOB("FOUR", 0)))
+    return false;
 
   const BlockWork block = {.loop = &costs.hopper,
                            .depth = depth,

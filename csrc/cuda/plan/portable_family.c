@@ -14,11 +14,17 @@ enum {
 #define TILE(arithmetics, rows, columns, warp_rows, warp_columns, depth_bytes) \
   {arithmetics, rows, columns, warp_rows, warp_columns, depth_bytes, 1, 1}
 static const Tile tiles[] = {
-    TILE(NARROW, 128, 256, 64, 64, 128),          TILE(NARROW, 128, 128, 64, 64, 64),
-    TILE(SCALAR | DOUBLE, 128, 128, 64, 32, 128), TILE(DOUBLE, 64, 128, 32, 64, 128),
-    TILE(UNSPLIT | SPLIT, 128, 64, 32, 32, 128),  TILE(UNSPLIT | SPLIT, 64, 64, 32, 32, 128),
-    TILE(UNSPLIT, 32, 32, 16, 16, 128),           TILE(UNSPLIT, 16, 64, 16, 16, 128),
-    TILE(UNSPLIT, 64, 16, 16, 16, 128),           TILE(UNSPLIT, 16, 16, 16, 16, 32),
+    TILE(NARROW, 128, 256, 64, 64, 128),
+    TILE(NARROW, 128, 128, 64, 64, 64),
+    TILE(SCALAR | DOUBLE, 128, 128, 64, 32, 128),
+    TILE(DOUBLE, 64, 128, 32, 64, 128),
+    TILE(UNSPLIT | SPLIT, 128, 64, 32, 32, 128),
+    TILE(UNSPLIT | SPLIT, 64, 64, 32, 32, 128),
+    TILE(DOUBLE, 64, 32, 32, 16, 128),
+    TILE(UNSPLIT, 32, 32, 16, 16, 128),
+    TILE(UNSPLIT, 16, 64, 16, 16, 128),
+    TILE(UNSPLIT, 64, 16, 16, 16, 128),
+    TILE(UNSPLIT, 16, 16, 16, 16, 32),
 };
 
 // The planner's side of the kernel's Layout.
@@ -99,7 +105,7 @@ static int multiply_add_registers(const Multiply *multiply) {
   const int words = TYPE_BYTES(multiply->sum_type) / 4;
   switch (multiply->arithmetic) {
     case ARITHMETIC_SCALAR: return (sums + 2 * (tile->warp_rows / 8 + tile->warp_columns / 4)) * words;
-    case ARITHMETIC_DOUBLE: return (sums + lines * 3 / 8) * words;
+    case ARITHMETIC_DOUBLE: return MINIMUM((sums + lines * 3 / 8) * words, sums * words + 80);
     case ARITHMETIC_SPLIT: return 2 * sums + lines + 16;
     default: return sums + lines / 2;
   }
@@ -142,7 +148,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const bool ahead = a.asynchronous && b.asynchronous && !last_resort;
   const int fewest_stages = ahead && 3 * stage_bytes <= hardware->block_shared_bytes ? 3 : 2;
   const int shared = hardware->multiprocessor_shared_bytes,
-            most_threads = hardware->generation == 75 ? 512 : 768;
+            most_threads = hardware->generation == 75 ? 512 : 1024;
   int residents = MINIMUM(MULTIPROCESSOR_REGISTERS / ROUND_UP(registers, 8), most_threads) / threads;
   residents = MAXIMUM(1, MINIMUM(MINIMUM(residents, shared / (fewest_stages * stage_bytes + 1024)),
                                  hardware->generation == 80 || hardware->generation == 90 ? 32 : 16));
@@ -166,7 +172,12 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   step->blocks = MINIMUM(multiply_units(multiply),
                          persistent ? (int64_t)hardware->multiprocessors * residents : 1 << 30);
   step->threads = threads;
-  step->shared_bytes = stages * stage_bytes;
+  // Blocks that start early, behind the previous kernel, would crowd onto the first multiprocessors to have
+  // room. Asking for more shared memory than they use spreads them.
+  const int64_t share = DIVIDE_UP(step->blocks, hardware->multiprocessors);
+  const int spreading =
+      hardware->generation >= 90 && share < residents && KNOB("SPREAD", 1) ? shared / (int)(share + 1) : 0;
+  step->shared_bytes = MAXIMUM(stages * stage_bytes, spreading);
   multiply_attach(step, &step->parameters.multiply, plan, multiply);
   if (step->definitions_length < 0) return true;
   step_define(step, "RESIDENTS", residents);

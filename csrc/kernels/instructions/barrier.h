@@ -44,6 +44,7 @@ INLINE void barrier_arrive_in_block(Barrier *barrier, int rank) {
       : "memory");
 }
 
+// Orders nothing in memory but barriers that were published before it.
 INLINE void cluster_synchronize(void) {
-  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }

@@ -41,7 +41,16 @@ INLINE void tensor_store(const TensorMap *map, const int at[5], int rank, const 
                "cp.async.bulk.commit_group;" ::"l"(map),                                               \
                "r"(shared_address(source)), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]) \
                : "memory")
+#if VARIANT & 1
+  if (rank == 2)
+    asm volatile(
+        "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%2, %3}], [%1], %4; "
+        "cp.async.bulk.commit_group;" ::"l"(map),
+        "r"(shared_address(source)), "r"(at[0]), "r"(at[1]), "l"(0x12F0000000000000ull)
+        : "memory");
+#else
   if (rank == 2) STORE("2d", "%2, %3");
+#endif
   if (rank == 5) STORE("5d", "%2, %3, %4, %5, %6");
 #undef STORE
 }

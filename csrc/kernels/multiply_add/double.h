@@ -37,12 +37,17 @@ INLINE void fragment_copy(Fragment *fragment, const char *a, const char *b, int 
     }
 }
 
+// On the integer units: the float64 ones are those that multiply.
+INLINE double negated(double x) {
+  return double_from_bits(double_bits(x) ^ 1ull << 63);
+}
+
 INLINE void multiply_add(MultiplyAdd *state, const Fragment *fragment) {
   UNROLL (p, A_PLANES)
     UNROLL (q, B_PLANES)
       UNROLL (j, WARP_COLUMNS / 8) {
         const double *given = fragment->b[q][j],
-                     b[2] = {p & q ? -given[0] : given[0], p & q ? -given[1] : given[1]};
+                     b[2] = {p & q ? negated(given[0]) : given[0], p & q ? negated(given[1]) : given[1]};
         UNROLL (i, WARP_ROWS / 16)
           warp_multiply_doubles(ACCUMULATOR_BLOCK(&state->sums, p ^ q, i, j), fragment->a[p][i], b);
       }
