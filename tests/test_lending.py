@@ -1,0 +1,124 @@
+"""Results and workspace from a caller's library, on the emulated GPU, where CuPy and Numba cannot run.
+
+Each scenario runs in its own process, with a stand-in that has just what cgemm uses of the library.
+"""
+
+import os
+import sys
+import types
+import weakref
+
+import emulator
+import numpy as np
+import pytest
+from support import run_python
+
+import cgemm
+
+STREAM = 2  # The per-thread default stream, which needs no creating.
+
+
+class Array:
+    live = weakref.WeakSet()
+    requests = []  # noqa: RUF012
+    room = 2**30
+    stream = STREAM
+
+    def __init__(self, shape, dtype="float32", stream=STREAM):
+        ones = np.ones(shape, dtype)
+        self.requests.append(ones.nbytes)
+        if ones.nbytes > self.room:
+            raise RuntimeError("CUDA out of memory.\nSome advice.")
+        self.view = cgemm.to_device(ones)
+        self.__cuda_array_interface__ = self.view.__cuda_array_interface__ | {"stream": stream}
+        self.data = types.SimpleNamespace(ptr=self.__cuda_array_interface__["data"][0])
+        self.live.add(self)
+
+
+def install_cupy():
+    cupy = sys.modules["cupy"] = types.ModuleType("cupy")
+    cupy.ndarray = type("ndarray", (Array,), {"__module__": "cupy"})
+    return cupy.ndarray
+
+
+def needs_workspace(ndarray):
+    a = ndarray((8, 4096))
+    b = ndarray((4096, 8))
+    plan = cgemm.explain(a, b)
+    assert plan.workspace_bytes > 256
+    Array.requests.clear()
+    return a, b, plan.workspace_bytes
+
+
+def cupy_lends_the_result_and_the_workspace():
+    ndarray = install_cupy()
+    a, b, workspace = needs_workspace(ndarray)
+    for stream in None, 1:
+        result = cgemm.gemm(a, b, stream=stream)
+        assert type(result) is ndarray and (result.view.numpy() == 4096).all()
+    assert Array.requests == [256, workspace] * 2
+    assert set(Array.live) == {a, b, result}
+
+
+def a_full_pool_costs_only_the_workspace():
+    a, b, _ = needs_workspace(install_cupy())
+    Array.room = 256
+    assert (cgemm.gemm(a, b).view.numpy() == 4096).all()
+    with pytest.raises(MemoryError, match=r"^the result cannot be allocated: CUDA out of memory\.$"):
+        cgemm.gemm(b, a)
+
+
+def a_graph_borrows_nothing_from_cupy():
+    ndarray = install_cupy()
+    a, b, _ = needs_workspace(ndarray)
+    out = ndarray((8, 8))
+    os.environ["EMULATOR_CAPTURING"] = "1"
+    cgemm.gemm(a, b, out=out)
+    own = cgemm.gemm(a.view, b)
+    with pytest.raises(ValueError, match="c is on the host"):
+        cgemm.gemm(a, b, c=1.0, out=out)
+    del os.environ["EMULATOR_CAPTURING"]
+    assert Array.requests == [256]
+    assert (out.view.numpy() == 4096).all() and (own.numpy() == 4096).all()
+
+
+def numba_lends_only_the_result():
+    device_array = type("DeviceNDArrayBase", (Array,), {"__module__": "numba.cuda.cudadrv.devicearray"})
+    sys.modules["numba"] = types.SimpleNamespace(cuda=types.SimpleNamespace(device_array=device_array))
+    a, b, _ = needs_workspace(device_array)
+    b.__cuda_array_interface__["stream"] = 0
+    result = cgemm.gemm(a, b)
+    assert type(result) is device_array and (result.view.numpy() == 4096).all()
+    assert Array.requests == [256]
+    with pytest.raises(TypeError, match="Numba cannot hold"):
+        cgemm.gemm(a, b, out_dtype="bfloat16")
+
+
+def every_driver_failure_gives_everything_back():
+    a, b, _ = needs_workspace(install_cupy())
+    on_host = np.ones(8, "float32")
+    cgemm.gemm(a.view, b, c=on_host)
+    cgemm.release_memory()
+    before = emulator.usage()
+    for function in "cuMemAllocFromPoolAsync", "cuEventCreate", "cuStreamWaitEvent", "cuLaunchKernelEx":
+        for after in 0, 1:
+            emulator.fail(function, after=after, error=999)
+            with pytest.raises(cgemm.CudaError):
+                cgemm.gemm(a.view, b, c=on_host)
+    assert (cgemm.gemm(a.view, b, c=on_host).numpy() == 4097).all()
+    cgemm.release_memory()
+    assert all(emulator.usage()[held] == before[held] for held in ("device_bytes", "streams", "events"))
+
+
+SCENARIOS = [
+    cupy_lends_the_result_and_the_workspace,
+    a_full_pool_costs_only_the_workspace,
+    a_graph_borrows_nothing_from_cupy,
+    numba_lends_only_the_result,
+    every_driver_failure_gives_everything_back,
+]
+
+
+@pytest.mark.parametrize("name", [scenario.__name__ for scenario in SCENARIOS])
+def test_scenario(name):
+    run_python("-c", f"import test_lending; test_lending.{name}()", **emulator.environment(sanitize=False))
