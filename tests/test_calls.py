@@ -135,6 +135,12 @@ def test_host_arrays_beside_gpu_ones(gpu, on_gpu):
 
 
 @pytest.mark.small
+@pytest.mark.parametrize("c", [True, -3, 0.25, 1.5 - 2j])
+def test_a_python_number_as_c(backend, c):
+    np.testing.assert_array_equal(backend.gemm(A, B, c=c), A @ B + c, strict=True)
+
+
+@pytest.mark.small
 def test_a_scalar_on_the_gpu_may_lie_in_out(gpu):
     out = cgemm.to_device(np.full((5, 3), 2, "float32"))
     cgemm.gemm(gpu.put(A), gpu.put(B), out[0, 0], out[4, 2], out, out=out)

@@ -7,11 +7,12 @@ import os
 import sys
 import types
 import weakref
+from typing import ClassVar
 
 import emulator
 import numpy as np
 import pytest
-from support import run_python
+from support.machines import call_emulated
 
 import cgemm
 
@@ -19,8 +20,8 @@ STREAM = 2  # The per-thread default stream, which needs no creating.
 
 
 class Array:
-    live = weakref.WeakSet()
-    requests = []  # noqa: RUF012
+    live: ClassVar = weakref.WeakSet()
+    requests: ClassVar = []
     room = 2**30
     stream = STREAM
 
@@ -73,10 +74,10 @@ def a_graph_borrows_nothing_from_cupy():
     a, b, _ = needs_workspace(ndarray)
     out = ndarray((8, 8))
     os.environ["EMULATOR_CAPTURING"] = "1"
-    cgemm.gemm(a, b, out=out)
+    cgemm.gemm(a, b, c=0.0, out=out)
     own = cgemm.gemm(a.view, b)
     with pytest.raises(ValueError, match="c is on the host"):
-        cgemm.gemm(a, b, c=1.0, out=out)
+        cgemm.gemm(a, b, c=np.float32(1), out=out)
     del os.environ["EMULATOR_CAPTURING"]
     assert Array.requests == [256]
     assert (out.view.numpy() == 4096).all() and (own.numpy() == 4096).all()
@@ -110,15 +111,15 @@ def every_driver_failure_gives_everything_back():
     assert all(emulator.usage()[held] == before[held] for held in ("device_bytes", "streams", "events"))
 
 
-SCENARIOS = [
-    cupy_lends_the_result_and_the_workspace,
-    a_full_pool_costs_only_the_workspace,
-    a_graph_borrows_nothing_from_cupy,
-    numba_lends_only_the_result,
-    every_driver_failure_gives_everything_back,
-]
-
-
-@pytest.mark.parametrize("name", [scenario.__name__ for scenario in SCENARIOS])
-def test_scenario(name):
-    run_python("-c", f"import test_lending; test_lending.{name}()", **emulator.environment(sanitize=False))
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        cupy_lends_the_result_and_the_workspace,
+        a_full_pool_costs_only_the_workspace,
+        a_graph_borrows_nothing_from_cupy,
+        numba_lends_only_the_result,
+        every_driver_failure_gives_everything_back,
+    ],
+)
+def test_scenario(scenario):
+    call_emulated(scenario)

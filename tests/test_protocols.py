@@ -5,11 +5,10 @@ import sys
 import time
 import weakref
 
-import emulator
 import numpy as np
 import pytest
-from support import run_python
 from support.device_array import DLManagedTensor, new_capsule
+from support.machines import call_emulated
 
 import cgemm
 
@@ -225,17 +224,16 @@ def test_a_gpu_producer_is_told_the_stream(address):
         cgemm.gemm(Producer(X.ctypes.data, (2, 0), device_type=2), X)
 
 
+def use_two_gpus():
+    first, second = cgemm.to_device(X), cgemm.to_device(2 * X, "cuda:1")
+    with pytest.raises(ValueError, match="a is on cuda:0, but c is on cuda:1"):
+        cgemm.gemm(first, X, c=second)
+    with pytest.raises(ValueError, match="x is on cuda:1"):
+        cgemm.to_device(second, "cuda:0")
+    result = cgemm.gemm(X, second)
+    assert (result.device, cgemm.to_device(X).device) == ("cuda:1", "cuda:0")
+    np.testing.assert_array_equal(result.numpy(), 2 * X @ X)
+
+
 def test_operands_on_two_gpus():
-    script = """
-import numpy as np, pytest, cgemm
-x = np.eye(3, dtype="float32")
-first, second = cgemm.to_device(x), cgemm.to_device(2 * x, "cuda:1")
-with pytest.raises(ValueError, match="a is on cuda:0, but c is on cuda:1"):
-    cgemm.gemm(first, x, c=second)
-with pytest.raises(ValueError, match="x is on cuda:1"):
-    cgemm.to_device(second, "cuda:0")
-result = cgemm.gemm(x, second)
-assert result.device == "cuda:1" and (result.numpy() == 2 * x).all()
-assert cgemm.to_device(x).device == "cuda:0"
-"""
-    run_python("-c", script, **emulator.environment(sanitize=False), EMULATOR_DEVICES=2)
+    call_emulated(use_two_gpus, EMULATOR_DEVICES=2)

@@ -7,6 +7,7 @@ typedef struct {
 } Axis;
 
 static int64_t broadcast_stride(const TensorView *tensor, int axis) {
+  assert(axis < TENSOR_MOST_AXES);
   return axis < 0 || tensor->sizes[axis] == 1 ? 0 : tensor->strides[axis];
 }
 

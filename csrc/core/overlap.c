@@ -33,8 +33,8 @@ static Wide reach_from(const Search *search, int first) {
 }
 
 // Whether the terms from `first` on can sum to a value in [low, high].
-static bool lands(Search *search, int first, Wide low,
-                  Wide high) {  // NOLINT(misc-no-recursion): one level an axis.
+// NOLINTNEXTLINE(misc-no-recursion): one level for each axis.
+static bool lands(Search *search, int first, Wide low, Wide high) {
   if (high < 0 || low > reach_from(search, first)) return false;
   if (low <= 0) return true;
   const int64_t step = search->terms[first].step;

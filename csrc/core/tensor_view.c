@@ -79,6 +79,7 @@ void tensor_swap_axes(TensorView *view, int first, int second) {
 
 // `order` lists the axes from the slowest to the fastest; NULL is C order.
 static bool make_compact(TensorView *view, int64_t *bytes, const int *order) {
+  assert(view->rank <= TENSOR_MOST_AXES);
   int64_t stride = TYPE_BYTES(view->type);
   for (int i = view->rank - 1; i >= 0; i--) {
     const int axis = order ? order[i] : i;

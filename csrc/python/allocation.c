@@ -35,7 +35,7 @@ static Status allocate_cupy(Operand *array) {
   static PyObject *constructor;
   if (!constructor) {
     OWNED PyObject *cupy = PyImport_ImportModule("cupy");
-    TRY_PYTHON(cupy && (constructor = PyObject_GetAttrString(cupy, "ndarray")));
+    TRY_PYTHON(constructor = cupy ? PyObject_GetAttrString(cupy, "ndarray") : NULL);
   }
   const TensorView *view = &array->view;
   array->object = PyObject_CallFunction(constructor, "NN", tuple_of_integers(view->sizes, view->rank),
@@ -53,7 +53,7 @@ static Status allocate_numba(Operand *array, const Operand *model) {
   if (type_is_from_ml_dtypes(view->type)) return refuse_type("Numba", view->type);
   OWNED PyObject *pair = call_function("cgemm._libraries", "numba_empty", "(ONN)", model->object,
                                        tuple_of_integers(view->sizes, view->rank), dtype_of(view->type));
-  TRY_PYTHON(pair && (array->object = PySequence_GetItem(pair, 0)));
+  TRY_PYTHON(array->object = pair ? PySequence_GetItem(pair, 0) : NULL);
   return set_data(array, PySequence_GetItem(pair, 1));
 }
 

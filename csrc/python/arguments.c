@@ -74,17 +74,14 @@ static Status read_precision(Precision *precision, PyObject *object) {
 }
 
 Status device_read(int *where, PyObject *object) {
-  enum { MOST_DIGITS = 9 };
-  static const char PREFIX[] = "cuda:";
   OWNED PyObject *string = PyObject_Str(object);
   TRY_PYTHON(string);
   const char *text = "";
   TRY(read_text(&text, string, "device"));
   *where = strcmp(text, "cpu") == 0 ? HOST_CPU : HOST_CURRENT_GPU;
   if (*where == HOST_CPU || strcmp(text, "cuda") == 0) return STATUS_OK;
-  const char *digits = strncmp(text, PREFIX, strlen(PREFIX)) == 0 ? text + strlen(PREFIX) : "";
-  const size_t count = strspn(digits, "0123456789");
-  if (count == 0 || count > MOST_DIGITS || digits[count])
+  char digits[10], more = 0;
+  if (sscanf(text, "cuda:%9[0-9]%c", digits, &more) != 1)
     return fail(STATUS_VALUE_ERROR, "device must be 'cpu', 'cuda' or a GPU such as 'cuda:1', not '%s'", text);
   *where = (int)strtol(digits, NULL, 10);
   return STATUS_OK;

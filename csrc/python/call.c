@@ -133,8 +133,7 @@ static GivenTypes given_types(const Call *call) {
   if (!call->c) return given;
   given.scalars = MAXIMUM(given.scalars, factor_kind(&call->beta));
   // As in NumPy, a Python number has a kind but no width.
-  PyObject *c = call->c->object;
-  if (PyLong_Check(c) || PyFloat_CheckExact(c) || PyComplex_CheckExact(c))
+  if (operand_is_number(call->c))
     given.scalars = MAXIMUM(given.scalars, type_kind(call->c->view.type));
   else
     given.c = call->c->view.type;
@@ -157,7 +156,7 @@ static Status choose_types(Call *call) {
 }
 
 Status call_read(Call *call, bool keeps_gradients) {
-  memset(&call->delegate, 0, offsetof(Call, result) - offsetof(Call, delegate));
+  memset((char *)call + offsetof(Call, delegate), 0, offsetof(Call, result) - offsetof(Call, delegate));
   operand_start(&call->result, NULL, "the result");
   call->device = ON_HOST;
   call->keeps_gradients = keeps_gradients;

@@ -15,7 +15,9 @@ typedef struct {
 typedef struct {
   Arguments arguments;
   Options options;
-  // Set when the Python side must take the call, to the module that does.
+
+  // call_read zeroes the fields from here to `result`. The later ones are too large for a small call to
+  // clear. Set when the Python side must take the call, to the module that does.
   const char *delegate;
 
   int operand_count;

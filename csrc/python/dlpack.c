@@ -87,7 +87,7 @@ Status dlpack_describe(Operand *operand, const DlpackTensor *tensor) {
 
   uintptr_t address = 0;
   bool overflow = __builtin_add_overflow((uintptr_t)tensor->data, tensor->byte_offset, &address);
-  view->data = tensor->data ? (char *)address : NULL;  // NOLINT(performance-no-int-to-ptr)
+  view->data = tensor->data ? (char *)address : NULL;
   view->flags = 0;
   view->rank = tensor->rank;
   for (int axis = 0; axis < view->rank; axis++) {

@@ -79,20 +79,35 @@ static Status upload(int64_t *total, TensorView *view, Queue *queue) {
   return STATUS_OK;
 }
 
+// A number travels in the queued work itself, so it needs no wait, and a graph can capture it.
+static Status place_number(TensorView *view, Queue *queue) {
+  uint32_t words[sizeof(Bits) / sizeof(uint32_t)] = {0};
+  memcpy(words, view->data, TYPE_BYTES(view->type));
+  TRY(find_room(view, sizeof words, queue));
+  for (size_t i = 0; queue && i * sizeof *words < (size_t)TYPE_BYTES(view->type); i++)
+    TRY(driver_check(
+        driver.fill_words((CUdeviceptr)view->data + i * sizeof *words, words[i], 1, queue->stream),
+        "sending a number to the GPU"));
+  return STATUS_OK;
+}
+
 Status gemm_stage(int64_t *bytes, Call *call, Queue *queue) {
   if (call_redirect_out(call)) {
     *bytes += call->result_bytes;
     TRY(find_room(&call->spare, call->result_bytes, queue));
   }
   for (Operand *operand = call->operands; operand < call->operands + call->operand_count; operand++)
-    if (!operand_on_gpu(operand) && call_reads(call, operand)) TRY(upload(bytes, &operand->view, queue));
+    if (!operand_on_gpu(operand) && call_reads(call, operand))
+      TRY(operand_is_number(operand) ? place_number(&operand->view, queue)
+                                     : upload(bytes, &operand->view, queue));
   return STATUS_OK;
 }
 
 static Status refuse_host_operands_in_capture(const Call *call, Queue *queue) {
   for (const Operand *operand = call->operands; operand < call->operands + call->operand_count; operand++) {
     bool capturing = false;
-    if (!operand_on_gpu(operand) && (operand == call->out || call_reads(call, operand)))
+    if (!operand_on_gpu(operand) && !operand_is_number(operand) &&
+        (operand == call->out || call_reads(call, operand)))
       TRY(queue_is_capturing(&capturing, queue));
     if (capturing)
       return fail(

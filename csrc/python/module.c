@@ -57,6 +57,7 @@ static Status fill(PyObject *module) {
   return STATUS_OK;
 }
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): Python finds it by name.
 PyMODINIT_FUNC PyInit__cgemm(void) {
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_cgemm", .m_size = -1,
                                    .m_methods = functions};

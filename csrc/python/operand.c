@@ -138,7 +138,7 @@ static Status find_handle(PyObject **handle, PyObject *object) {
   if (protocol) {
     OWNED PyObject *version_and_handle =
         PyCallable_Check(protocol) ? PyObject_CallNoArgs(protocol) : Py_NewRef(protocol);
-    TRY_PYTHON(version_and_handle && (*handle = PySequence_GetItem(version_and_handle, 1)));
+    TRY_PYTHON(*handle = version_and_handle ? PySequence_GetItem(version_and_handle, 1) : NULL);
     return STATUS_OK;
   }
   TRY(optional_attribute(handle, object, names.cuda_stream));

@@ -60,8 +60,14 @@ INLINE bool operand_on_gpu(const Operand *operand) {
   return operand->device != ON_HOST;
 }
 
+// One of Python's own, which NumPy's scalars are not.
+INLINE bool operand_is_number(const Operand *operand) {
+  PyObject *object = operand->object;
+  return object && (PyLong_Check(object) || PyFloat_CheckExact(object) || PyComplex_CheckExact(object));
+}
+
 INLINE CUstream stream_of_handle(uintptr_t handle) {
-  return handle ? (CUstream)handle : CU_STREAM_LEGACY;  // NOLINT(performance-no-int-to-ptr)
+  return handle ? (CUstream)handle : CU_STREAM_LEGACY;
 }
 
 // A handle, or an object of CuPy's, PyTorch's or Numba's, or one with __cuda_stream__.

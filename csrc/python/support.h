@@ -22,10 +22,11 @@ INLINE void release_reference(PyObject **reference) {
   Py_XDECREF(*reference);
 }
 
-// For a call of Python's that has set an exception unless `succeeded`.
-#define TRY_PYTHON(succeeded)               \
-  do {                                      \
-    if (!(succeeded)) return STATUS_RAISED; \
+// For a call of Python's that has set an exception unless `outcome` is true.
+#define TRY_PYTHON(outcome)               \
+  do {                                    \
+    const bool succeeded = (outcome);     \
+    if (!succeeded) return STATUS_RAISED; \
   } while (0)
 
 // Runs a call that gives a Status, and may take long, while other Python threads run.

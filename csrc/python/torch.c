@@ -93,6 +93,7 @@ Status torch_read(Operand *operand) {
     operand->library = LIBRARY_TORCH_OPERATOR;
     return STATUS_OK;
   }
+  TRY(tensor_check(&operand->view, operand->name));
   TRY(read_lazy_state(operand));
   return operand_on_gpu(operand) ? find_stream(operand) : STATUS_OK;
 }
@@ -103,8 +104,8 @@ Status torch_allocate(PyObject **tensor, TensorView *view, PyObject *model) {
   if (!*dtype) TRY_PYTHON(*dtype = PyObject_GetAttrString(torch.module, type_name(view->type)));
   OWNED PyObject *shape = tuple_of_integers(view->sizes, view->rank);
   PyObject *const arguments[] = {model, shape, *dtype};
-  TRY_PYTHON(shape &&
-             (*tensor = PyObject_VectorcallMethod(names.new_empty, arguments, 2, torch.dtype_keyword)));
+  TRY_PYTHON(*tensor = shape ? PyObject_VectorcallMethod(names.new_empty, arguments, 2, torch.dtype_keyword)
+                             : NULL);
   OWNED_OPERAND made;
   operand_start(&made, Py_NewRef(*tensor), "the result");
   TRY(describe(&made));
