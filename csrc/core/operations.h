@@ -24,8 +24,8 @@
   X(DIVIDE, 2, ON_FLOATS)                    \
   X(FLOOR_DIVIDE, 2, ON_INTEGERS | ON_REALS) \
   X(REMAINDER, 2, ON_INTEGERS | ON_REALS)    \
-  X(POWER, 2, ON_NUMBERS)                    \
   X(POWER_BY_NUMBER, 2, ON_REALS)            \
+  X(POWER, 2, ON_NUMBERS)                    \
   X(NEGATIVE, 1, ON_NUMBERS)                 \
   X(ABSOLUTE, 1, ON_NUMBERS)                 \
   X(SIGN, 1, ON_NUMBERS)                     \
