@@ -1,4 +1,5 @@
 // Elementary functions of complex128, on NumPy's branches. complex64 is widened for them. Host and GPU.
+// The long ones are out of line, since kernels unroll the epilogue over their fragments.
 #pragma once
 #include "core/scalar.h"
 
@@ -47,19 +48,19 @@ INLINE double product_or_zero(double x, double y) {
   return product != product && (x == 0 || y == 0) ? 0 : product;
 }
 
-INLINE Scalar complex_exp(Scalar z) {
+OUT_OF_LINE Scalar complex_exp(Scalar z) {
   const double magnitude = exp(z.real64);
   return scalar_double(product_or_zero(magnitude, cos(z.imaginary64)),
                        product_or_zero(magnitude, sin(z.imaginary64)));
 }
 
-INLINE Scalar complex_expm1(Scalar z) {
+OUT_OF_LINE Scalar complex_expm1(Scalar z) {
   const double half_sine = sin(z.imaginary64 / 2);
   return scalar_double(expm1(z.real64) * cos(z.imaginary64) - 2 * half_sine * half_sine,
                        exp(z.real64) * sin(z.imaginary64));
 }
 
-INLINE Scalar complex_log(Scalar z) {
+OUT_OF_LINE Scalar complex_log(Scalar z) {
   return scalar_double(log(complex_magnitude(z)), atan2(z.imaginary64, z.real64));
 }
 
@@ -67,17 +68,17 @@ INLINE Scalar complex_log1p(Scalar z) {
   return complex_log(scalar_double(1 + z.real64, z.imaginary64));
 }
 
-INLINE Scalar complex_sin(Scalar z) {
+OUT_OF_LINE Scalar complex_sin(Scalar z) {
   return scalar_double(product_or_zero(sin(z.real64), cosh(z.imaginary64)),
                        product_or_zero(cos(z.real64), sinh(z.imaginary64)));
 }
 
-INLINE Scalar complex_cos(Scalar z) {
+OUT_OF_LINE Scalar complex_cos(Scalar z) {
   return scalar_double(product_or_zero(cos(z.real64), cosh(z.imaginary64)),
                        -product_or_zero(sin(z.real64), sinh(z.imaginary64)));
 }
 
-INLINE Scalar complex_tanh(Scalar z) {
+OUT_OF_LINE Scalar complex_tanh(Scalar z) {
   // Beyond 300 the result no longer changes, and the squares below would overflow.
   const double growth = sinh(fabs(z.real64) > 300 ? copysign(300.0, z.real64) : z.real64);
   const double cosine = cos(z.imaginary64), divisor = growth * growth + cosine * cosine;
@@ -86,7 +87,7 @@ INLINE Scalar complex_tanh(Scalar z) {
 }
 
 // Small whole exponents multiply, as NumPy's do, which keeps the powers of Gaussian integers exact.
-INLINE Scalar complex_power(Scalar x, Scalar y) {
+OUT_OF_LINE Scalar complex_power(Scalar x, Scalar y) {
   if (scalar_equals(x, TYPE_COMPLEX128, 0) && !scalar_equals(y, TYPE_COMPLEX128, 0))
     return y.real64 > 0 ? scalar_zero() : complex_divide(x, x);
   if (y.imaginary64 != 0 || y.real64 != rint(y.real64) || fabs(y.real64) >= 100)

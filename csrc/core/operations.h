@@ -22,9 +22,9 @@
   X(SUBTRACT, 2, ON_NUMBERS)                 \
   X(MULTIPLY, 2, ON_NUMBERS)                 \
   X(DIVIDE, 2, ON_FLOATS)                    \
+  X(POWER_BY_NUMBER, 2, ON_REALS)            \
   X(FLOOR_DIVIDE, 2, ON_INTEGERS | ON_REALS) \
   X(REMAINDER, 2, ON_INTEGERS | ON_REALS)    \
-  X(POWER_BY_NUMBER, 2, ON_REALS)            \
   X(POWER, 2, ON_NUMBERS)                    \
   X(NEGATIVE, 1, ON_NUMBERS)                 \
   X(ABSOLUTE, 1, ON_NUMBERS)                 \
@@ -122,6 +122,15 @@ INLINE int64_t integer_apply(int operation, ElementType type, int64_t x, int64_t
   }
 }
 
+// The rare exponents, apart: a kernel would otherwise hold a copy of pow for each element of its fragment.
+OUT_OF_LINE double double_power_by_number(double x, double y) {
+  return y == 0.5 ? sqrt(x) : pow(x, y);
+}
+
+OUT_OF_LINE float single_power_by_number(float x, float y) {
+  return y == 3 ? x * x * x : y == 0.5f ? single_sqrt(x) : powf(x, y);
+}
+
 INLINE double double_apply(int operation, double x, double y) {
   switch (operation) {
     case OPERATION_DIVIDE: return x / y;
@@ -137,7 +146,7 @@ INLINE double double_apply(int operation, double x, double y) {
     }
     case OPERATION_POWER: return pow(x, y);
     // NumPy's shortcuts for a scalar exponent. They are taken here, since numbers are read at each call.
-    case OPERATION_POWER_BY_NUMBER: return y == 2 ? x * x : y == 0.5 ? sqrt(x) : pow(x, y);
+    case OPERATION_POWER_BY_NUMBER: return y == 2 ? x * x : double_power_by_number(x, y);
     case OPERATION_ABSOLUTE: return fabs(x);
     case OPERATION_SIGN: return x > 0 ? 1 : x < 0 ? -1 : fabs(x);
     case OPERATION_MINIMUM: return (x < y) | (x != x) ? x : y;
@@ -168,8 +177,7 @@ INLINE float single_apply(int operation, float x, float y) {
   switch (operation) {
     case OPERATION_DIVIDE: return x / y;
     case OPERATION_POWER: return powf(x, y);
-    case OPERATION_POWER_BY_NUMBER:
-      return y == 2 ? x * x : y == 3 ? x * x * x : y == 0.5f ? single_sqrt(x) : powf(x, y);
+    case OPERATION_POWER_BY_NUMBER: return y == 2 ? x * x : single_power_by_number(x, y);
     case OPERATION_ABSOLUTE: return fabsf(x);
     case OPERATION_SIGN: return x > 0 ? 1 : x < 0 ? -1 : fabsf(x);
     case OPERATION_MINIMUM: return single_minimum(x, y);

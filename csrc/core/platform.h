@@ -11,6 +11,7 @@ typedef unsigned uint32_t;
 typedef long long int64_t;
 typedef unsigned long long uint64_t;
 #define INLINE static __device__ __forceinline__
+#define OUT_OF_LINE inline __device__ __noinline__
 #define ALIGNED(bytes) __align__(bytes)
 #else
 #include <assert.h>
@@ -20,6 +21,7 @@ typedef unsigned long long uint64_t;
 #include <stdint.h>
 #include <string.h>
 #define INLINE static inline __attribute__((always_inline))
+#define OUT_OF_LINE static __attribute__((noinline, unused))
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #endif
 
