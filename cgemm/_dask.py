@@ -66,7 +66,8 @@ def gemm(
     part = partial(_multiply_part, out_dtype=sum_type, **options)
     parts = blockwise(part, (DEPTH, *result_index), operands[:2], sum_type, adjust_chunks={DEPTH: 1})
     sums = parts.sum(axis=0, dtype=sum_type)
-    finish = partial(_finish, (a.dtype, b.dtype), **finishing)
+    placing = {name: options.get(name) for name in ("device", "memory_limit")}
+    finish = partial(_finish, (a.dtype, b.dtype), **finishing, **placing)
     return blockwise(finish, result_index, [(sums, result_index), *addends], result_type)
 
 

@@ -28,6 +28,7 @@ def assert_as_without_dask(*arguments, **options):
     return expected
 
 
+@pytest.mark.filterwarnings("ignore:Increasing number of chunks")
 @pytest.mark.parametrize("chunks", [(3, 4), (-1, 5), (4, -1), (-1, -1)], ids=str)
 @pytest.mark.parametrize(
     ("a_shape", "b_shape"),

@@ -2,6 +2,7 @@
 
 import math
 
+import _cgemm
 import numpy as np
 import pytest
 import scipy.special
@@ -47,6 +48,7 @@ def test_named_activations(backend, name, dtype):
     np.testing.assert_allclose(found, expected, rtol=4 * eps, atol=4 * eps)
 
 
+@pytest.mark.small
 def test_bias_and_gelu_are_rounded_once(backend):
     a, b = operands(150, 264, 64, "bfloat16", values="whole")
     bias = draw(264, "bfloat16")
@@ -56,6 +58,7 @@ def test_bias_and_gelu_are_rounded_once(backend):
     np.testing.assert_allclose(found.astype(float), expected, rtol=2**-8, atol=2e-7)
 
 
+@pytest.mark.small
 def test_int8_with_row_and_column_scales(backend):
     a, b = operands(130, 72, 256, "int8", layout="nt")
     scales = draw((130, 1), "float32", "uniform"), draw(72, "float32", "uniform")
@@ -82,6 +85,7 @@ def test_arguments_of_every_type_and_broadcast(backend, dtypes):
     np.testing.assert_array_equal(found, expected.astype("float32"), strict=True)
 
 
+@pytest.mark.small
 def test_arguments_in_any_layout(backend):
     a, b = operands(37, 45, 9, "float32", values="whole")
     x, y = (
@@ -99,6 +103,7 @@ def test_arguments_as_users_hold_them():
         np.testing.assert_array_equal(found, folded(a @ b, np.array(row), np.array(column)))
 
 
+@pytest.mark.small
 def test_an_argument_may_be_out(backend):
     a, b = operands(40, 40, 8, "float32", values="whole")
     x = draw((40, 40), "float32", "whole")
@@ -181,7 +186,7 @@ def test_streaming_applies_it_once(shape):
     )
 
 
-def test_numbers_are_read_at_each_call_and_change_no_instruction(backend):
+def test_numbers_are_read_at_each_call_and_compile_nothing(backend):
     a, b = operands(8, 8, 8, "float32", values="whole")
     float32, programs = ALL_TYPES.index("float32"), set()
 
@@ -190,7 +195,7 @@ def test_numbers_are_read_at_each_call_and_change_no_instruction(backend):
 
     for scale, power in [(2, 2), (0.5, 3), (0, 1), (np.float64(1), np.array(4))]:  # noqa: B007
         np.testing.assert_allclose(backend.gemm(a, b, epilogue=epilogue), epilogue(a @ b), rtol=1e-6)
-        programs.add(_tracing.trace(epilogue, float32, (), float32)[0])
+        programs.add((_tracing.trace(epilogue, float32, (), float32)[0], _cgemm._compilations()))
     assert len(programs) == 1
 
 

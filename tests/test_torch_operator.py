@@ -201,6 +201,7 @@ def test_compiles_as_one_graph(leaf, dynamic):
         torch.testing.assert_close(*(torch.autograd.grad(y.sum(), inputs) for y in (found, expected)))
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit:DeprecationWarning")
 def test_compiles_with_inductor():
     x = torch.arange(9.0).reshape(3, 3) - 4
     torch.compiler.reset()
