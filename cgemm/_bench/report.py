@@ -56,7 +56,7 @@ def format_row(row: Row) -> str:
     return LINE.format(
         *(case.group, case.epilogue or case.dtype, case.shape, case.layout),
         *(_number(ours, ".1f"), _number(model, ".1f")),
-        *(_number(case.operations / ours / 1e6, ".3g"), _number(case.bytes / ours / 1e3, ".0f")),
+        *(_number(case.operations / ours / 1e6, ".2f"), _number(case.bytes / ours / 1e3, ".0f")),
         *(_number(peer, ".1f"), row["peer"], _number(float(row["ratio"] or "nan"), ".2f")),
         ("< " if misses_target(row) else "") + _number(case.target, ".2f"),
         *(row["error"], row["peer_error"]),

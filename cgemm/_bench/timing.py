@@ -26,8 +26,8 @@ def wall_seconds(call: Call, seconds: float, finish: Call = lambda: None) -> flo
             call()
         finish()
         elapsed = time.perf_counter() - start
-        if elapsed < BURST_SECONDS and not samples:
-            loops *= 4
+        if elapsed < BURST_SECONDS:
+            loops, samples = 4 * loops, []
         else:
             samples.append(elapsed / loops)
     return statistics.median(samples)

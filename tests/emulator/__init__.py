@@ -17,7 +17,7 @@ GPUS = ["h100", "a100", "rtx4090", "t4"]
 COMMON_FLAGS = ["-std=gnu11", "-shared", "-fPIC", "-ffp-contract=off", "-fno-math-errno", "-Wall", "-Wextra"]
 # Fibers switch stacks, which a shadow stack and a fortified longjmp would refuse.
 LIBRARY_FLAGS = ["-O3", "-g", "-Werror", "-Wno-unused-parameter", "-fcf-protection=none", "-U_FORTIFY_SOURCE"]
-KERNEL_FLAGS = ["-O1", "-g1", "-Werror=implicit-function-declaration", "-Wno-unknown-pragmas"]
+KERNEL_FLAGS = ["-O1", "-g1", "-Werror=implicit-function-declaration", "-Wno-psabi"]
 SANITIZER_FLAGS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 

@@ -12,7 +12,6 @@
 
 enum { LONGEST_NAME = 64 };
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): nvrtc.h names it.
 struct _nvrtcProgram {
   char folder[PATH_MAX / 2];  // Of the headers and the kernels built from them.
   char stem[PATH_MAX - 32], cubin[PATH_MAX], log[1 << 16];
@@ -85,7 +84,8 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char *con
                "mv \"$stem.$$\" \"$stem.so\"",
                program->stem, getenv("EMULATOR_COMPILE"), program->folder) < 0)
     return NVRTC_ERROR_OUT_OF_MEMORY;
-  FILE *output = popen(command, "re");  // NOLINT(cert-env33-c): the command is the tests' own.
+  // NOLINTNEXTLINE(cert-env33-c,bugprone-command-processor): the command is the tests' own.
+  FILE *output = popen(command, "re");
   free(command);
   if (!output) return NVRTC_ERROR_INTERNAL_ERROR;
   size_t length = 0;

@@ -151,7 +151,6 @@ CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream st
   return CUDA_SUCCESS;
 }
 
-// NOLINTNEXTLINE(readability-non-const-parameter): cuda.h declares it so.
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **values,
                                 CUdeviceptr address) {
   CALL(NEEDS_DRIVER);

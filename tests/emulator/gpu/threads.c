@@ -23,7 +23,7 @@ static Group whole_cluster;
 static void *scheduler[5];
 static char fault[1024];
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): ASan's, where it is loaded.
+// ASan's, where it is loaded.
 void __asan_unpoison_memory_region(const volatile void *address, size_t bytes) __attribute__((weak));
 
 // Switching by these builtins makes no system call, as swapcontext would.
