@@ -143,6 +143,12 @@ def test_dlpack_shares_what_it_can_and_copies_the_rest():
         cgemm.TensorView(X).__dlpack__(dl_device=(2, 0))
 
 
+@pytest.mark.parametrize("shape", [(2**24 + 3,), (4099, 4097)])
+def test_a_host_copy_of_several_pieces(shape):
+    x = np.random.default_rng(0).integers(0, 256, shape, dtype="uint8")[::-1]
+    assert np.array_equal(np.from_dlpack(cgemm.TensorView(x)), x)
+
+
 def test_only_the_interface_that_fits_is_offered(backend):
     view, narrow = (cgemm.TensorView(backend.put(x)) for x in (X, X.astype("bfloat16")))
     offered = [hasattr(view, "__array_interface__"), hasattr(view, "__cuda_array_interface__")]
@@ -182,6 +188,11 @@ def test_to_device_converts_and_always_copies():
     np.testing.assert_array_equal(second.numpy(), X[::-1], strict=True)
     with pytest.raises(ValueError, match="without a copy"):
         np.asarray(first, copy=False)
+
+
+@pytest.mark.gpu
+def test_to_device_keeps_the_order_of_the_axes():
+    assert cgemm.to_device(X.transpose(1, 2, 0)[::-1, ::2]).strides == (12, 4, 48)
 
 
 def test_what_to_device_refuses():

@@ -10,7 +10,7 @@ import cgemm
 
 torch = pytest.importorskip("torch")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no GPU")
-DELAY_CYCLES = 50_000_000  # Tens of milliseconds: work that does not wait for it runs first.
+DELAY_CYCLES = 200_000_000  # About a tenth of a second: work that does not wait for it runs first.
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_cuda)])
@@ -139,22 +139,21 @@ def late_copy(x):
 
 
 @needs_cuda
-@pytest.mark.parametrize("given", [None, lambda stream: stream, lambda stream: stream.cuda_stream])
+@pytest.mark.parametrize("given", [lambda _: None, lambda stream: stream, lambda stream: stream.cuda_stream])
 def test_work_is_ordered_with_the_current_stream_and_the_host_does_not_wait(given):
     x, side, other = whole(64, 64), torch.cuda.Stream(), torch.cuda.Stream()
-    options = {"stream": given(other)} if given else {}
-    with torch.cuda.stream(side):
-        side.wait_stream(torch.cuda.default_stream())
-        cgemm.gemm(x, x, **options).clone()  # Compiles, and fills this stream's pool.
-        late = late_copy(x)
-        with torch.cuda.stream(other):
-            torch.cuda._sleep(2 * DELAY_CYCLES)
-        late.neg_()
-        result = cgemm.gemm(late, x, **options)
-        assert not (other if given else side).query()
-        used_at_once = result.clone()
     torch.cuda.synchronize()
-    assert_equal(used_at_once, -product(x, x))
+    with torch.cuda.stream(side):
+        for alpha in 1, 2:  # The first pass loads kernels and fills the stream's pool, which may wait.
+            result = cgemm.gemm(late_copy(x), x, alpha, stream=given(other))
+            host_waited = side.query()
+            assert_equal(result, alpha * product(x, x))
+            del result
+        assert not host_waited
+
+        with torch.cuda.stream(other):
+            torch.cuda._sleep(DELAY_CYCLES)
+        assert_equal(cgemm.gemm(x, x, 3, stream=given(other)), 3 * product(x, x))
 
 
 @needs_cuda

@@ -59,7 +59,7 @@ ProductTypes types_choose(const GivenTypes *given) {
   const ElementType promoted = c == TYPE_NONE ? operands : promote_operands(a, b, c);
   const ElementType asked = given->out_dtype != TYPE_NONE ? given->out_dtype : given->out;
   const ElementType result = asked != TYPE_NONE ? asked : default_result(given, promoted);
-  const Kind addends = c != TYPE_NONE && type_kind(c) > given->scalars ? type_kind(c) : given->scalars;
+  const Kind addends = kind_higher(given->scalars, c == TYPE_NONE ? KIND_BOOL : type_kind(c));
   const bool integer_result = type_kind(result) == KIND_INTEGER;
 
   // A signed type beside uint64 promotes to float64, and is summed so unless an integer is asked for.

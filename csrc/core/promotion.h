@@ -8,6 +8,11 @@
 typedef enum { KIND_BOOL, KIND_INTEGER, KIND_FLOAT, KIND_COMPLEX } Kind;
 Kind type_kind(ElementType type);
 
+INLINE Kind kind_higher(Kind x, Kind y) {
+  if (x > y) return x;
+  return y;
+}
+
 // TYPE_NONE stands for what was not given.
 typedef struct {
   ElementType a, b, c, out, out_dtype;

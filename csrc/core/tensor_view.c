@@ -77,12 +77,9 @@ void tensor_swap_axes(TensorView *view, int first, int second) {
   view->sizes[second] = size, view->strides[second] = stride;
 }
 
-// `order` lists the axes from the slowest to the fastest; NULL is C order.
-static bool make_compact(TensorView *view, int64_t *bytes, const int *order) {
-  assert(view->rank <= TENSOR_MOST_AXES);
+bool tensor_make_compact(TensorView *view, int64_t *bytes) {
   int64_t stride = TYPE_BYTES(view->type);
-  for (int i = view->rank - 1; i >= 0; i--) {
-    const int axis = order ? order[i] : i;
+  for (int axis = view->rank - 1; axis >= 0; axis--) {
     view->strides[axis] = stride;
     if (__builtin_mul_overflow(stride, MAXIMUM(view->sizes[axis], 1), &stride)) return false;
   }
@@ -90,25 +87,24 @@ static bool make_compact(TensorView *view, int64_t *bytes, const int *order) {
   return true;
 }
 
-bool tensor_make_compact(TensorView *view, int64_t *bytes) {
-  return make_compact(view, bytes, NULL);
-}
-
 // An axis that does not move through memory counts as the slowest.
 static int64_t step_of(const TensorView *view, int axis) {
   return view->sizes[axis] <= 1 || view->strides[axis] == 0 ? INT64_MAX : llabs(view->strides[axis]);
 }
 
+static bool is_faster(const TensorView *view, int axis, int than) {
+  return step_of(view, axis) == step_of(view, than) ? axis > than : step_of(view, axis) < step_of(view, than);
+}
+
 bool tensor_make_compact_in_order(TensorView *view, int64_t *bytes) {
-  if (tensor_is_empty(view)) return tensor_make_compact(view, bytes);
-  int order[TENSOR_MOST_AXES] = {0};
-  for (int axis = 0; axis < view->rank; axis++) {
-    int place = axis;
-    for (; place > 0 && step_of(view, order[place - 1]) < step_of(view, axis); place--)
-      order[place] = order[place - 1];
-    order[place] = axis;
+  const TensorView before = *view;
+  if (!tensor_make_compact(view, bytes)) return false;
+  for (int axis = 0; *bytes > 0 && axis < view->rank; axis++) {
+    view->strides[axis] = TYPE_BYTES(view->type);
+    for (int other = 0; other < view->rank; other++)
+      if (is_faster(&before, other, axis)) view->strides[axis] *= view->sizes[other];
   }
-  return make_compact(view, bytes, order);
+  return true;
 }
 
 ShapeText tensor_shape_text(const TensorView *view) {

@@ -131,10 +131,10 @@ static GivenTypes given_types(const Call *call) {
                       .has_program = call->arguments.epilogue != NULL,
                       .value = TYPE_NONE};
   if (!call->c) return given;
-  given.scalars = MAXIMUM(given.scalars, factor_kind(&call->beta));
+  given.scalars = kind_higher(given.scalars, factor_kind(&call->beta));
   // As in NumPy, a Python number has a kind but no width.
   if (operand_is_number(call->c))
-    given.scalars = MAXIMUM(given.scalars, type_kind(call->c->view.type));
+    given.scalars = kind_higher(given.scalars, type_kind(call->c->view.type));
   else
     given.c = call->c->view.type;
   return given;

@@ -7,19 +7,42 @@
 #include "python/allocation.h"
 #include "python/progress.h"
 
+enum { PIECE_ELEMENTS = 1 << 24 };  // Between two looks for Ctrl-C.
+
+typedef struct {
+  Progress progress;
+  int64_t unwatched_elements;
+} HostCopy;
+
+static Status copy_host_matrix(HostCopy *copy, const MatrixView *to, const MatrixView *from) {
+  const int64_t columns = MINIMUM(to->columns, PIECE_ELEMENTS), rows = PIECE_ELEMENTS / columns;
+  for (int64_t row = 0; row < to->rows; row += rows)
+    for (int64_t column = 0; column < to->columns; column += columns) {
+      const MatrixView to_piece = matrix_subview(to, row, column, rows, columns);
+      const MatrixView from_piece = matrix_subview(from, row, column, rows, columns);
+      cpu_copy_matrix(&to_piece, &from_piece);
+      copy->unwatched_elements += to_piece.rows * to_piece.columns;
+      if (copy->unwatched_elements < PIECE_ELEMENTS) continue;
+      copy->unwatched_elements = 0;
+      TRY(monitor_poll(&copy->progress.monitor, 0, 1));
+    }
+  return STATUS_OK;
+}
+
 static Status copy_host_batch(void *context, const MatrixView *to, const MatrixView *from,
                               const Batch *batch) {
-  (void)context;
   for (int64_t index = 0; index < batch_count(batch); index++) {
     const BatchCoordinate coordinate = batch_coordinate(batch, index);
     const MatrixView to_matrix = matrix_select(to, coordinate), from_matrix = matrix_select(from, coordinate);
-    cpu_copy_matrix(&to_matrix, &from_matrix);
+    TRY(copy_host_matrix(context, &to_matrix, &from_matrix));
   }
   return STATUS_OK;
 }
 
 Status copy_on_host(const TensorView *to, const TensorView *from) {
-  return WITHOUT_GIL(batches_copy(to, from, copy_host_batch, NULL));
+  HostCopy copy = {0};
+  TRY(progress_start(&copy.progress, NULL));
+  return progress_finish(&copy.progress, WITHOUT_GIL(batches_copy(to, from, copy_host_batch, &copy)));
 }
 
 typedef struct {

@@ -1,4 +1,5 @@
-// Copies between TensorViews of one shape, on either side, converting and applying flags.
+// Copies between TensorViews of one shape, on either side, converting and applying flags. Ctrl-C stops
+// those that the host waits for.
 #pragma once
 #include "python/queue.h"
 
@@ -8,7 +9,7 @@ Status copy_on_host(const TensorView *to, const TensorView *from);
 
 typedef enum { COPY_UPLOAD, COPY_DOWNLOAD, COPY_ON_GPU } Direction;
 
-// An upload or a download is complete on return, and Ctrl-C stops it.
+// An upload or a download is complete on return.
 Status copy_on_queue(const Queue *queue, Direction direction, const TensorView *to, const TensorView *from);
 
 // A compact copy in new memory: NumPy's ON_HOST, and cgemm's own on a GPU. It ends with operand_release.
