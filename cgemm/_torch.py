@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import _cgemm
@@ -54,21 +55,21 @@ def _call_operator(
         if isinstance(x, Tensor):
             refuse_tangent(x, name)  # The operator would pass for a constant.
     _check_owner([x for x in (a, b, c, alpha, beta) if not isinstance(x, _NUMBERS)])
-    with _on_stream(stream):
-        operands = _tensor(a), _tensor(b), _coefficient(alpha), _coefficient(beta)
-        if type(c) in (bool, int, float, complex):  # As a tensor it will have a width, which must not count.
-            out_dtype = result_type(*operands, c, out_dtype=out_dtype, epilogue=epilogue)
+    operands: tuple[Any, ...] = _tensor(a), _tensor(b), _coefficient(alpha), _coefficient(beta)
+    if type(c) in (bool, int, float, complex):  # As a tensor it will have a width, which must not count.
+        out_dtype = result_type(*operands, c, out_dtype=out_dtype, epilogue=epilogue)
+    operands += (None if c is None else _tensor(c),)
+    with contextlib.nullcontext() if stream is None else _ordered_with(stream, operands):
         return multiply(
             *operands,
-            None if c is None else _tensor(c),
             out_dtype=_dtype(out_dtype),
             conj_a=bool(conj_a),
             conj_b=bool(conj_b),
             epilogue=epilogue,
-            run_on=None if device is None else str(device),
-            memory_limit=None if memory_limit is None else int(min(memory_limit, sys.maxsize)),
-            run_with=kernel,
             precision=precision,
+            run_on=None if device is None else str(device),
+            run_with=kernel,
+            memory_limit=None if memory_limit is None else int(min(memory_limit, sys.maxsize)),
         )
 
 
@@ -112,14 +113,18 @@ def _dtype(dtype: Any) -> Any:
     return getattr(torch, dtype if known else np.dtype(dtype).name)
 
 
-def _on_stream(stream: Any) -> Any:
-    """Autograd runs a backward pass on the stream that was current in the forward pass."""
-    if stream is None:
-        return contextlib.nullcontext()
-    handle = _cgemm._stream_handle(stream)
-    return torch.cuda.stream(
-        torch.cuda.default_stream() if handle == 1 else torch.cuda.ExternalStream(handle)
-    )
+@contextlib.contextmanager
+def _ordered_with(stream: Any, operands: tuple[Any, ...]) -> Iterator[None]:
+    """The operator runs on the current stream, as autograd expects, but takes its turn in `stream` too."""
+    device = next((x.device for x in operands if isinstance(x, Tensor) and x.is_cuda), None)
+    if device is None:
+        yield
+        return
+    handle, current = _cgemm._stream_handle(stream), torch.cuda.current_stream(device)
+    given = torch.cuda.default_stream(device) if handle == 1 else torch.cuda.ExternalStream(handle, device)
+    current.wait_stream(given)
+    yield
+    given.wait_stream(current)
 
 
 def _gemm_in_graph(*arguments: Any, **options: Any) -> Any:

@@ -125,11 +125,10 @@ def test_a_result_that_would_be_jaxs_is_refused():
 @pytest.mark.gpu
 def test_gradients_on_a_side_stream():
     stream, x = torch.cuda.Stream(), torch.ones(64, 64, device="cuda", requires_grad=True)
-    stream.wait_stream(torch.cuda.current_stream())
     result = cgemm.gemm(x, x, stream=stream)
-    torch.cuda.current_stream().wait_stream(stream)
+    with torch.cuda.stream(stream):
+        assert (result == 64).all()
     result.sum().backward()
-    assert (result == 64).all()
     assert (x.grad == 128).all()
 
 
