@@ -149,8 +149,8 @@ INLINE double double_apply(int operation, double x, double y) {
     case OPERATION_POWER_BY_NUMBER: return y == 2 ? x * x : double_power_by_number(x, y);
     case OPERATION_ABSOLUTE: return fabs(x);
     case OPERATION_SIGN: return x > 0 ? 1 : x < 0 ? -1 : fabs(x);
-    case OPERATION_MINIMUM: return (x < y) | (x != x) ? x : y;
-    case OPERATION_MAXIMUM: return (x > y) | (x != x) ? x : y;
+    case OPERATION_MINIMUM: return ((x < y) | (x != x)) ? x : y;
+    case OPERATION_MAXIMUM: return ((x > y) | (x != x)) ? x : y;
     case OPERATION_RINT: return rint(x);
     case OPERATION_FLOOR: return floor(x);
     case OPERATION_CEIL: return ceil(x);

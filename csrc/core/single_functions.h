@@ -99,12 +99,12 @@ INLINE float single_log(float x) {
   const float series = square * (2.f / 3 + square * (2.f / 5 + square * (2.f / 7 + square * (2.f / 9))));
   const float result = exponent * LOG_OF_2 + (f - s * (f - series));
   const float special = x == 0 ? -INFINITY : x < 0 ? NAN : x;
-  return (x > 0) & (x < INFINITY) ? result : special;
+  return ((x > 0) & (x < INFINITY)) ? result : special;
 }
 
 INLINE float single_log1p(float x) {
   const float sum = 1 + x, lost = (x - (sum - 1)) / sum;
-  return copysignf(single_log(sum) + ((sum > 0) & (sum < INFINITY) ? lost : 0), x);
+  return copysignf(single_log(sum) + (((sum > 0) & (sum < INFINITY)) ? lost : 0), x);
 }
 
 // sin(x + pi * offset). Every float32 times a 29-bit piece of 1 / pi is exact in float64, so whole turns
@@ -154,7 +154,7 @@ INLINE float single_maximum(float x, float y) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
   return x;
 #else
-  return (x > y) | (x != x) ? x : y;
+  return ((x > y) | (x != x)) ? x : y;
 #endif
 }
 
@@ -163,7 +163,7 @@ INLINE float single_minimum(float x, float y) {
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
   return x;
 #else
-  return (x < y) | (x != x) ? x : y;
+  return ((x < y) | (x != x)) ? x : y;
 #endif
 }
 
