@@ -31,7 +31,7 @@ static CUtensorMapDataType data_type(const TensorMapShape *shape) {
 }
 
 Status tensor_map_encode(TensorMap *map, const TensorMapShape *shape) {
-  const cuuint32_t box[5] = {HOPPER_ROW_BYTES / shape->element_bytes, shape->box_rows, 1, 1, 1};
+  const cuuint32_t box[5] = {SWIZZLE_BYTES / shape->element_bytes, shape->box_rows, 1, 1, 1};
   const cuuint32_t steps[5] = {1, 1, 1, 1, 1};
   return driver_check(
       driver.encode_tensor_map((CUtensorMap *)map, data_type(shape), shape->rank, shape->address,

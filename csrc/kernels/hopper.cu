@@ -3,8 +3,7 @@
 //
 // The blocks of a cluster take tiles one above the other, and each loads its share of b for all of them.
 //
-// Macros: TILE_ROWS, TILE_COLUMNS, CLUSTER; THREADS and RESIDENTS; MAP_RANK; STAGED, when results leave
-// through shared memory; and those of the parts.
+// Macros: TILE_ROWS, TILE_COLUMNS, CLUSTER, THREADS, RESIDENTS, MAP_RANK, and those of the parts.
 #define WARP_ROWS 16
 #define WARP_COLUMNS TILE_COLUMNS
 #include "kernels/multiply_add/warpgroup.h"
@@ -15,8 +14,8 @@
 #endif
 
 enum {
-  STAGE_DEPTH = HOPPER_ROW_BYTES / TYPE_BYTES(A_TYPE),
-  WARP_STAGING_BYTES = STAGED ? HOPPER_STAGING_BUFFERS * BOX_BYTES : 0,
+  STAGE_DEPTH = SWIZZLE_BYTES / TYPE_BYTES(A_TYPE),
+
   // With a whole warpgroup for the producer, the consumers can have its registers.
   SHIFTS_REGISTERS = THREADS == 384,
 };
@@ -35,13 +34,12 @@ INLINE void load_tile(char *tile, const TensorMap *map, const MatrixView *view, 
   UNROLL (axis, BATCH_RANK) at[2 + axis] = view->batch_strides[axis] ? (int)work->batch.along[axis] : 0;
   if (depth_major) {
     at[0] = depth, at[1] = line + share * (lines / blocks);
-    tensor_load(tile + share * (lines / blocks) * HOPPER_ROW_BYTES, map, at, MAP_RANK, full, blocks);
+    tensor_load(tile + share * (lines / blocks) * SWIZZLE_BYTES, map, at, MAP_RANK, full, blocks);
     return;
   }
   UNROLL (box, lines / 64) {
     at[0] = line + 64 * box, at[1] = depth;
-    if (box % blocks == share)
-      tensor_load(tile + box * 64 * HOPPER_ROW_BYTES, map, at, MAP_RANK, full, blocks);
+    if (box % blocks == share) tensor_load(tile + box * 64 * SWIZZLE_BYTES, map, at, MAP_RANK, full, blocks);
   }
 }
 
@@ -91,7 +89,7 @@ INLINE void multiply_tile(MultiplyAdd *state, Ring *ring, int a_offset, int stag
 
 INLINE void consume(const HopperParameters *parameters, Ring ring, int warp) {
   const MultiplyParameters *multiply = &parameters->multiply;
-  Staging staging = {shared_memory() + warp * WARP_STAGING_BYTES, 0};
+  Staging staging = {shared_memory() + warp * WARP_STAGING_BYTES, &parameters->out, 0};
   for (int64_t unit = block_index() / CLUSTER; unit < multiply->schedule.units;
        unit += block_count() / CLUSTER) {
     const Work work = block_work(&multiply->schedule, unit);
@@ -101,17 +99,14 @@ INLINE void consume(const HopperParameters *parameters, Ring ring, int warp) {
     const bool doubtful = guard_is_needed(multiply, &work, row, work.column);
 #endif
     MultiplyAdd state;
-    multiply_tile(&state, &ring, warp / 4 * 64 * HOPPER_ROW_BYTES,
+    multiply_tile(&state, &ring, warp / 4 * 64 * SWIZZLE_BYTES,
                   DIVIDE_UP((int)(work.depth_end - work.depth_begin), STAGE_DEPTH), parameters->run_stages);
 #if ARITHMETIC == ARITHMETIC_SPLIT
     if (!guard_settle(multiply, &work, &state.sums, row, work.column, doubtful)) continue;
 #endif
-    if (STAGED)
-      staged_store(&staging, parameters, &work, &state.sums, row, work.column);
-    else
-      tile_store(multiply, &work, &state.sums, row, work.column);
+    staged_store(&staging, multiply, &work, &state.sums, row, work.column);
   }
-  staged_store_drain();
+  staging_drain();
 }
 
 KERNEL(THREADS, RESIDENTS) cgemm_hopper(PARAMETERS HopperParameters parameters) {

@@ -108,9 +108,9 @@ typedef struct ALIGNED(64) {
 } TensorMap;
 
 enum {
-  HOPPER_ROW_BYTES = 128,    // Of a stage or a staging buffer: the span of the swizzle.
-  HOPPER_STAGING_ROWS = 16,  // One warp's share of a tile.
-  HOPPER_STAGING_BUFFERS = 2,
+  SWIZZLE_BYTES = 128,  // The length of a row in a Hopper stage, and in a box of results on their way out.
+  BOX_ROWS = 16,
+  BOX_BYTES = BOX_ROWS * SWIZZLE_BYTES,
   HOPPER_MOST_STAGES = 16,
 };
 

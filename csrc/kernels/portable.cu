@@ -3,9 +3,11 @@
 // multiply-add.
 //
 // Macros: THREADS and RESIDENTS, and those of the parts.
+#define STORE_BY_TMA 0
+#define MAP_RANK 0
 #include "kernels/shared_load_stream.h"
+#include "kernels/staged_store.h"
 #include "kernels/tile_iterator.h"
-#include "kernels/tile_store.h"
 #if ARITHMETIC == ARITHMETIC_SPLIT
 #include "kernels/guard.h"
 #endif
@@ -24,10 +26,11 @@ typedef struct {
   int64_t stages;
 } GlobalLoadStream;
 
+// Past the end, asynchronous copies just write zeros. That keeps the main loop free of branches, so that
+// the compiler spreads its loads among the multiply-adds.
 INLINE void global_fetch(GlobalLoadStream *stream, int stage) {
-  if (stream->stages <= 0) return;
-  iterator_fetch(&stream->a, a_layout(), stage_a(stage));
-  iterator_fetch(&stream->b, b_layout(), stage_b(stage));
+  if (A_ASYNCHRONOUS || stream->stages > 0) iterator_fetch(&stream->a, a_layout(), stage_a(stage));
+  if (B_ASYNCHRONOUS || stream->stages > 0) iterator_fetch(&stream->b, b_layout(), stage_b(stage));
 }
 
 INLINE void global_commit(GlobalLoadStream *stream, int stage) {
@@ -74,13 +77,16 @@ INLINE void multiply_tile(MultiplyAdd *state, const MultiplyParameters *paramete
       multiply_add(state, &shared.committed);
     }
   } while (global.stages > 1 - STAGES);
-  block_synchronize();  // The next tile's loads must not meet the last, unused, copy.
+  // The next tile's loads must meet neither those zeros nor the last, unused, copy.
+  if (A_ASYNCHRONOUS || B_ASYNCHRONOUS) ASYNC_COPY_WAIT(0);
+  block_synchronize();
 }
 
 KERNEL(THREADS, RESIDENTS) cgemm_portable(PARAMETERS MultiplyParameters parameters) {
   if (!step_begin(&parameters.condition)) return;
   const int warp = thread_index() / 32, warps_down = TILE_ROWS / WARP_ROWS;
   const int warp_row = warp % warps_down * WARP_ROWS, warp_column = warp / warps_down * WARP_COLUMNS;
+  Staging staging = {stage_a(STAGES) + warp * WARP_STAGING_BYTES, 0, 0};
   for (int64_t unit = block_index(); unit < parameters.schedule.units; unit += block_count()) {
     const Work work =
         schedule_unit(&parameters.schedule, unit, TILE_ROWS, TILE_COLUMNS / COLUMN_SPREAD, TRIANGLE);
@@ -97,6 +103,6 @@ KERNEL(THREADS, RESIDENTS) cgemm_portable(PARAMETERS MultiplyParameters paramete
     multiply_add_join_halves(&state);
     if (!guard_settle(&parameters, &work, &state.sums, row, column, doubtful)) continue;
 #endif
-    tile_store(&parameters, &work, &state.sums, row, column);
+    staged_store(&staging, &parameters, &work, &state.sums, row, column);
   }
 }

@@ -13,18 +13,19 @@ typedef struct {
   Form source;       // Of the operand, with its nearest axis as the row.
   bool source_depth_major;
   int run;            // Elements that a thread fetches at once: one, or 16 bytes.
+  bool whole_runs;    // Whether no run straddles the edge of the operand.
   bool asynchronous;  // Whether cp.async carries them, unchanged.
 } Layout;
 
 INLINE Layout a_layout(void) {
-  const Layout layout = {TILE_ROWS, A_TYPE,        A_DEPTH_MAJOR, A_PITCH, A_FORM, A_SOURCE_DEPTH_MAJOR,
-                         A_RUN,     A_ASYNCHRONOUS};
+  const Layout layout = {TILE_ROWS, A_TYPE,       A_DEPTH_MAJOR, A_PITCH, A_FORM, A_SOURCE_DEPTH_MAJOR,
+                         A_RUN,     A_WHOLE_RUNS, A_ASYNCHRONOUS};
   return layout;
 }
 
 INLINE Layout b_layout(void) {
-  const Layout layout = {TILE_COLUMNS,         B_TYPE, B_DEPTH_MAJOR, B_PITCH, B_FORM,
-                         B_SOURCE_DEPTH_MAJOR, B_RUN,  B_ASYNCHRONOUS};
+  const Layout layout = {TILE_COLUMNS,         B_TYPE, B_DEPTH_MAJOR, B_PITCH,       B_FORM,
+                         B_SOURCE_DEPTH_MAJOR, B_RUN,  B_WHOLE_RUNS,  B_ASYNCHRONOUS};
   return layout;
 }
 

@@ -70,9 +70,11 @@ INLINE void iterator_fetch_runs(TileIterator *iterator, Layout layout, char *til
     const bool inside = layout.source_depth_major ? pass_line(layout, pass) < lines_left
                                                   : pass_depth(layout, pass) < depth_left;
     const int valid = inside ? length : 0;
-    if (layout.asynchronous)
-      async_copy(iterator_destination(iterator, layout, tile, pass), source, layout.run * bytes,
-                 valid * bytes);
+    char *destination = iterator_destination(iterator, layout, tile, pass);
+    if (layout.asynchronous && layout.whole_runs)
+      async_copy_or_clear(destination, source, layout.run * bytes, valid > 0);
+    else if (layout.asynchronous)
+      async_copy(destination, source, layout.run * bytes, valid * bytes);
     else
       run_fetch(iterator->fragment[pass], source, bytes, layout.run, valid, layout.source);
     source += pass_line(layout, 1) * iterator->line_stride + pass_depth(layout, 1) * iterator->depth_stride;
@@ -82,11 +84,12 @@ INLINE void iterator_fetch_runs(TileIterator *iterator, Layout layout, char *til
 // Starts to load the next tile: into `tile` if it goes there unchanged, else into the fragment.
 INLINE void iterator_fetch(TileIterator *iterator, Layout layout, char *tile) {
   if (iterator_is_idle(layout)) return;
-  // Away from the edges, constant bounds remove the predicates, which cost more than the loads.
+  // Away from the edges, constant bounds spare loads into registers their predicates, which cost more than
+  // they do.
   const int last = PASSES(layout.lines, layout.run) - 1;
   const int lines = layout.source_depth_major ? pass_line(layout, last) + 1 : layout.run;
   const int depth = layout.source_depth_major ? layout.run : pass_depth(layout, last) + 1;
-  if (iterator->lines_left >= lines && iterator->depth_left >= depth)
+  if (!layout.asynchronous && iterator->lines_left >= lines && iterator->depth_left >= depth)
     iterator_fetch_runs(iterator, layout, tile, lines, depth);
   else
     iterator_fetch_runs(iterator, layout, tile, iterator->lines_left,

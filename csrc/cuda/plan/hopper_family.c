@@ -8,18 +8,17 @@ enum {
   WIDE = WHOLE | 1 << ARITHMETIC_FLOAT8,
   ANY = WIDE | 1 << ARITHMETIC_SPLIT,
   BARRIER_BYTES = 2 * HOPPER_MOST_STAGES * 8,
-  RESERVED_SHARED_BYTES = 1024,  // That the driver keeps for each block.
+
 };
 
 #define TILE(arithmetics, rows, columns, cluster, residents) \
-  {arithmetics, rows, columns, 16, columns, HOPPER_ROW_BYTES, cluster, residents}
+  {arithmetics, rows, columns, 16, columns, SWIZZLE_BYTES, cluster, residents}
 static const Tile tiles[] = {
     TILE(WIDE, 128, 256, 2, 1),  TILE(WIDE, 128, 256, 1, 1), TILE(WHOLE, 128, 192, 2, 1),
     TILE(WHOLE, 128, 192, 1, 1), TILE(ANY, 128, 128, 2, 1),  TILE(ANY, 128, 128, 1, 1),
     TILE(ANY, 128, 64, 1, 1),    TILE(WHOLE, 128, 64, 1, 2), TILE(WHOLE, 64, 256, 1, 1),
     TILE(ANY, 64, 128, 1, 1),    TILE(WHOLE, 64, 128, 1, 2), TILE(ANY, 64, 64, 1, 1),
     TILE(WHOLE, 64, 64, 1, 2),   TILE(WHOLE, 64, 128, 2, 1), TILE(WHOLE, 128, 64, 2, 1),
-    TILE(WHOLE, 128, 256, 4, 1),
 };
 
 static bool offers(const Hardware *hardware, const Problem *problem, int arithmetic) {
@@ -99,27 +98,25 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const Batch slabs = {{batch_count(&multiply->problem->batch) * multiply->parts, 1, 1}};
   const Batch *out_batch = multiply->parts > 1 ? &slabs : &multiply->problem->batch;
   const int row_bytes = tile->columns / multiply_column_spread(multiply) * TYPE_BYTES(out->type);
-  const bool symmetric =
-      !multiply->problem->epilogue.c.data && multiply->problem->epilogue.argument_count == 0;
-  const bool staged = (!multiply->triangle || symmetric) && row_bytes % HOPPER_ROW_BYTES == 0;
+  const bool staged = multiply_may_stage(multiply) && row_bytes % SWIZZLE_BYTES == 0;
   if (multiply->triangle && !staged && tile->columns > 128)
     return false;  // Two unrolled epilogues compile slowly.
   const bool by_tma = staged && view_fits_tensor_map(out, out_batch);
-  const int fixed_bytes = BARRIER_BYTES + staged * tile->rows * HOPPER_STAGING_BUFFERS * HOPPER_ROW_BYTES;
+  const int fixed_bytes = BARRIER_BYTES + (staged + by_tma) * tile->rows * SWIZZLE_BYTES;
   const int room =
       MINIMUM(hardware->block_shared_bytes,
               hardware->multiprocessor_shared_bytes / KNOB("SHARE", tile->residents) - RESERVED_SHARED_BYTES);
-  const int stage_bytes = (tile->rows + tile->columns) * HOPPER_ROW_BYTES,
-            depth = HOPPER_ROW_BYTES / TYPE_BYTES(multiply->a_type);
+  const int stage_bytes = (tile->rows + tile->columns) * SWIZZLE_BYTES,
+            depth = SWIZZLE_BYTES / TYPE_BYTES(multiply->a_type);
   const int stages = MINIMUM((room - fixed_bytes) / stage_bytes, KNOB("STAGES", HOPPER_MOST_STAGES));
-  if (stages < 2 || (tile->cluster == 4 && !KNOB("FOUR", 0)) || (tile->cluster == 2 && KNOB("FOUR", 0)))
-    return false;
+  if (stages < 2) return false;
 
   const BlockWork block = {.loop = &costs.hopper,
                            .depth = depth,
                            .stages = stages,
                            .residents = tile->residents,
                            .stage_cycles = stage_cycles(hardware, multiply, depth),
+                           .staged = staged,
                            .scattered = !by_tma || multiply->triangle};
   Step *step = plan_add_step(plan, "hopper", multiply_seconds(hardware, multiply, &block));
   if (!step) return true;
@@ -136,12 +133,12 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
             b_lines = loaded_lines(multiply, &multiply->b, tile->columns);
   step->maps[0] = operand_map(multiply, &multiply->a, rank, a_lines);
   step->maps[1] = operand_map(multiply, &multiply->b, rank, b_lines / tile->cluster);
-  if (by_tma) step->maps[2] = tensor_map_shape(out, out_batch, rank, HOPPER_STAGING_ROWS);
+  if (by_tma) step->maps[2] = tensor_map_shape(out, out_batch, rank, BOX_ROWS);
   step->map_count = 2 + by_tma;
 
   HopperParameters *parameters = &step->parameters.hopper;
   parameters->stages = stages;
-  parameters->stage_bytes = (a_lines + b_lines) * HOPPER_ROW_BYTES;
+  parameters->stage_bytes = (a_lines + b_lines) * SWIZZLE_BYTES;
   parameters->run_stages = run_stages(hardware, multiply);
   multiply_attach(step, &parameters->multiply, plan, multiply);
   step_define(step, "CLUSTER", tile->cluster);

@@ -35,6 +35,12 @@ bool multiply_epilogue_fits(const Multiply *multiply) {
          results * (1 + multiply->triangle) * epilogue_instructions(multiply->problem) <= 6144;
 }
 
+bool multiply_may_stage(const Multiply *multiply) {
+  const Epilogue *epilogue = &multiply->problem->epilogue;
+  const bool symmetric = !epilogue->c.data && epilogue->argument_count == 0;
+  return multiply->arithmetic != ARITHMETIC_SCALAR && !multiply->masked && (!multiply->triangle || symmetric);
+}
+
 // The bytes that a stage of an operand pulls from the L2.
 static double stage_traffic(const MatrixView *operand, int lines, int depth) {
   const MatrixView rows = view_by_nearest_axis(operand);

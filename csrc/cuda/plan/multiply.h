@@ -3,6 +3,8 @@
 #include "cuda/plan/costs.h"
 #include "cuda/plan/plan.h"
 
+enum { RESERVED_SHARED_BYTES = 1024 };  // That the driver keeps for each block.
+
 typedef struct {
   unsigned arithmetics;  // One bit for each that may use it.
   int rows, columns;
@@ -51,12 +53,16 @@ int64_t multiply_units(const Multiply *multiply);
 // Whether the epilogue, unrolled over a thread's results, stays small enough to compile quickly.
 bool multiply_epilogue_fits(const Multiply *multiply);
 
+// Whether results may leave through shared memory, where a triangle mirrors them after their epilogue.
+bool multiply_may_stage(const Multiply *multiply);
+
 // What a family knows of one block's work, for multiply_seconds.
 typedef struct {
   const LoopCosts *loop;
   int depth, stages, residents;
   double stage_cycles;  // For which a stage occupies the multiprocessor's busiest unit.
   double tile_cycles;   // Likewise, once a tile, beside the epilogue.
+  bool staged;          // Whether results leave through shared memory.
   bool scattered;       // Whether results are stored one by one.
 } BlockWork;
 

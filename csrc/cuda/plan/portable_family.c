@@ -20,17 +20,17 @@ static const Tile tiles[] = {
     TILE(DOUBLE, 64, 128, 32, 64, 128),
     TILE(UNSPLIT | SPLIT, 128, 64, 32, 32, 128),
     TILE(UNSPLIT | SPLIT, 64, 64, 32, 32, 128),
-    TILE(DOUBLE, 64, 32, 32, 16, 128),
-    TILE(UNSPLIT, 32, 32, 16, 16, 128),
-    TILE(UNSPLIT, 16, 64, 16, 16, 128),
-    TILE(UNSPLIT, 64, 16, 16, 16, 128),
+    TILE(DOUBLE | NARROW, 32, 128, 16, 64, 128),
+    TILE(UNSPLIT, 32, 32, 16, 16, 256),
+    TILE(UNSPLIT, 16, 64, 16, 16, 256),
+    TILE(UNSPLIT, 64, 16, 16, 16, 256),
     TILE(UNSPLIT, 16, 16, 16, 16, 32),
 };
 
 // The planner's side of the kernel's Layout.
 typedef struct {
   Form form;
-  bool depth_major, source_depth_major, asynchronous;
+  bool depth_major, source_depth_major, whole_runs, asynchronous;
   int pitch, bytes, run;
   int fragment_registers;
   double load_cycles;
@@ -66,24 +66,36 @@ static int64_t capacity(const Hardware *hardware, const Tile *tile) {
   return (int64_t)hardware->multiprocessors * MINIMUM(MAXIMUM(16384 / (tile->rows * tile->columns), 1), 8);
 }
 
-static int stage_depth(const Multiply *multiply) {
-  const int depth =
-      multiply->tile->depth_bytes / MAXIMUM(TYPE_BYTES(multiply->a_type), TYPE_BYTES(multiply->b_type));
-  if (multiply->arithmetic == ARITHMETIC_SCALAR) return 16;
-  return multiply->arithmetic == ARITHMETIC_DOUBLE ? KNOB("DEPTH", MAXIMUM(depth, 16)) : depth;
+static bool is_asynchronous(const Hardware *hardware, const Multiply *multiply, const MatrixView *operand,
+                            ElementType type) {
+  return hardware->generation >= 80 && operand->type == type && !operand->flags &&
+         (TYPE_BYTES(type) >= 4 || loads_vectors(multiply, operand, type));
+}
+
+// The tile's depth, but no more than registers can carry or than a short product needs.
+static int stage_depth(const Hardware *hardware, const Multiply *multiply) {
+  const int bytes = MAXIMUM(TYPE_BYTES(multiply->a_type), TYPE_BYTES(multiply->b_type));
+  const bool asynchronous = is_asynchronous(hardware, multiply, &multiply->a, multiply->a_type) &&
+                            is_asynchronous(hardware, multiply, &multiply->b, multiply->b_type);
+  const bool by_elements =
+      multiply->arithmetic == ARITHMETIC_SCALAR || multiply->arithmetic == ARITHMETIC_DOUBLE;
+  int depth = MINIMUM(multiply->tile->depth_bytes, asynchronous ? KNOB("DEPTH", 256) : 128) / bytes;
+  if (by_elements) depth = multiply->arithmetic == ARITHMETIC_SCALAR ? 16 : MAXIMUM(depth, 16);
+  while (depth / 2 >= MAXIMUM(multiply->a.columns, by_elements ? 8 : 32 / bytes)) depth /= 2;
+  return depth;
 }
 
 static OperandLayout layout_of(const Hardware *hardware, const Multiply *multiply, const MatrixView *operand,
-                               ElementType type, int lines) {
-  const int bytes = TYPE_BYTES(type), depth = stage_depth(multiply);
+                               ElementType type, int lines, int depth) {
+  const int bytes = TYPE_BYTES(type);
   const MatrixView rows = view_by_nearest_axis(operand);
   const bool vectors = loads_vectors(multiply, operand, type);
   OperandLayout layout = {.form = view_form(&rows) & (vectors ? ~0 : ~FORM_VECTORS),
                           .depth_major = is_depth_major(multiply, operand),
                           .source_depth_major = view_is_row_major(operand),
                           .run = vectors ? 16 / bytes : 1};
-  layout.asynchronous =
-      hardware->generation >= 80 && operand->type == type && !operand->flags && layout.run * bytes >= 4;
+  layout.asynchronous = is_asynchronous(hardware, multiply, operand, type);
+  layout.whole_runs = layout.asynchronous && rows.columns % layout.run == 0;
   // The padding is the width that the lanes of one read take from each row.
   const int padding = multiply->arithmetic != ARITHMETIC_DOUBLE ? 16 : layout.depth_major ? 4 * bytes : 32;
   layout.pitch = (layout.depth_major ? depth : lines) * bytes + padding;
@@ -112,9 +124,10 @@ static int multiply_add_registers(const Multiply *multiply) {
 }
 
 // The cycles of a stage: its arithmetic, or its traffic through shared memory, 128 bytes a cycle.
-static double stage_cycles(const Hardware *hardware, const Multiply *multiply, double load_cycles) {
+static double stage_cycles(const Hardware *hardware, const Multiply *multiply, int depth,
+                           double load_cycles) {
   const Tile *tile = multiply->tile;
-  const int depth = stage_depth(multiply), warps = tile_threads(tile) / 32;
+  const int warps = tile_threads(tile) / 32;
   const double arithmetic = (double)tile->rows * tile->columns * depth /
                             peak_rate(hardware, multiply->arithmetic, multiply->sum_type, false);
   const double reading =
@@ -124,65 +137,93 @@ static double stage_cycles(const Hardware *hardware, const Multiply *multiply, d
 }
 
 static void define_layout(Step *step, char operand, const OperandLayout *layout) {
-  const char *const names[] = {"FORM", "DEPTH_MAJOR", "SOURCE_DEPTH_MAJOR", "PITCH", "RUN", "ASYNCHRONOUS"};
-  const int values[] = {layout->form,  layout->depth_major, layout->source_depth_major,
-                        layout->pitch, layout->run,         layout->asynchronous};
+  const char *const names[] = {"FORM", "DEPTH_MAJOR", "SOURCE_DEPTH_MAJOR", "PITCH",
+                               "RUN",  "WHOLE_RUNS",  "ASYNCHRONOUS"};
+  const int values[] = {layout->form, layout->depth_major, layout->source_depth_major, layout->pitch,
+                        layout->run,  layout->whole_runs,  layout->asynchronous};
   for (int i = 0; i < COUNT_OF(names); i++)
     step_write(step, "#define %c_%s %d\n", operand, names[i], values[i]);
 }
 
+// How a tile's blocks share a multiprocessor.
+typedef struct {
+  int residents, stages;  // No stages if the tile does not fit.
+} Occupancy;
+
+// Blocks that share a multiprocessor hide each other's waits, and are worth more than a fourth stage.
+static Occupancy occupancy_of(const Hardware *hardware, int threads, int registers, int fixed_bytes,
+                              int stage_bytes, bool loads_ahead) {
+  enum { MULTIPROCESSOR_REGISTERS = 65536 };
+  const int shared = hardware->multiprocessor_shared_bytes, room = hardware->block_shared_bytes - fixed_bytes;
+  const int fewest_stages = loads_ahead && 3 * stage_bytes <= room ? 3 : 2;
+  if (fewest_stages * stage_bytes > room) return (Occupancy){0};
+  fixed_bytes += RESERVED_SHARED_BYTES;
+  const int most_threads = hardware->generation == 75 ? 512 : 1024,
+            most_blocks = hardware->float64_slowdown <= 2 ? 32 : 16;
+  const int by_registers = MINIMUM(MULTIPROCESSOR_REGISTERS / ROUND_UP(registers, 8), most_threads) / threads;
+  const int by_shared = shared / (fewest_stages * stage_bytes + fixed_bytes);
+  const int residents = KNOB("RESIDENTS", MAXIMUM(1, MINIMUM(MINIMUM(by_registers, by_shared), most_blocks)));
+  const int stages = MINIMUM(room, shared / residents - fixed_bytes) / stage_bytes;
+  return (Occupancy){residents, loads_ahead ? MINIMUM(MAXIMUM(stages, fewest_stages), KNOB("STAGES", 4)) : 2};
+}
+
+// Blocks that start early, behind the previous kernel, would crowd onto the first multiprocessors to have
+// room. Asking for this much shared memory, more than they use, spreads them.
+static int spreading_bytes(const Hardware *hardware, int64_t blocks, int residents) {
+  const int64_t share = DIVIDE_UP(blocks, hardware->multiprocessors);
+  return hardware->generation >= 90 && share < residents && KNOB("SPREAD", 1)
+             ? hardware->multiprocessor_shared_bytes / (int)(share + 1)
+             : 0;
+}
+
 static bool add_step(Plan *plan, const Multiply *multiply) {
-  enum { OTHER_REGISTERS = 48, MOST_REGISTERS = 256, MULTIPROCESSOR_REGISTERS = 65536 };
+  enum { OTHER_REGISTERS = 48, MOST_REGISTERS = 256 };
   const Hardware *hardware = plan->hardware;
   const Tile *tile = multiply->tile;
-  const OperandLayout a = layout_of(hardware, multiply, &multiply->a, multiply->a_type, tile->rows);
-  const OperandLayout b = layout_of(hardware, multiply, &multiply->b, multiply->b_type, tile->columns);
-  const int threads = tile_threads(tile), stage_bytes = a.bytes + b.bytes;
+  const int threads = tile_threads(tile), depth = stage_depth(hardware, multiply);
+  const OperandLayout a = layout_of(hardware, multiply, &multiply->a, multiply->a_type, tile->rows, depth);
+  const OperandLayout b = layout_of(hardware, multiply, &multiply->b, multiply->b_type, tile->columns, depth);
   const int registers = OTHER_REGISTERS + multiply_add_registers(multiply) +
                         3 * (a.fragment_registers + b.fragment_registers) / 2;
   const bool last_resort = tile == &tiles[COUNT_OF(tiles) - 1];
-  if (2 * stage_bytes > hardware->block_shared_bytes) return false;
   if (!last_resort && (registers > MOST_REGISTERS || !multiply_epilogue_fits(multiply))) return false;
 
-  // Blocks that share a multiprocessor hide each other's waits, and are worth more than a fourth stage.
-  const bool ahead = a.asynchronous && b.asynchronous && !last_resort;
-  const int fewest_stages = ahead && 3 * stage_bytes <= hardware->block_shared_bytes ? 3 : 2;
-  const int shared = hardware->multiprocessor_shared_bytes,
-            most_threads = hardware->generation == 75 ? 512 : 1024;
-  int residents = MINIMUM(MULTIPROCESSOR_REGISTERS / ROUND_UP(registers, 8), most_threads) / threads;
-  residents = MAXIMUM(1, MINIMUM(MINIMUM(residents, shared / (fewest_stages * stage_bytes + 1024)),
-                                 hardware->generation == 80 || hardware->generation == 90 ? 32 : 16));
-  residents = KNOB("RESIDENTS", residents);
-  const int room = MINIMUM(hardware->block_shared_bytes, shared / residents - 1024);
-  const int stages = ahead ? MINIMUM(MAXIMUM(room / stage_bytes, fewest_stages), KNOB("STAGES", 5)) : 2;
+  // Straight from registers, only aligned pairs of wide results fill whole sectors.
+  const MatrixView *out = &multiply->problem->out;
+  const bool vectors = view_form(out) & FORM_VECTORS;
+  const bool staged =
+      multiply_may_stage(multiply) && KNOB("STAGED", !vectors || (TYPE_BYTES(out->type) < 4 && !last_resort));
+  const int staging_bytes = staged ? threads / 32 * BOX_BYTES : 0;
+  const bool loads_ahead = a.asynchronous && b.asynchronous && !last_resort && multiply->a.columns > depth;
+  const Occupancy occupancy =
+      occupancy_of(hardware, threads, registers, staging_bytes, a.bytes + b.bytes, loads_ahead);
+  if (occupancy.stages == 0) return false;
 
   const BlockWork block = {
       .loop = &costs.portable,
-      .depth = stage_depth(multiply),
-      .stages = stages,
-      .residents = residents,
-      .stage_cycles = stage_cycles(hardware, multiply, a.load_cycles + b.load_cycles),
+      .depth = depth,
+      .stages = occupancy.stages,
+      .residents = occupancy.residents,
+      .stage_cycles = stage_cycles(hardware, multiply, depth, a.load_cycles + b.load_cycles),
       .tile_cycles = costs.warp_tile_cycles * threads / 32,
-      .scattered = multiply->triangle || !(view_form(&multiply->problem->out) & FORM_VECTORS)};
+      .staged = staged,
+      .scattered = multiply->triangle || !vectors};
   Step *step = plan_add_step(plan, "portable", multiply_seconds(hardware, multiply, &block));
   if (!step) return true;
 
-  // The hardware balances large tiles best. Small or skipped ones would cost more to launch than to do.
-  const bool persistent = KNOB("PERSISTENT", last_resort || plan->condition.flag);
+  // The hardware balances tiles best. Small or skipped ones would cost more to launch than to do.
+  const bool persistent = KNOB("PERSISTENT", last_resort || plan->condition.flag || occupancy.residents == 1);
   step->blocks = MINIMUM(multiply_units(multiply),
-                         persistent ? (int64_t)hardware->multiprocessors * residents : 1 << 30);
+                         persistent ? (int64_t)hardware->multiprocessors * occupancy.residents : 1 << 30);
   step->threads = threads;
-  // Blocks that start early, behind the previous kernel, would crowd onto the first multiprocessors to have
-  // room. Asking for more shared memory than they use spreads them.
-  const int64_t share = DIVIDE_UP(step->blocks, hardware->multiprocessors);
-  const int spreading =
-      hardware->generation >= 90 && share < residents && KNOB("SPREAD", 1) ? shared / (int)(share + 1) : 0;
-  step->shared_bytes = MAXIMUM(stages * stage_bytes, spreading);
+  step->shared_bytes = MAXIMUM(occupancy.stages * (a.bytes + b.bytes) + staging_bytes,
+                               spreading_bytes(hardware, step->blocks, occupancy.residents));
   multiply_attach(step, &step->parameters.multiply, plan, multiply);
   if (step->definitions_length < 0) return true;
-  step_define(step, "RESIDENTS", residents);
-  step_define(step, "STAGES", stages);
-  step_define(step, "TILE_DEPTH", block.depth);
+  step_define(step, "RESIDENTS", occupancy.residents);
+  step_define(step, "STAGES", occupancy.stages);
+  step_define(step, "STAGED", staged);
+  step_define(step, "TILE_DEPTH", depth);
   step_define(step, "WARP_ROWS", tile->warp_rows);
   step_define(step, "WARP_COLUMNS", tile->warp_columns);
   define_layout(step, 'A', &a);

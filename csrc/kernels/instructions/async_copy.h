@@ -2,17 +2,28 @@
 #pragma once
 #include "kernels/instructions/thread.h"
 
+#define COPY(preamble, last, value)                                                                      \
+  if (bytes == 16)                                                                                       \
+    asm volatile("{" preamble "cp.async.cg.shared.global.L2::128B [%0], [%1], 16, " last                 \
+                 "; }" ::OPERANDS(value));                                                               \
+  if (bytes == 8)                                                                                        \
+    asm volatile("{" preamble "cp.async.ca.shared.global [%0], [%1], 8, " last "; }" ::OPERANDS(value)); \
+  if (bytes == 4)                                                                                        \
+  asm volatile("{" preamble "cp.async.ca.shared.global [%0], [%1], 4, " last "; }" ::OPERANDS(value))
+#define OPERANDS(value) "r"(shared_address(destination)), "l"(source), "r"(value)
+
 // Fills 4, 8 or 16 aligned bytes: the first `valid_bytes` from `source`, the rest with zeros.
 INLINE void async_copy(char *destination, const char *source, int bytes, int valid_bytes) {
-  const uint32_t to = shared_address(destination);
-  if (bytes == 4)
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(source), "r"(valid_bytes));
-  if (bytes == 8)
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" ::"r"(to), "l"(source), "r"(valid_bytes));
-  if (bytes == 16)
-    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(source),
-                 "r"(valid_bytes));
+  COPY("", "%2", valid_bytes);
 }
+
+// The same for all or none of the bytes, in a fifth of the instructions.
+INLINE void async_copy_or_clear(char *destination, const char *source, int bytes, bool valid) {
+  COPY(".reg .pred clear; setp.eq.b32 clear, %2, 0;", "clear", (int)valid);
+}
+
+#undef COPY
+#undef OPERANDS
 
 // Closes a group of this thread's copies, which may be empty.
 INLINE void async_copy_commit(void) {

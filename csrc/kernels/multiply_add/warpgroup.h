@@ -25,8 +25,8 @@ typedef struct {
 
 // A stage is four steps of 32 bytes along the depth, or of 16 rows where the lines are contiguous.
 INLINE void multiply_step(Real *sums, uint64_t a, int a_step, uint64_t b, int b_step, int keep) {
-  warpgroup_multiply(sums, warpgroup_advance(a, a_step * (A_DEPTH_MAJOR ? 32 : 16 * HOPPER_ROW_BYTES)),
-                     warpgroup_advance(b, b_step * (B_DEPTH_MAJOR ? 32 : 16 * HOPPER_ROW_BYTES)), keep);
+  warpgroup_multiply(sums, warpgroup_advance(a, a_step * (A_DEPTH_MAJOR ? 32 : 16 * SWIZZLE_BYTES)),
+                     warpgroup_advance(b, b_step * (B_DEPTH_MAJOR ? 32 : 16 * SWIZZLE_BYTES)), keep);
 }
 
 INLINE void run_move_out(MultiplyAdd *state, int section) {
@@ -55,7 +55,7 @@ INLINE void multiply_add_start(MultiplyAdd *state, const char *a_tile, const cha
       UNROLL (step, 2) multiply_step(state->run, a, step, b, step, in_run | step);
       UNROLL (step, 4) multiply_step(state->low, a, step, b, step ^ 2, in_tile | step);
     } else {
-      const uint64_t columns = warpgroup_advance(b, section * INSTRUCTION_COLUMNS * HOPPER_ROW_BYTES);
+      const uint64_t columns = warpgroup_advance(b, section * INSTRUCTION_COLUMNS * SWIZZLE_BYTES);
       UNROLL (step, 4)
         multiply_step(SUMS_IN_RUNS ? state->run : state->sums.planes[0][0], a, step, columns, step,
                       in_run | step);

@@ -3,5 +3,7 @@
 #include "kernels/instructions/thread.h"
 
 #define async_copy emulator_async_copy
+#define async_copy_or_clear(destination, source, bytes, valid) \
+  emulator_async_copy(destination, source, bytes, (valid) ? (bytes) : 0)
 #define async_copy_commit emulator_async_copy_commit
 #define ASYNC_COPY_WAIT emulator_async_copy_wait

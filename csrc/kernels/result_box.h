@@ -1,0 +1,88 @@
+// A box of results in shared memory: 16 rows that one warp fills in the tensor cores' scattered order, and
+// empties in whole rows.
+#pragma once
+#include "kernels/instructions/warp_matrix.h"
+#include "kernels/tile_store.h"
+
+enum {
+  BOX_COLUMNS = MINIMUM(SWIZZLE_BYTES / OUT_BYTES, WARP_COLUMNS / COLUMN_SPREAD),
+  BOX_RESULTS = BOX_COLUMNS / 4,  // In each of a thread's two rows.
+  BOX_RUNS = BOX_RESULTS / RESULT_RUN,
+};
+
+// The 128-byte swizzle, which spreads a column of 16-byte pieces over all the banks.
+INLINE char *box_at(char *box, int row, int column) {
+  return box + row * SWIZZLE_BYTES + (column * OUT_BYTES ^ row % 8 * 16);
+}
+
+typedef struct {
+  uint32_t runs[BOX_RUNS][2][RUN_WORDS(RESULT_RUN, OUT_TYPE)];
+} BoxFragment;
+
+// The thread's part of the box that is `down` and `across` boxes into its warp's share.
+INLINE void box_compute(BoxFragment *fragment, const Epilogue *epilogue, const Accumulators *sums, int down,
+                        int across) {
+  UNROLL (run, BOX_RUNS)
+    UNROLL (i, 2) {
+      Scalar values[RESULT_RUN];
+      UNROLL (j, RESULT_RUN)
+        values[j] = result_value(epilogue, sums, 2 * down + i, across * BOX_RESULTS + run * RESULT_RUN + j);
+      run_encode(fragment->runs[run][i], values, RESULT_RUN, PROGRAM_TYPE, OUT_FORM);
+    }
+}
+
+INLINE void box_write(char *box, const BoxFragment *fragment) {
+  enum { AT_ONCE = MINIMUM(RESULT_RUN, 16 / OUT_BYTES) };
+  const int lane = thread_index() % 32;
+  if (GENERATION >= 90 && OUT_BYTES == 2 && RESULT_RUN == 2) {
+    UNROLL (pair, BOX_RUNS / 2) {
+      uint32_t words[4];
+      UNROLL (i, 4) words[i] = fragment->runs[2 * pair + i / 2][i % 2][0];
+      matrices_store(box_at(box, lane % 16, 16 * pair + lane / 16 * 8), words);
+    }
+  } else {
+    UNROLL (run, BOX_RUNS)
+      UNROLL (i, 2)
+        UNROLL (piece, RESULT_RUN / AT_ONCE) {
+          const int column = lane_column() / COLUMN_SPREAD + result_column(run * RESULT_RUN) + piece;
+          run_store(box_at(box, lane_row() + row_offset(i), column), OUT_BYTES,
+                    fragment->runs[run][i] + 4 * piece, AT_ONCE, AT_ONCE, OUT_TYPE | FORM_VECTORS);
+        }
+  }
+}
+
+// Copies a box, or its transpose, to (row, column) with the warp's own stores, which take any strides and
+// alignment. A triangle's box gives only what lies above the diagonal, and unless mirrored, on it.
+INLINE void box_scatter(char *box, const EpilogueParameters *parameters, const Work *work, int64_t row,
+                        int64_t column, bool mirrored) {
+  enum { RUN = OUT_FORM & FORM_VECTORS && !TRIANGLE ? MINIMUM(16 / OUT_BYTES, BOX_COLUMNS) : 1 };
+  const int rows = mirrored ? BOX_COLUMNS : BOX_ROWS, columns = mirrored ? BOX_ROWS : BOX_COLUMNS;
+  // The lanes cover `height` rows of `width` columns, and keep several such loads in flight.
+  const int width = MINIMUM(columns, 32 * RUN), height = 32 * RUN / width,
+            at_once = MAXIMUM(1, MINIMUM(rows / height, 4));
+  const int first_down = thread_index() % 32 * RUN / width, first_across = thread_index() * RUN % width;
+  Window out =
+      window_open(&parameters->out, OUT_FORM, work->out_batch, row + first_down, column + first_across);
+  const int rows_inside = run_length(parameters->out.rows - row, rows),
+            columns_inside = run_length(parameters->out.columns - column, columns);
+  const int diagonal = diagonal_offset(row, column);
+  ROLLED
+  for (int top = first_down; top < rows_inside; top += at_once * height) {
+    uint32_t words[4][DIVIDE_UP(BOX_COLUMNS, 32)][4];
+    UNROLL (i, at_once)
+      UNROLL (j, columns / width) {
+        const int down = top + i * height, across = first_across + j * width;
+        run_fetch(words[i][j], mirrored ? box_at(box, across, down) : box_at(box, down, across), OUT_BYTES,
+                  RUN, RUN, OUT_TYPE | FORM_VECTORS);
+      }
+    UNROLL (i, at_once) {
+      UNROLL (j, columns / width) {
+        const int down = top + i * height, across = first_across + j * width;
+        if (down >= rows_inside || (TRIANGLE && (across - down < diagonal) != mirrored)) continue;
+        run_store(window_at(&out, 0, j * width), OUT_BYTES, words[i][j], RUN,
+                  run_length(columns_inside - across, RUN), OUT_FORM);
+      }
+      out.origin += height * out.row_stride;
+    }
+  }
+}
