@@ -50,6 +50,7 @@ INLINE void epilogue_open(Epilogue *epilogue, const EpilogueParameters *paramete
   epilogue->rows = run_length(parameters->out.rows - row, 1024);
   epilogue->columns = run_length(parameters->out.columns - column, 1024);
   epilogue->out = window_open(&parameters->out, OUT_FORM, work->out_batch, row, column);
+  row = MINIMUM(row, parameters->out.rows - 1), column = MINIMUM(column, parameters->out.columns - 1);
   if (C_FORM != FORM_ABSENT) epilogue->c = window_open(&parameters->c, C_FORM, work->batch, row, column);
 #define ARGUMENT(i, form) \
   epilogue->arguments[i] = window_open(&parameters->arguments[i], form, work->batch, row, column);
@@ -61,14 +62,13 @@ INLINE bool epilogue_contains(const Epilogue *epilogue, int row, int column) {
   return row < epilogue->rows && column < epilogue->columns;
 }
 
-// An input's element, or zero outside the result. A broadcast axis is not tested, so that its loads merge.
+// An input's element. Outside the result it is the nearest one inside: loads without predicates can merge
+// where the input is broadcast.
 INLINE Scalar epilogue_read(const Epilogue *epilogue, const Window *input, Form form, int row, int column,
                             ElementType to) {
-  uint32_t words[4];
-  const bool inside =
-      epilogue_contains(epilogue, form & FORM_SAME_ROWS ? 0 : row, form & FORM_SAME_COLUMNS ? 0 : column);
-  run_fetch(words, window_at(input, row, column), 0, 1, inside, form & ~FORM_VECTORS);
-  return run_value(words, 0, form, to);
+  const int last_row = MAXIMUM(epilogue->rows - 1, 0), last_column = MAXIMUM(epilogue->columns - 1, 0);
+  return scalar_load(window_at(input, MINIMUM(row, last_row), MINIMUM(column, last_column)), FORM_TYPE(form),
+                     FORM_FLAGS(form), to);
 }
 
 // The lanes of a warp ask for an input's share of a tile, so that it is near when the sums are done.
