@@ -28,7 +28,7 @@ typedef struct {
   void *context;
   int64_t count;
   fenv_t environment;  // The caller's rounding and flushing, so that every thread computes the same bits.
-  ALIGNED(CACHE_LINE_PAIR) _Atomic int64_t next;
+  _Atomic int64_t next;
   atomic_int joined, left;  // Helpers.
   _Atomic Status status;
   char message[4096];

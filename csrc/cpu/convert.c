@@ -12,6 +12,7 @@ static ElementType stepping_stone(ElementType from, ElementType to) {
   return from < TYPE_INT64 || TYPE_IS_INTEGER(to) ? TYPE_INT64 : TYPE_FLOAT64;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a chain has at most four links.
 void convert_run(char *to, ElementType to_type, const char *from, ElementType from_type, int64_t count) {
   if (types_share_bits(from_type, to_type)) {
     memcpy(to, from, count * TYPE_BYTES(to_type));

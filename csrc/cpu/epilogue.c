@@ -13,7 +13,8 @@ typedef struct {
   Origin origin;
   int64_t rows, columns;
   char *sum, *spare;  // The linear scaling's value, and room for c or the sums' own type.
-  char *values[PROGRAM_MOST_INSTRUCTIONS];
+  char *values[PROGRAM_MOST_INSTRUCTIONS], *result;
+  ElementType result_type;
 } Interpreter;
 
 static MatrixView strip_view(const Interpreter *interpreter, char *run, ElementType type) {
@@ -40,8 +41,10 @@ static bool scales(const Epilogue *epilogue) {
 
 bool epilogue_only_converts(const Problem *problem, ElementType sum_type) {
   const Epilogue *epilogue = &problem->epilogue;
-  return !epilogue->program && !scales(epilogue) &&
-         (sum_type == epilogue->type || (TYPE_IS_INTEGER(sum_type) && TYPE_IS_INTEGER(epilogue->type)));
+  if (epilogue->program || scales(epilogue) || !converts_directly(problem, sum_type, epilogue->type))
+    return false;
+  return sum_type == epilogue->type ||
+         (TYPE_IS_INTEGER(epilogue->type) && TYPE_IS_INTEGER(problem->out.type));
 }
 
 static void run_linear_scaling(const Interpreter *interpreter, const MatrixView *sums) {
@@ -102,6 +105,7 @@ static int64_t lay_out_values(Interpreter *interpreter, char *memory, int64_t el
   const int64_t strip = MINIMUM(MINIMUM(room / grain * grain, MOST_STRIP), ROUND_UP(elements, STRIP_GRAIN));
 
   interpreter->sum = memory, memory += strip * sum_bytes;
+  interpreter->result = interpreter->sum, interpreter->result_type = epilogue->type;
   interpreter->spare = memory, memory += strip * spare_bytes;
   for (int i = 0; i < length; i++) {
     const Instruction *instruction = &program->instructions[i];
@@ -114,6 +118,7 @@ static int64_t lay_out_values(Interpreter *interpreter, char *memory, int64_t el
       const MatrixView from = {.data = constant, .rows = 1, .columns = strip, .type = type};
       copy_bits(&to, &from);
     }
+    interpreter->result = interpreter->values[i], interpreter->result_type = type;
     memory += strip * TYPE_BYTES(type);
   }
   return strip;
@@ -124,9 +129,6 @@ static void interpret(const Problem *problem, const Origin *origin, const Matrix
   Interpreter interpreter;
   interpreter.problem = problem, interpreter.operations = processor()->set.operations;
   const int64_t strip = lay_out_values(&interpreter, memory, sums->rows * sums->columns);
-  const Program *program = problem->epilogue.program;
-  char *result = program ? interpreter.values[program->length - 1] : interpreter.sum;
-  const ElementType type = program ? program->instructions[program->length - 1].type : problem->epilogue.type;
 
   // Sums that lie along columns are transposed on the way in, which takes a strip of some height.
   const int64_t widest = matrix_has_contiguous_rows(sums) ? strip : MAXIMUM(STRIP_GRAIN, strip / 16);
@@ -138,8 +140,8 @@ static void interpret(const Problem *problem, const Origin *origin, const Matrix
       interpreter.columns = MINIMUM(columns, sums->columns - column);
       const MatrixView part = sums->data ? matrix_subview(sums, row, column, rows, columns) : *sums;
       run_linear_scaling(&interpreter, sums->data ? &part : NULL);
-      if (program) run_program(&interpreter);
-      const MatrixView from = strip_view(&interpreter, result, type);
+      if (problem->epilogue.program) run_program(&interpreter);
+      const MatrixView from = strip_view(&interpreter, interpreter.result, interpreter.result_type);
       const MatrixView to = matrix_block(&problem->out, &interpreter.origin, from.rows, from.columns);
       cpu_copy_matrix(&to, &from);
     }

@@ -31,6 +31,16 @@ typedef struct {
   Microkernel *by_rows[MOST_STRIP_ROWS];
 } Microkernels;
 
+// Moves `strip` down `rows` rows, multiplying as it goes.
+INLINE void multiply_strips(const Microkernels *kernels, Strip *strip, int64_t rows) {
+  const int most = kernels->most_rows;
+  for (; rows > most; rows -= most) {
+    kernels->by_rows[most - 1](strip);
+    strip->a += most * strip->a_row_stride, strip->sums += most * strip->sums_row_stride;
+  }
+  kernels->by_rows[rows - 1](strip);
+}
+
 typedef struct {
   ElementType a_type, b_type, sum_type;
   int group;  // The values of k in one step: 1, or as many as fill a 32-bit lane.

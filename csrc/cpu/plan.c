@@ -73,6 +73,7 @@ static bool is_small(const MatrixView *view) {
 // Sums cannot be kept in `out` while it is still to be read.
 static bool out_is_an_input(const Problem *problem) {
   const Epilogue *epilogue = &problem->epilogue;
+  if (!problem->out.data) return false;  // It is still to be allocated.
   for (int i = 0; i < epilogue->argument_count; i++)
     if (epilogue->arguments[i].data == problem->out.data) return true;
   return epilogue->c.data == problem->out.data;
@@ -152,7 +153,8 @@ static Costs estimate_costs(const CpuPlan *plan, const Oriented *oriented) {
   costs.b = TYPE_BYTES(b.type) / 16.0 + (plan->b_in_place ? 0 : copy_cycles(&b, multiply_add->b_type));
   if (multiply_add->group > 1) costs.b += 0.5;
   if (plan->form != FORM_PACKED) costs.a *= 1.2;  // Without the prefetchers.
-  costs.tile = blocks * (40 + 150 * (!plan->a_in_place + !plan->b_in_place) + 100 * plan->prefetches);
+  costs.tile =
+      blocks * (40 + 150 * (!plan->a_in_place + !plan->b_in_place) + (plan->form == FORM_PACKED ? 100 : 0));
   return costs;
 }
 
@@ -227,7 +229,7 @@ static void choose_tiles(CpuPlan *plan, const Oriented *oriented, const Costs *w
       const int64_t row_tiles = DIVIDE_UP(m, rows);
       // Threads never end together: count part of a tile for the straggler, and more where tiles are unequal.
       const double waves = plan->triangle ? (double)(across * row_tiles) / (double)(2 * workers) + 0.7
-                                          : (double)DIVIDE_UP(across * row_tiles, workers) + 0.1;
+                                          : ceil((double)(across * row_tiles) / (double)workers) + 0.1;
       const double cycles =
           waves * tile_cycles(&costs, MINIMUM(rows, m), MINIMUM(columns, n), plan->slice_depth);
       if (cycles >= best) continue;

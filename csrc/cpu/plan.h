@@ -8,9 +8,9 @@ typedef enum {
   FORM_PACKED,  // As panels, in a block that fits the second-level cache and serves many rows of a.
   FORM_DIRECT,  // By rows, unpacked: for tiny matrices, and for a few rows of a.
   FORM_DOT,     // By columns, unpacked: for a few rows of a.
-  FORM_COUNT,
-  FORM_ANY = FORM_COUNT
+  FORM_COUNT
 } Form;
+#define FORM_ANY FORM_COUNT
 
 // Rows of a are fetched, multiplied and finished a band at a time. A multiple of every strip's height.
 enum { BAND_ROWS = 48 };
@@ -44,6 +44,10 @@ typedef struct {
 } CpuPlan;
 
 void cpu_plan(CpuPlan *plan, const Problem *problem, Form form);
+
+INLINE const Microkernels *plan_microkernels(const CpuPlan *plan) {
+  return plan->form == FORM_DOT ? &plan->multiply_add->dot : &plan->multiply_add->outer;
+}
 
 // A row stride for scratch memory: an odd number of cache lines, so that rows fall in different sets.
 INLINE int64_t padded_stride(int64_t bytes) {

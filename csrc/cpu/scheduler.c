@@ -6,6 +6,7 @@
 
 #include "core/threads.h"
 #include "cpu/scratch.h"
+#include "cpu/stack.h"
 #include "cpu/tile.h"
 
 static const double LONG_CALL_CYCLES = 1e8, POLL_SECONDS = 0.05;
@@ -15,8 +16,8 @@ typedef struct {
   Worker worker;  // What all workers have in common.
   bool finishing;
   int64_t tile_rows, tile_columns, row_tiles, column_tiles, slices;
-  int64_t count, claim;
-  ALIGNED(2 * CACHE_LINE) _Atomic int64_t next;
+  int64_t count, claim, stack_limit;
+  _Atomic int64_t next;
   atomic_int working;
 } Schedule;
 
@@ -53,32 +54,26 @@ static Tile tile_at(const Schedule *schedule, int64_t index) {
   return tile;
 }
 
-// Whether each matrix is one tile, and needs nothing but the microkernel.
-static bool is_plain(const Problem *problem, const CpuPlan *plan) {
-  return problem->k > 0 && problem->k <= plan->depth_block && !plan->needs_scratch && plan->slices == 1 &&
-         plan->row_tiles * plan->column_tiles == 1 &&
-         epilogue_only_converts(problem, plan->multiply_add->sum_type);
-}
-
 static Status run_tiles(const Schedule *schedule, const Worker *worker, int64_t index, int64_t end) {
   const Problem *problem = worker->problem;
-  const bool plain = is_plain(problem, worker->plan);
-  int64_t uncounted = 0;
+  int64_t done = 0;  // tile_multiply reports its own work.
   while (index < end) {
     const Tile tile = tile_at(schedule, index);
-    const int64_t count =
-        plain ? MINIMUM(end - index, problem->batch.sizes[0] - tile.origin.matrix.along[0]) : 1;
-    if (plain)
-      tile_multiply_plain(problem, worker->plan, tile.origin.matrix, count);
-    else if (schedule->finishing)
+    int64_t count = 1;
+    if (schedule->stack_limit) {
+      count = MINIMUM(schedule->stack_limit,
+                      MINIMUM(end - index, problem->batch.sizes[0] - tile.origin.matrix.along[0]));
+      stack_multiply(problem, worker->plan, tile.origin.matrix, count, worker->scratch);
+      done += count * problem->m * problem->n * problem->k;
+    } else if (schedule->finishing) {
       tile_finish(worker, &tile);
-    else
+      done += tile.rows * tile.columns;
+    } else {
       TRY(tile_multiply(worker, &tile));
-    if (plain || schedule->finishing)
-      uncounted += count * tile.rows * tile.columns * (plain ? problem->k : 1);
+    }
     index += count;
   }
-  return worker->progress ? progress_report(worker, uncounted) : STATUS_OK;
+  return worker->progress ? progress_report(worker, done) : STATUS_OK;
 }
 
 static Status work(void *context, int64_t task, int thread) {
@@ -135,15 +130,17 @@ static Status finish_slices(const Worker *worker) {
 
 Status schedule_and_run(const Problem *problem, const CpuPlan *plan, const Monitor *monitor) {
   const int64_t batch = batch_count(&problem->batch);
-  if (batch == 1 && is_plain(problem, plan)) {
-    tile_multiply_plain(problem, plan, (BatchCoordinate){{0}}, 1);
+  const int64_t stack = stack_limit(problem, plan);
+  if (batch == 1 && stack) {
+    stack_multiply(problem, plan, (BatchCoordinate){{0}}, 1, NULL);
     return STATUS_OK;
   }
-  Schedule schedule = {.worker = {problem, plan},
+  Schedule schedule = {.worker = {.problem = problem, .plan = plan},
                        .finishing = problem->k == 0,
                        .tile_rows = plan->tile_rows,
                        .tile_columns = plan->tile_columns,
-                       .slices = plan->slices};
+                       .slices = plan->slices,
+                       .stack_limit = stack};
   Progress progress = {.monitor = monitor};
   if (monitor && plan->cycles > LONG_CALL_CYCLES) {
     const double total =
@@ -153,9 +150,12 @@ Status schedule_and_run(const Problem *problem, const CpuPlan *plan, const Monit
     schedule.worker.progress = &progress;
   }
   const int64_t partial_bytes = plan_partial_bytes(plan, problem);
-  if (partial_bytes &&
-      !(schedule.worker.partial_sums = aligned_alloc(CACHE_LINE, ROUND_UP(partial_bytes, CACHE_LINE))))
-    return fail(STATUS_MEMORY_ERROR, "cannot allocate %lld bytes for partial sums", (long long)partial_bytes);
+  if (partial_bytes) {
+    schedule.worker.partial_sums = aligned_alloc(CACHE_LINE, ROUND_UP(partial_bytes, CACHE_LINE));
+    if (!schedule.worker.partial_sums)
+      return fail(STATUS_MEMORY_ERROR, "cannot allocate %lld bytes for partial sums",
+                  (long long)partial_bytes);
+  }
 
   Status status = run_schedule(&schedule, plan->cycles, plan->workers);
   if (status == STATUS_OK && plan->slices > 1) status = finish_slices(&schedule.worker);

@@ -6,7 +6,7 @@
 #define SHUFFLE(x, y, indices)                                               \
   ({                                                                         \
     const __typeof__(x) both[2] = {x, y};                                    \
-    __typeof__(x + y) chosen = {0};                                          \
+    __typeof__((x) + (y)) chosen = {0};                                      \
     const int lanes = sizeof chosen / sizeof chosen[0];                      \
     for (int lane = 0; lane < lanes; lane++)                                 \
       chosen[lane] = both[(indices)[lane] / lanes][(indices)[lane] % lanes]; \

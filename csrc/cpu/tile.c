@@ -4,21 +4,10 @@
 #include "cpu/copy.h"
 #include "cpu/pack.h"
 
-enum { LEAST_PACKED_STEPS = 24 };
-enum { BANDS_PREFETCHING_B = 4 };
-
-static const Microkernels *microkernels(const CpuPlan *plan) {
-  return plan->form == FORM_DOT ? &plan->multiply_add->dot : &plan->multiply_add->outer;
-}
-
-INLINE void multiply_strips(const Microkernels *kernels, Strip *strip, int64_t rows) {
-  const int most = kernels->most_rows;
-  for (; rows > most; rows -= most) {
-    kernels->by_rows[most - 1](strip);
-    strip->a += most * strip->a_row_stride, strip->sums += most * strip->sums_row_stride;
-  }
-  kernels->by_rows[rows - 1](strip);
-}
+enum {
+  LEAST_PACKED_STEPS = 24,  // Fewer would never enter the unrolled loop.
+  BANDS_PREFETCHING_B = 4,
+};
 
 // Full strips by whole panels go to the fastest microkernel, and the edges to the general ones.
 static void multiply_packed_strips(const MultiplyAdd *multiply_add, Strip *strip, int64_t rows) {
@@ -109,7 +98,7 @@ static void multiply_band(const Worker *worker, Strip strip, const MatrixView *a
   if (plan->form == FORM_PACKED && strip.steps >= LEAST_PACKED_STEPS)
     multiply_packed_strips(plan->multiply_add, &strip, a->rows);
   else
-    multiply_strips(microkernels(plan), &strip, a->rows);
+    multiply_strips(plan_microkernels(plan), &strip, a->rows);
 }
 
 // The operands of one tile, for one block of k and the next, which is empty after the last.
@@ -161,24 +150,6 @@ Status tile_multiply(const Worker *worker, const Tile *tile) {
     if (worker->progress) TRY(progress_report(worker, rows * columns * blocks.b.rows));
   }
   return STATUS_OK;
-}
-
-void tile_multiply_plain(const Problem *problem, const CpuPlan *plan, BatchCoordinate first, int64_t count) {
-  const MatrixView *a = &problem->a, *out = &problem->out, b = matrix_select(&problem->b, first);
-  const Microkernels *kernels = microkernels(plan);
-  const char *a_data = a->data + matrix_batch_offset(a, first);
-  char *out_data = out->data + matrix_batch_offset(out, first);
-  Strip strip = {.columns = problem->n,
-                 .a_row_stride = a->row_stride,
-                 .a_step = a->column_stride,
-                 .sums_row_stride = out->row_stride};
-  fetch_b(&strip, plan, &b, a->type, NULL);
-  for (int64_t i = 0; i < count; i++) {
-    strip.a = a_data + i * a->batch_strides[0];
-    strip.b = b.data + i * b.batch_strides[0];
-    strip.sums = out_data + i * out->batch_strides[0];
-    multiply_strips(kernels, &strip, problem->m);
-  }
 }
 
 INLINE void add_run(char *restrict to, const char *restrict from, int64_t count, ElementType type) {

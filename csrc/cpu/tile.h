@@ -33,9 +33,6 @@ typedef struct {
 // Sums the tile over its slice of k. Unless k is sliced, finishes it too.
 Status tile_multiply(const Worker *worker, const Tile *tile);
 
-// The same for `count` whole matrices along the first batch axis, when the microkernel is all that they need.
-void tile_multiply_plain(const Problem *problem, const CpuPlan *plan, BatchCoordinate first, int64_t count);
-
 // Finishes a tile from sums made earlier: the slices', the problem's own, or none.
 void tile_finish(const Worker *worker, const Tile *tile);
 

@@ -6,7 +6,7 @@
 
 #define ACCUMULATE(instructions, sum, x, y)                        \
   ({                                                               \
-    Vector total = sum;                                            \
+    Vector total = (sum);                                          \
     __asm__ volatile(instructions : "+v"(total) : "v"(x), "v"(y)); \
     total;                                                         \
   })
@@ -14,7 +14,7 @@
 // With a register to spare for the product.
 #define MULTIPLY_THEN_ADD(multiply, add, sum, x, y)             \
   ({                                                            \
-    Vector total = sum, product;                                \
+    Vector total = (sum), product;                              \
     __asm__ volatile(multiply " %3, %2, %1; " add " %1, %0, %0" \
                      : "+v"(total), "=&v"(product)              \
                      : "v"(x), "v"(y));                         \

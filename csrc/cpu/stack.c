@@ -1,0 +1,60 @@
+#include "cpu/stack.h"
+
+#include "cpu/copy.h"
+#include "cpu/epilogue.h"
+#include "cpu/pack.h"
+
+enum { STACK_BYTES = 24 << 10 };  // Of operands and sums together, to stay in the first-level cache.
+
+static bool stacks(const MatrixView *view) {
+  return view->batch_strides[0] == view->rows * view->row_stride;
+}
+
+static bool needs_finishing(const Problem *problem, const CpuPlan *plan) {
+  return !plan->sums_in_out || !epilogue_only_converts(problem, plan->multiply_add->sum_type);
+}
+
+int64_t stack_limit(const Problem *problem, const CpuPlan *plan) {
+  if (problem->k == 0 || problem->k > plan->depth_block || plan->form == FORM_PACKED ||
+      plan->slices * plan->row_tiles * plan->column_tiles > 1)
+    return 0;
+  const bool finishes = needs_finishing(problem, plan);
+  if (!finishes && !plan->needs_scratch) return INT64_MAX;
+  if (problem->batch.sizes[0] == 1 || (!plan->a_in_place && !stacks(&problem->a)) ||
+      (!plan->b_in_place && !(plan->form == FORM_DIRECT && stacks(&problem->b))))
+    return 0;
+  MatrixView *views[PROBLEM_MOST_RESULT_VIEWS];
+  for (int i = 0, count = problem_result_views(views, (Problem *)problem); finishes && i < count; i++)
+    if (!stacks(views[i])) return 0;
+  const int64_t elements = (problem->m + problem->n) * problem->k + problem->m * problem->n;
+  return STACK_BYTES / (elements * TYPE_BYTES(plan->multiply_add->sum_type));
+}
+
+void stack_multiply(const Problem *problem, const CpuPlan *plan, BatchCoordinate first, int64_t count,
+                    char *scratch) {
+  const int64_t m = problem->m, n = problem->n, k = problem->k;
+  const Origin origin = {first, 0, 0};
+  const MatrixView a = matrix_block(&problem->a, &origin, count * m, k);
+  const MatrixView b = matrix_block(&problem->b, &origin, count * k, n);
+  const ElementType type = plan->multiply_add->sum_type;
+  MatrixView sums = plan->sums_in_out
+                        ? matrix_block(&problem->out, &origin, count * m, n)
+                        : matrix_of_rows(scratch + SCRATCH_SUMS, count * m, n, n * TYPE_BYTES(type), type);
+  sums.type = type;
+
+  Strip strip = {.columns = n, .sums_row_stride = sums.row_stride};
+  fetch_a(&strip, plan, &a, scratch);
+  fetch_b(&strip, plan, &b, a.type, scratch);
+  strip.steps = k;
+  const char *a_data = strip.a, *b_data = strip.b;
+  const int64_t a_stride = plan->a_in_place ? a.batch_strides[0] : m * strip.a_row_stride;
+  const int64_t b_stride = plan->b_in_place ? b.batch_strides[0] : k * strip.b_step;
+  const int64_t sums_stride = plan->sums_in_out ? sums.batch_strides[0] : m * sums.row_stride;
+  const Microkernels *kernels = plan_microkernels(plan);
+  for (int64_t i = 0; i < count; i++) {
+    strip.a = a_data + i * a_stride, strip.b = b_data + i * b_stride,
+    strip.sums = sums.data + i * sums_stride;
+    multiply_strips(kernels, &strip, m);
+  }
+  if (needs_finishing(problem, plan)) epilogue_finish(problem, &origin, &sums);
+}

@@ -1,0 +1,246 @@
+"""What is particular to the CPU: instruction sets, the thread pool, triangles, slices and scratch memory."""
+
+import ctypes
+import functools
+import hashlib
+import os
+import platform
+import re
+import shutil
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import CPU, ROOT, assert_product, draw, operands, run_python
+
+import cgemm
+
+KERNELS = ["cpu_packed", "cpu_direct", "cpu_dot"]
+gemm = functools.partial(cgemm.gemm, device="cpu")
+
+
+def in_new_process(function, **environment):
+    return run_python("-c", f"import {__name__} as tests; tests.{function.__name__}()", **environment)
+
+
+def multiply_every_way():
+    cpu = CPU()
+    floats = [(t, t, None) for t in ("float16", "float32", "float64", "complex64", "complex128")]
+    integers = [(t, t, None) for t in ("bool", "int16", "int32", "int64")] + [("uint16", "int16", "int64")]
+    bytes_ = [(a, b, "int32") for a in ("int8", "uint8", "bool") for b in ("int8", "uint8")]
+    for a_type, b_type, out_dtype in floats + integers + bytes_:
+        for (m, n, k), layout in [((29, 83, 45), "nn"), ((53, 70, 131), "tt"), ((7, 65, 801), "nt")]:
+            a, b = operands(m, n, k, a_type, b_type, layout=layout)
+            for kernel in KERNELS:
+                cpu.check(a, b, out_dtype=out_dtype, kernel=kernel)
+    a, b = operands(20, 37, 9, "float32", values="whole")
+    np.testing.assert_array_equal(
+        gemm(a, b, 2, 3, b[0], epilogue="relu"), np.maximum(2 * a @ b + 3 * b[0], 0)
+    )
+
+
+def print_complaint():
+    with pytest.raises(ValueError, match="CGEMM_CPU_ISA is 'abacus'") as error:
+        gemm(np.eye(2), np.eye(2))
+    print(error.value)
+
+
+@functools.cache
+def instruction_sets():
+    """The message about an unknown one lists those present."""
+    return re.findall(r"'(\w+)'", in_new_process(print_complaint, CGEMM_CPU_ISA="abacus"))[1:]
+
+
+@pytest.mark.parametrize("name", ["portable", "avx2", "avx2_vnni", "avx512", "avx512_vnni"])
+def test_each_instruction_set(name):
+    assert "portable" in instruction_sets()
+    if name not in instruction_sets():
+        pytest.skip(f"this processor has no {name}")
+    in_new_process(multiply_every_way, CGEMM_CPU_ISA=name, CGEMM_NUM_THREADS=3)
+
+
+@pytest.mark.skipif(
+    not (shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64")),
+    reason="needs aarch64-linux-gnu-gcc and qemu-aarch64",
+)
+def test_arm_under_an_emulator(tmp_path):
+    core = [ROOT / f"csrc/core/{name}.c" for name in ("problem", "status", "threads")]
+    sources = [ROOT / "tests/cpu_check.c", *core, *ROOT.glob("csrc/cpu/*.c")]
+    flags = ["-std=gnu11", "-O1", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", "-static", "-pthread"]
+    program = tmp_path / "cpu_check"
+    subprocess.run(
+        ["aarch64-linux-gnu-gcc", *flags, f"-I{ROOT}/csrc", *sources, "-lm", "-o", program], check=True
+    )
+    report = subprocess.run(
+        ["qemu-aarch64", program, "500"],
+        env={"CGEMM_NUM_THREADS": "3", "PATH": os.environ["PATH"]},
+        capture_output=True,
+        text=True,
+        timeout=600,
+        check=False,
+    )
+    assert (report.returncode, report.stdout) == (0, "portable: 500 products, 0 failures\n")
+
+
+def print_fingerprints():
+    """One shape for each way of sharing work out: tiles, slices, vectors, batches and triangles."""
+    shapes = [(301, 523, 410), (30, 50, 20_001), (1, 1030, 1500), (1501, 1, 1030), (1, 1, 300_001)]
+    pairs = [operands(*shape, dtype) for shape in shapes for dtype in ("float32", "complex128")]
+    pairs += [operands(5, 7, 9, "float64", batch=(3001,)), operands(200, 300, 500, "float16", layout="tn")]
+    pairs += [(x, x.T) for x in (draw((403, 500), "float32"), draw((101, 9000), "complex64"))]
+    for a, b in pairs:
+        epilogue = None if a.dtype.kind == "c" else "gelu"
+        print(hashlib.sha256(gemm(a, b).tobytes() + gemm(a, b, 0.1, epilogue=epilogue).tobytes()).hexdigest())
+
+
+def test_every_thread_count_gives_the_same_bits():
+    first, *others = (in_new_process(print_fingerprints, CGEMM_NUM_THREADS=n) for n in (1, 2, 7, 32))
+    assert others == [first] * 3
+
+
+def multiply_rounding_upwards():
+    a, b = operands(600, 600, 600, "float32")
+    nearest = gemm(a, b)  # The helpers start, rounding to nearest.
+    assert (
+        ctypes.CDLL("libm.so.6").fesetround({"x86_64": 0x800, "aarch64": 0x400000}[platform.machine()]) == 0
+    )
+    upwards = gemm(a, b)
+    assert upwards.tobytes() != nearest.tobytes()
+    print(hashlib.sha256(upwards.tobytes()).hexdigest())
+
+
+def test_helpers_round_as_the_caller_does():
+    alone, helped = (in_new_process(multiply_rounding_upwards, CGEMM_NUM_THREADS=n) for n in (1, 4))
+    assert alone == helped
+
+
+def helper_states():
+    """Each helper's state and the CPU time that it has used."""
+    lines = [(task / "stat").read_text().split() for task in Path("/proc/self/task").iterdir()]
+    return [(line[2], line[13], line[14]) for line in lines if line[1] == "(cgemm)"]
+
+
+def wait_until_helpers_sleep(count):
+    deadline = time.monotonic() + 20
+    while [state[0] for state in helper_states()] != ["S"] * count:
+        assert time.monotonic() < deadline, helper_states()
+        time.sleep(0.01)
+
+
+def start_and_leave_the_pool():
+    gemm(np.ones((8, 8)), np.ones((8, 8)))
+    assert helper_states() == []
+    gemm(np.ones((400, 400)), np.ones((400, 400)))
+    wait_until_helpers_sleep(2)
+    before = helper_states()
+    time.sleep(0.2)
+    assert helper_states() == before
+
+
+@pytest.mark.parametrize(("ours", "openmp"), [("3", "5"), ("", "3,2"), ("none", "3")])
+def test_the_pool_starts_when_needed_and_sleeps_when_idle(ours, openmp):
+    in_new_process(start_and_leave_the_pool, CGEMM_NUM_THREADS=ours, OMP_NUM_THREADS=openmp)
+
+
+def fork_while_multiplying():
+    a, b = operands(200, 200, 200, "float32", values="whole")
+    expected, done = gemm(a, b), threading.Event()
+
+    def keep_the_pool_busy():
+        while not done.is_set():
+            gemm(a, b)
+
+    threading.Thread(target=keep_the_pool_busy, daemon=True).start()
+    for _ in range(5):
+        if (child := os.fork()) == 0:
+            try:
+                right = np.array_equal(gemm(a, b), expected)
+                wait_until_helpers_sleep(2)
+                os._exit(0 if right else 1)
+            finally:
+                os._exit(2)
+        assert os.waitpid(child, 0)[1] == 0
+    done.set()
+
+
+def test_a_child_forked_in_mid_product_gets_its_own_helpers():
+    in_new_process(fork_while_multiplying, CGEMM_NUM_THREADS=3, timeout=120)
+
+
+def multiply_from_many_threads():
+    def repeat(seed):
+        a, b = operands(90 + 7 * seed, 130, 100 + 900 * (seed % 2), "float32", values="whole", seed=seed)
+        results = {gemm(a, b).tobytes() for _ in range(100)}
+        assert results == {(a @ b + 0.0).tobytes()}
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(repeat, range(6)))
+
+
+def test_callers_share_the_pool():
+    in_new_process(multiply_from_many_threads, CGEMM_NUM_THREADS=4, timeout=120)
+
+
+def test_a_progress_callback_may_multiply():
+    a, b = (np.broadcast_to(np.float32(1), shape) for shape in [(100, 2**40), (2**40, 100)])
+    x, y = operands(200, 200, 200, "float16")
+
+    def multiply_and_stop(done, total):
+        if done:
+            assert_product(gemm(x, y), x, y)
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        gemm(a, b, progress=multiply_and_stop)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex64", "int8"])
+@pytest.mark.parametrize(("m", "k"), [(49, 30), (97, 500), (530, 70), (150, 5000)])
+@pytest.mark.parametrize("order", "CF")
+def test_a_triangle_is_mirrored_before_the_epilogue(cpu, dtype, m, k, order):
+    x, c = np.asarray(draw((m, k), dtype), order=order), draw((m, m), dtype, seed=1)
+    for kernel in KERNELS:
+        gram = cpu.gemm(x, x.T, kernel=kernel)
+        np.testing.assert_array_equal(gram, gram.T)
+    assert_product(gram, x, x.T)
+    cpu.check(x, x.T, 2, 3, c, out=c, kernel="cpu_packed")
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("values", ["normal", "uniform"])
+def test_float32_keeps_its_accuracy_at_the_greatest_depth(cpu, kernel, values):
+    cpu.check(
+        *operands(2, 130 if kernel == "cpu_direct" else 20, 2**16, "float32", values=values),
+        kernel=kernel,
+        bound="typical",
+    )
+
+
+@pytest.mark.parametrize("dtype", ["float16", "int8", "complex64"])
+@pytest.mark.parametrize("c_shape", [(700, 3, 5), (5,), (3, 5), (700, 1, 1)])
+def test_small_matrices_are_stacked_only_where_strides_allow(cpu, dtype, c_shape):
+    for placement in [{}, {"pad": 1}, {"layout": "tt"}]:
+        a, b = operands(3, 5, 4, dtype, batch=(700,), **placement)
+        cpu.check(a, b, 2, 3, draw(c_shape, dtype))
+
+
+def test_the_extremes_of_narrow_integers(cpu):
+    for a_type, b_type in [("int8", "int8"), ("uint8", "uint8"), ("int8", "uint8"), ("int16", "int16")]:
+        a = np.resize([np.iinfo(a_type).min, np.iinfo(a_type).max], (20, 1)).repeat(999, 1).astype(a_type)
+        b = np.resize([np.iinfo(b_type).min, np.iinfo(b_type).max], (1, 70)).repeat(999, 0).astype(b_type)
+        for out_dtype in ("int16", "int32", "int64"):
+            cpu.check(a, b, out_dtype=out_dtype, kernel="cpu_packed")
+
+
+def test_workspace_does_not_grow_with_the_matrices():
+    def workspace(m, n, k):
+        a, b = (np.broadcast_to(np.float16(1), shape) for shape in [(m, k), (k, n)])
+        return cgemm.explain(a, b, device="cpu").workspace_bytes
+
+    assert workspace(10**6, 10**6 + 1, 10**6) == workspace(10**4, 10**4 + 1, 10**4)
+    assert workspace(300, 301, 10**12) <= workspace(10**4, 10**4 + 1, 10**4) + 16 * 2**20
+    assert cgemm.explain(np.eye(8), np.ones((8, 8)), device="cpu").workspace_bytes == 0
