@@ -1,0 +1,127 @@
+"""The planner on described hardware: what it chooses, and that every plan could be launched."""
+
+import math
+import random
+
+import _cgemm
+import numpy as np
+import pytest
+from support import ALL_TYPES
+from support.hardware import HARDWARE
+
+H100 = HARDWARE["h100"]
+
+
+def stand_in(shape, dtype, layout="n"):
+    """Aligned as GPU memory is. Planning reads no element, so its pages are never touched."""
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 256, np.uint8)
+    stored = (*shape[:-2], shape[-1], shape[-2]) if layout == "t" else shape
+    array = np.ndarray(stored, dtype, memory, -memory.ctypes.data % 256)
+    return array.mT if layout == "t" else array
+
+
+def plan(dtype, m, n, k, layout="nn", batch=(), hardware=H100, b_dtype=None, **options):
+    a = stand_in((*batch, m, k), dtype, layout[0])
+    b = a.mT if layout == "gram" else stand_in((*batch, k, n), b_dtype or dtype, layout[1])
+    return _cgemm._plan(hardware, a, b, **options)
+
+
+def steps(found):
+    return [step["name"] for step in found["steps"]]
+
+
+@pytest.mark.parametrize(
+    ("model", "dtype", "options", "kernel"),
+    [
+        ("h100", "bfloat16", {}, "hopper_half"),
+        ("h100", "float16", {"b_dtype": "int8"}, "hopper_half"),
+        ("h100", "bool", {}, "hopper_integer"),
+        ("h100", "float8_e5m2", {}, "hopper_float8"),
+        ("h100", "float32", {}, "hopper_split"),
+        ("h100", "float32", {"b_dtype": "complex64"}, "hopper_split"),
+        ("h100", "float32", {"precision": "tf32"}, "hopper_tf32"),
+        ("h100", "float32", {"precision": "native"}, "portable_double"),
+        ("h100", "float32", {"b_dtype": "float64", "precision": "native"}, "portable_double"),
+        ("a100", "bfloat16", {}, "portable_half"),
+        ("a100", "float32", {}, "portable_split"),
+        ("a100", "float64", {"precision": "native"}, "portable_double"),
+        ("rtx4090", "float32", {"precision": "native"}, "portable_scalar"),
+        ("rtx5090", "float8_e4m3fn", {}, "portable_half"),
+        ("t4", "float16", {}, "portable_half"),
+        ("t4", "uint8", {}, "portable_integer"),
+        ("t4", "bfloat16", {}, "portable_scalar"),
+        ("t4", "float32", {"precision": "tf32"}, "portable_scalar"),
+    ],
+)
+def test_each_type_gets_its_fastest_unit(model, dtype, options, kernel):
+    assert plan(dtype, 3000, 5000, 4000, hardware=HARDWARE[model], **options)["kernel"].startswith(kernel)
+
+
+def test_tf32_is_never_offered_unasked():
+    assert not any("tf32" in name for name, _ in plan("float32", 2048, 2048, 2048)["candidates"])
+
+
+@pytest.mark.parametrize("layout", ["nn", "nt", "tn", "tt"])
+def test_aligned_halves_take_one_launch_and_no_workspace(layout):
+    found = plan("float16", 3000, 5000, 4000, layout)
+    assert (steps(found), found["workspace_bytes"]) == (["hopper"], 0)
+
+
+def test_only_the_operand_with_odd_rows_is_packed():
+    assert steps(plan("bfloat16", 3000, 5001, 4000)) == ["pack", "hopper"]
+
+
+def test_a_deep_product_is_cut_to_fill_the_gpu():
+    found = plan("bfloat16", 200, 100, 500_000, "nt")
+    assert steps(found)[-1] == "finish"
+    assert found["steps"][0]["blocks"] > H100["multiprocessors"] * 3 // 4
+
+
+def test_a_gram_matrix_is_packed_once_and_costs_about_half():
+    gram, general = plan("int8", 6001, 6001, 6001, "gram"), plan("int8", 6001, 6001, 6001, "nt")
+    assert "triangle" in gram["kernel"] and steps(gram) == ["pack", "hopper"]
+    assert gram["seconds"] < 0.65 * general["seconds"]
+
+
+def test_a_broadcast_operand_is_folded_into_one_product():
+    folded = _cgemm._plan(H100, stand_in((512, 8, 1024), "float16"), stand_in((1024, 1024), "float16"))
+    assert folded["steps"] == plan("float16", 4096, 1024, 1024)["steps"]
+
+
+def test_many_values_of_m_share_a_few_kernels():
+    a, b = stand_in((5000, 4096), "bfloat16"), stand_in((4096, 4096), "bfloat16")
+    plans = (_cgemm._plan(H100, a[:m], b) for m in range(1, 5001, 10))
+    assert len({(step["name"], step["definitions"]) for found in plans for step in found["steps"]}) <= 14
+
+
+@pytest.mark.parametrize("model", HARDWARE)
+def test_every_plan_fits_the_hardware_and_the_limit(model):
+    hardware, draw = HARDWARE[model], random.Random(0)
+    for _ in range(150):
+        m, n, k = (int(2 ** draw.uniform(0, 13)) for _ in range(3))
+        dtype, layout = draw.choice(ALL_TYPES), draw.choice(["nn", "nt", "tn", "tt"])
+        arguments = (
+            dtype,
+            m,
+            n,
+            k,
+            layout,
+            draw.choice([(), (3,)]),
+            hardware,
+            draw.choice([dtype, *ALL_TYPES]),
+        )
+        limit = draw.choice([1, 1 << 20, 1 << 40])
+        candidates = plan(*arguments, memory_limit=limit)["candidates"]
+        assert len(dict(candidates)) == len(candidates) and 0 < candidates[0][1] < math.inf
+        for kernel, _ in candidates[0], draw.choice(candidates):
+            found = plan(*arguments, memory_limit=limit, kernel=kernel)
+            assert found["workspace_bytes"] <= limit
+            for step in found["steps"]:
+                assert 0 < step["blocks"] < 2**31 and 0 < step["threads"] <= 1024
+                assert step["shared_bytes"] <= hardware["block_shared_bytes"]
+                assert step["name"] != "hopper" or model == "h100"
+
+
+def test_an_unknown_kernel_is_refused_with_the_known_ones():
+    with pytest.raises(ValueError, match=r"'fastest' is not among.*hopper_half"):
+        plan("float16", 512, 512, 512, kernel="fastest")

@@ -1,0 +1,115 @@
+"""Fits the constants in csrc/cuda/plan/costs.c to sweeps made on an H100, and rewrites them there.
+
+    python -m cgemm bench --group random --seed 1 --candidates 2 --seconds 0.002 --csv sweep.csv
+    python tools/fit_costs.py sweep.csv
+
+It needs SciPy, gcc, and the CUDA headers in CUDA_HOME.
+"""
+
+import csv
+import ctypes
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from cgemm._bench.cases import PRECISIONS, Case
+
+ROOT = Path(__file__).resolve().parents[1]
+PLAN = ROOT / "csrc/cuda/plan"
+INITIALIZER = re.compile(r"(?<=Costs costs = \{).*?(?=\n\};)", re.DOTALL)
+NUMBER = re.compile(r"(?<![\w.])\d[\d.]*(?:e-?\d+)?")
+
+# Choosing well matters most, so most of the error that a case's kernels share is forgiven.
+SHARED_ERROR_FORGIVEN = 0.6
+# Keeps constants that the sweeps hardly touch near their old values.
+INERTIA = 0.08
+
+
+def build_planner(folder: Path) -> ctypes.CDLL:
+    """The planner alone, with `costs` made writable."""
+    (folder / "cuda/plan").mkdir(parents=True)
+    for name in "costs.h", "costs.c":
+        (folder / "cuda/plan" / name).write_text((PLAN / name).read_text().replace("const Costs", "Costs"))
+    sources = [path for path in PLAN.glob("*.c") if path.name != "costs.c"]
+    sources += [folder / "cuda/plan/costs.c", ROOT / "tools/weigh.c", *ROOT.glob("csrc/core/*.c")]
+    cuda = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include")
+    includes = [f"-I{path}" for path in (folder, ROOT / "csrc", cuda)]
+    subprocess.run(
+        ["gcc", "-O2", "-shared", "-fPIC", *includes, *sources, "-lm", "-o", folder / "planner.so"],
+        check=True,
+    )
+    planner = ctypes.CDLL(str(folder / "planner.so"), os.RTLD_LAZY)
+    planner.sample_of.restype = ctypes.c_void_p
+    return planner
+
+
+def read_samples(planner: ctypes.CDLL, paths: list[str]) -> Iterator[tuple[int, Case, float]]:
+    for path in paths:
+        for row in csv.DictReader(Path(path).read_text().splitlines()):
+            case = Case.parse(row)
+            sample = planner.sample_of(
+                *(
+                    case.operand_type.encode(),
+                    case.result_type.encode(),
+                    PRECISIONS.index(case.precision or ""),
+                ),
+                (ctypes.c_int64 * 4)(case.batch, case.m, case.n, case.k),
+                *(case.layout.encode(), row["kernel"].encode()),
+            )
+            if sample and row["status"] == "ok" and not case.epilogue:
+                yield sample, case, float(row["cgemm_us"]) / 1e6
+
+
+def main(paths: list[str]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        planner = build_planner(Path(folder))
+    samples, cases, seconds = zip(*read_samples(planner, paths), strict=True)
+    measured, handles = np.array(seconds), (ctypes.c_void_p * len(samples))(*samples)
+    numbers: dict[Case, int] = {}
+    group = np.array([numbers.setdefault(case, len(numbers)) for case in cases])
+    members = [np.flatnonzero(group == number) for number in numbers.values()]
+    best = np.array([measured[indices].min() for indices in members])
+    weights = best[group] / measured
+
+    # The initializer lists every field, in order, and each is a double.
+    source = (PLAN / "costs.c").read_text()
+    (initializer,) = INITIALIZER.findall(source)
+    constants = np.ctypeslib.as_array(
+        (ctypes.c_double * len(NUMBER.findall(initializer))).in_dll(planner, "costs")
+    )
+    old = constants.copy()
+
+    def estimates(changes: np.ndarray) -> np.ndarray:
+        constants[:] = old * np.exp(changes)
+        estimated = np.empty(len(samples))
+        planner.weigh(ctypes.c_void_p(estimated.ctypes.data), handles, len(samples))
+        return estimated
+
+    def residuals(changes: np.ndarray) -> np.ndarray:
+        errors = np.log(estimates(changes) / measured)
+        shared = np.bincount(group, errors * weights) / np.bincount(group, weights)
+        return np.concatenate([weights * (errors - SHARED_ERROR_FORGIVEN * shared[group]), INERTIA * changes])
+
+    fitted = least_squares(residuals, np.zeros(len(old)), loss="soft_l1", f_scale=0.1, max_nfev=60).x
+    for label, changes in ("before", 0 * fitted), ("after", fitted):
+        estimated = estimates(changes)
+        chosen = np.array([measured[indices[estimated[indices].argmin()]] for indices in members])
+        print(
+            f"{label}: median error {np.median(abs(estimated / measured - 1)):.1%}; the choice is "
+            f"{np.exp(np.log(chosen / best).mean()) - 1:.1%} slower than the best, at most {(chosen / best).max() - 1:.0%}"
+        )
+    values = iter(constants)
+    (PLAN / "costs.c").write_text(
+        source.replace(initializer, NUMBER.sub(lambda _: f"{next(values):.3g}", initializer))
+    )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
