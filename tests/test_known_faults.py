@@ -57,9 +57,8 @@ def test_a_batched_out_in_another_order(backend, placement):
 
 
 def test_a_broadcast_operand_is_not_expanded(backend):
-    a, b = np.zeros((4096, 256, 1, 100), np.float32), np.zeros((256, 100, 100), np.float32)
-    assert backend.explain(a[:1024], b).workspace_bytes < a.nbytes
-    a, b = draw((64, 256, 1, 100), "float32", "whole"), draw(b.shape, "float32", "whole")
+    a, b = draw((64, 256, 1, 100), "float32", "whole"), draw((256, 100, 100), "float32", "whole")
+    assert backend.explain(a, b).workspace_bytes < 8 * b.nbytes  # Expanded, it would be 64 times its size.
     backend.check(a, b, bound="exact")
 
 

@@ -1,1 +1,1 @@
-"""The benchmark behind `python -m cgemm bench`. docs/performance.md gives its method."""
+"""The benchmark behind `python -m cgemm bench`. docs/benchmark.md gives its method."""

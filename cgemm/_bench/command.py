@@ -52,7 +52,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--csv", type=Path, help="save the results")
     add("--plot", type=Path, metavar="PNG", help="draw the results; needs matplotlib")
-    add("--load", type=Path, metavar="CSV", help="show saved results, and run nothing")
+    add(
+        "--load",
+        nargs="+",
+        type=Path,
+        metavar="CSV",
+        help="run nothing: show saved results, the last of each",
+    )
 
 
 def chosen_cases(arguments: argparse.Namespace, has_gpu: bool) -> list[Case]:
@@ -142,9 +148,18 @@ def run_cases(arguments: argparse.Namespace) -> Iterator[report.Row]:
             worker.stop()
 
 
+def saved_rows(arguments: argparse.Namespace) -> list[report.Row]:
+    latest: dict[str, list[report.Row]] = {}
+    for path in arguments.load:
+        latest |= report.by_case(report.read_rows(path))
+    return [
+        row for rows in latest.values() for row in rows if row["group"] in (arguments.group or [row["group"]])
+    ]
+
+
 def run(arguments: argparse.Namespace) -> int:
     """The exit status: 1 if any case was wrong or failed."""
-    source = report.read_rows(arguments.load) if arguments.load else run_cases(arguments)
+    source = saved_rows(arguments) if arguments.load else run_cases(arguments)
     if arguments.load:
         print(report.HEADING)
     if arguments.csv:

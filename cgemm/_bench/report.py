@@ -85,19 +85,24 @@ def _spread(ratios: list[float]) -> str:
     return f"geometric mean {statistics.geometric_mean(ratios):.2f}, minimum {min(ratios):.2f}"
 
 
-def summary(rows: list[Row]) -> list[str]:
+def by_case(rows: list[Row]) -> dict[str, list[Row]]:
     """Where a case has several rows, the first is the planner's choice."""
-    by_case: dict[str, list[Row]] = {}
+    cases: dict[str, list[Row]] = {}
     for row in rows:
-        by_case.setdefault(",".join(row[name] for name in COLUMNS[:8]), []).append(row)
+        cases.setdefault(",".join(row[name] for name in COLUMNS[:8]), []).append(row)
+    return cases
+
+
+def summary(rows: list[Row]) -> list[str]:
+    cases = by_case(rows).values()
     lines = []
     for group in dict.fromkeys(row["group"] for row in rows):
-        chosen = [tried[0] for tried in by_case.values() if tried[0]["group"] == group]
+        chosen = [tried[0] for tried in cases if tried[0]["group"] == group]
         if ratios := [max(float(row["ratio"]), 1e-3) for row in chosen if row["ratio"]]:
             judged = [row for row in chosen if row["target"] and (row["ratio"] or row["status"] != "ok")]
             met = f"; {sum(not misses_target(row) for row in judged)} of {len(judged)} targets met"
             lines.append(f"{group}: {len(ratios)} against the peer, {_spread(ratios)}{met * bool(judged)}")
-    times = [[float(row["cgemm_us"]) for row in tried if row["status"] == "ok"] for tried in by_case.values()]
+    times = [[float(row["cgemm_us"]) for row in tried if row["status"] == "ok"] for tried in cases]
     if choices := [min(tried) / tried[0] for tried in times if len(tried) > 1]:
         lines.append(f"the planner's choice against the best candidate: {_spread(choices)}")
     if bad := sum(row["status"] != "ok" for row in rows):
