@@ -12,11 +12,15 @@ static double largest_magnitude(ElementType type) {
   return TYPE_IS_UNSIGNED(type) ? ldexp(1, 8 * TYPE_BYTES(type)) - 1 : ldexp(1, 8 * TYPE_BYTES(type) - 1);
 }
 
-bool problem_sums_fit_32_bits(const Problem *problem) {
+int problem_wanted_sum_bytes(const Problem *problem) {
   const ElementType result = problem->out.type;
-  if (TYPE_IS_INTEGER(problem->epilogue.type) && !problem->epilogue.program && result != TYPE_BOOL &&
-      TYPE_IS_INTEGER(result) && TYPE_BYTES(result) <= 4)
-    return true;
+  const bool wraps = TYPE_IS_INTEGER(problem->epilogue.type) && !problem->epilogue.program &&
+                     result != TYPE_BOOL && TYPE_IS_INTEGER(result);
+  return wraps ? TYPE_BYTES(result) : 8;
+}
+
+bool problem_sums_fit_32_bits(const Problem *problem) {
+  if (problem_wanted_sum_bytes(problem) <= 4) return true;
   return largest_magnitude(problem->a.type) * largest_magnitude(problem->b.type) * (double)problem->k <=
          INT32_MAX;
 }

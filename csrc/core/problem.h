@@ -35,6 +35,9 @@ typedef struct {
 // Whether b is a's transpose, which makes the sums symmetric.
 bool problem_is_gram(const Problem *problem);
 
+// How many of an integer sum's low bytes can reach the result.
+int problem_wanted_sum_bytes(const Problem *problem);
+
 // Whether integer sums may be kept in 32 bits: they fit an int32, or only their low 32 bits reach the result.
 bool problem_sums_fit_32_bits(const Problem *problem);
 
