@@ -37,7 +37,9 @@ bool multiply_epilogue_fits(const Multiply *multiply) {
 
 bool multiply_may_stage(const Multiply *multiply) {
   const Epilogue *epilogue = &multiply->problem->epilogue;
-  const bool symmetric = !epilogue->c.data && epilogue->argument_count == 0;
+  bool symmetric = !epilogue->c.data;
+  for (int i = 0; i < epilogue->argument_count; i++)
+    symmetric &= epilogue->arguments[i].row_stride == 0 && epilogue->arguments[i].column_stride == 0;
   return multiply->arithmetic != ARITHMETIC_SCALAR && !multiply->masked && (!multiply->triangle || symmetric);
 }
 
