@@ -67,7 +67,8 @@ typedef enum {
   OPERATION_SUM,       // alpha * (a @ b) + beta * c.
   OPERATION_CONSTANT,  // Program.constants[operands[0]].
   OPERATION_ARGUMENT,  // Epilogue.arguments[operands[0]] at this element, in the instruction's type.
-  FOR_EACH_OPERATION(OPERATION_ENUMERATOR) OPERATION_COUNT
+  FOR_EACH_OPERATION(OPERATION_ENUMERATOR) OPERATION_COUNT,
+  OPERATION_RESIDUE  // Only in programs that the GPU's planner writes.
 } Operation;
 
 // The type of an operation's value. OPERATION_CONVERT alone may have any.
@@ -97,6 +98,12 @@ INLINE int64_t integer_power(int64_t x, int64_t y, ElementType type) {
   for (uint64_t base = (uint64_t)x, exponent = (uint64_t)y; exponent != 0; exponent >>= 1, base *= base)
     if (exponent & 1) power *= base;
   return (int64_t)power;
+}
+
+// Montgomery's reduction, in two multiplications: x / -2^32 modulo `modulus`, given its inverse modulo 2^32.
+// The addend stands for 2^23 times the modulus, which must be at least |x|.
+INLINE uint32_t integer_residue(uint32_t x, uint32_t inverse, uint32_t modulus) {
+  return (uint32_t)((uint64_t)(x * inverse + (1 << 23)) * modulus >> 32);
 }
 
 INLINE int64_t integer_apply(int operation, ElementType type, int64_t x, int64_t y) {
@@ -253,6 +260,8 @@ INLINE Scalar operation_apply(int operation, ElementType type, ElementType opera
   switch (operation) {
     case OPERATION_CONVERT: return scalar_convert(x, operand_type, type);
     case OPERATION_WHERE: return x.integer ? y : z;
+    case OPERATION_RESIDUE:
+      return scalar_integer(integer_residue((uint32_t)x.integer, (uint32_t)y.integer, (uint32_t)z.integer));
     case OPERATION_ADD: return scalar_add(x, y, type);
     case OPERATION_SUBTRACT: return scalar_add(x, scalar_negate(y, type), type);
     case OPERATION_MULTIPLY: return scalar_multiply(x, y, type);

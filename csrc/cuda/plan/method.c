@@ -6,6 +6,7 @@
 #include "cuda/plan/arithmetic.h"
 #include "cuda/plan/forms.h"
 #include "cuda/plan/run_steps.h"
+#include "cuda/plan/scheme.h"
 #include "cuda/plan/split_method.h"
 
 // Packs an operand that the family does not take, keeping its orientation if the family allows. Tells
@@ -35,6 +36,7 @@ static bool add_packs_and_multiply(Plan *plan, const Method *method, Multiply *m
 }
 
 bool method_add_steps(Plan *plan, const Problem *problem, const Method *method) {
+  if (method->scheme) return method->scheme->add_steps(plan, problem, method);
   if (!method->family) {
     add_finish_step(plan, problem, &problem->sums, problem->sums.data != NULL, 0);
     return true;
@@ -70,9 +72,18 @@ bool method_add_steps(Plan *plan, const Problem *problem, const Method *method) 
   return true;
 }
 
+static const char *tile_suffix(const Tile *tile) {
+  return tile->cluster > 1 ? "_cluster" : tile->residents > 1 ? "_twin" : "";
+}
+
 void method_name(char name[GPU_NAME_BYTES], const Problem *problem, const Method *method) {
   if (!method->family) {
     (void)snprintf(name, GPU_NAME_BYTES, "finish");
+    return;
+  }
+  if (method->scheme) {
+    (void)snprintf(name, GPU_NAME_BYTES, "%s_%s_%dx%d%s", method->scheme->name, method->family->name,
+                   method->tile->rows, method->tile->columns, tile_suffix(method->tile));
     return;
   }
   char parts[32] = "";
@@ -80,9 +91,6 @@ void method_name(char name[GPU_NAME_BYTES], const Problem *problem, const Method
     (void)snprintf(parts, sizeof parts, "_parts%" PRId64, DIVIDE_UP(problem->k, method->part_depth));
   const Tile *tile = method->tile;
   (void)snprintf(name, GPU_NAME_BYTES, "%s_%s_%dx%d%s%s%s%s", method->family->name,
-                 arithmetic_name(method->arithmetic), tile->rows, tile->columns,
-                 tile->cluster > 1     ? "_cluster"
-                 : tile->residents > 1 ? "_twin"
-                                       : "",
+                 arithmetic_name(method->arithmetic), tile->rows, tile->columns, tile_suffix(tile),
                  method->triangle ? "_triangle" : "", method->repacks ? "_packed" : "", parts);
 }

@@ -2,6 +2,8 @@
 #pragma once
 #include "cuda/plan/multiply.h"
 
+typedef struct Scheme Scheme;
+
 typedef struct {
   const Family *family;  // NULL when there is nothing to multiply.
   const Tile *tile;
@@ -12,6 +14,11 @@ typedef struct {
   // For the split: the portable kernel's tile and arithmetic that make what the guard gives up.
   const Tile *native_tile;
   int native_arithmetic;
+  // With a scheme, the first fields describe its 8-bit products, and the native method may be a fuller one.
+  const Scheme *scheme;
+  int64_t panel_rows, panel_columns;
+  int64_t native_part_depth;
+  bool native_triangle;
 } Method;
 
 // False if the method does not suit the problem; the plan is then of no use.

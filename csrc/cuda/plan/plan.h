@@ -6,7 +6,7 @@
 #include "core/problem.h"
 #include "cuda/gpu.h"
 #include "cuda/tensor_map.h"
-#include "kernels/parameters.h"
+#include "kernels/scheme_parameters.h"
 
 enum { PLAN_MOST_STEPS = 256, WORKSPACE_ALIGNMENT = 256 };
 
@@ -23,6 +23,11 @@ typedef struct {
     FinishParameters finish;
     PackParameters pack;
     SplitParameters split;
+    SurveyParameters survey;
+    VerdictParameters verdict;
+    CutParameters cut;
+    ResiduesParameters residues;
+    RebuildParameters rebuild;
   } parameters;
   int definitions_length;  // Negative when the kernel is known already, and needs no definitions.
   char definitions[GPU_DEFINITIONS_BYTES];

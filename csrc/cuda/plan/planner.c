@@ -4,6 +4,7 @@
 
 #include "cuda/plan/arithmetic.h"
 #include "cuda/plan/forms.h"
+#include "cuda/plan/scheme_search.h"
 
 enum {
   PART_GRANULE = 128,  // A multiple of every stage's depth.
@@ -118,6 +119,13 @@ static void choose_native_step(Method *method, const Search *search) {
     }
 }
 
+static void consider_scheme(Search *search, const Scheme *scheme) {
+  Method proposals[MOST_PROPOSALS];
+  const int count =
+      scheme_propose(proposals, scheme, search->hardware, search->problem, search->workspace_limit);
+  for (int i = 0; i < count; i++) consider(search, &proposals[i]);
+}
+
 int planner_candidates(Candidate *candidates, int most, const Hardware *hardware, const Problem *problem,
                        int64_t workspace_limit) {
   static const Family *const families[] = {&hopper_family, &portable_family, &direct_family};
@@ -133,6 +141,8 @@ int planner_candidates(Candidate *candidates, int most, const Hardware *hardware
       method.family = families[family];
       consider_family(&search, method);
     }
+  consider_scheme(&search, &residue_scheme);
+  consider_scheme(&search, &slice_scheme);
   return search.count;
 }
 

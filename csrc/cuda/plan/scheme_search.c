@@ -1,0 +1,79 @@
+#include "cuda/plan/scheme_search.h"
+
+#include "cuda/knob.h"
+#include "cuda/plan/planner.h"
+
+enum {
+  LEAST_LINES = 16,       // With fewer, cutting the other operand takes longer than any native product.
+  SMALLEST_SIDE = 128,    // Of a panel.
+  EFFICIENT_SIDE = 2048,  // Only a workspace limit makes them smaller.
+  MEMORY_SHARE = 12,      // Panels shrink until they take no more than one such part of the GPU's memory.
+  SHORTLIST = 8,
+};
+
+static int64_t halved(int64_t side) {
+  return ROUND_UP(DIVIDE_UP(side, 2), side > 1024 ? 256 : SMALLEST_SIDE);
+}
+
+// Panels are wide rather than tall, since a is cut again for each column of them.
+static bool shrink_panels(Method *method, const Problem *problem, int64_t least_side) {
+  int64_t rows = method->panel_rows, columns = method->panel_columns;
+  if (rows > least_side && rows > columns / 4)
+    rows = halved(rows);
+  else if (columns > least_side)
+    columns = halved(columns);
+  else
+    return false;
+  if (DIVIDE_UP(problem->m, rows) * DIVIDE_UP(problem->n, columns) > method->scheme->most_panels)
+    return false;
+  method->panel_rows = rows, method->panel_columns = columns;
+  return true;
+}
+
+// The fastest that reads the operands as they are.
+static bool choose_native(Method *method, const Hardware *hardware, const Problem *problem, int64_t room) {
+  Problem native = *problem;
+  native.precision = PRECISION_NATIVE;
+  Candidate candidates[SHORTLIST];
+  const int count = planner_candidates(candidates, SHORTLIST, hardware, &native, room);
+  for (int i = 0; i < count; i++) {
+    const Method *found = &candidates[i].method;
+    if (found->family != &portable_family || found->repacks) continue;
+    method->native_tile = found->tile, method->native_arithmetic = found->arithmetic;
+    method->native_part_depth = found->part_depth, method->native_triangle = found->triangle;
+    return true;
+  }
+  return false;
+}
+
+int scheme_propose(Method proposals[MOST_PROPOSALS], const Scheme *scheme, const Hardware *hardware,
+                   const Problem *problem, int64_t workspace_limit) {
+  if (MINIMUM(problem->m, problem->n) < LEAST_LINES || !scheme->serves(problem)) return 0;
+  const int64_t usable = workspace_limit - workspace_limit / 16;  // The rest is for the guard.
+  const int64_t ample = hardware->memory_bytes / KNOB("MEMORY_SHARE", MEMORY_SHARE);
+  Method method = {.scheme = scheme, .panel_rows = problem->m, .panel_columns = problem->n};
+  Problem product;
+  int64_t bytes;
+  do {
+    Plan plan = plan_for_weighing(hardware);
+    product = scheme->typical_product(&plan, problem, &method);
+    bytes = plan.workspace_bytes;
+  } while (bytes > MINIMUM(usable, ample) &&
+           shrink_panels(&method, problem, bytes > usable ? SMALLEST_SIDE : EFFICIENT_SIDE));
+  if (bytes > usable || (scheme->guarded && !choose_native(&method, hardware, problem, usable - bytes)))
+    return 0;
+
+  Candidate candidates[SHORTLIST];
+  const int found = planner_candidates(candidates, SHORTLIST, hardware, &product, usable - bytes);
+  int count = 0;
+  for (int i = 0; i < found && count < MOST_PROPOSALS; i++) {
+    const Method *inner = &candidates[i].method;
+    bool repeated = false;
+    for (int j = 0; j < count; j++) repeated |= proposals[j].tile == inner->tile;
+    if (repeated) continue;
+    method.family = inner->family, method.tile = inner->tile, method.arithmetic = inner->arithmetic;
+    method.part_depth = inner->part_depth, method.repacks = inner->repacks, method.triangle = inner->triangle;
+    proposals[count++] = method;
+  }
+  return count;
+}

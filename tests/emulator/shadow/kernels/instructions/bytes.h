@@ -1,0 +1,15 @@
+// The host's version of kernels/instructions/bytes.h.
+#pragma once
+#include "core/platform.h"
+
+INLINE uint32_t bytes_permute(uint32_t first, uint32_t second, uint32_t choice) {
+  const uint64_t bytes = first | (uint64_t)second << 32;
+  uint32_t chosen = 0;
+  for (int i = 0; i < 4; i++) chosen |= (uint32_t)(bytes >> 8 * (choice >> 4 * i & 7) & 0xFF) << 8 * i;
+  return chosen;
+}
+
+INLINE uint32_t bytes_dot_pair(uint32_t values, uint32_t bytes, bool upper, uint32_t sum) {
+  if (upper) bytes >>= 16;
+  return sum + (values & 0xFFFF) * (bytes & 0xFF) + (values >> 16) * (bytes >> 8 & 0xFF);
+}
