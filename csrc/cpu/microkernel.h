@@ -18,9 +18,7 @@
 #define PARTS (TYPE_IS_COMPLEX(SUM_TYPE) ? 2 : 1)
 #define LANES (VECTOR_BYTES / (int)sizeof(Lane))
 #define PANEL_BYTES (PANEL_VECTORS * VECTOR_BYTES)
-#ifndef UNROLLED_STEPS
 #define UNROLLED_STEPS 4
-#endif
 #define Vector KERNEL(Vector)
 #define Fragment KERNEL(Fragment)
 
@@ -143,10 +141,6 @@ TARGET static void KERNEL(packed)(const Strip *strip) {
       for (const char *end = a + turn_bytes; a != end;
            a += UNROLLED_STEPS * a_step, b += UNROLLED_STEPS * PANEL_BYTES) {
         UNROLLED for (int i = 0; i < UNROLLED_STEPS; i++) {
-#ifdef B_AHEAD
-          UNROLLED for (int v = 0; v < PANEL_BYTES; v += CACHE_LINE)
-              __builtin_prefetch(b + i * PANEL_BYTES + B_AHEAD + v);
-#endif
           KERNEL(step)(fragment, a + i * a_step, a_row_stride, b + i * PANEL_BYTES, shape);
         }
       }

@@ -1,6 +1,7 @@
 // Workers take tiles from one counter. No tile waits for another, and none's bits depend on who computes it.
 #include "cpu/scheduler.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -9,7 +10,7 @@
 #include "cpu/stack.h"
 #include "cpu/tile.h"
 
-static const double LONG_CALL_CYCLES = 1e8, POLL_SECONDS = 0.05;
+static const double LONG_CALL_CYCLES = 1e7, POLL_SECONDS = 0.05, NAP_AFTER_SECONDS = 0.002;
 static const double CLAIM_CYCLES = 2e4;  // Small tiles are claimed several at a time, up to this much work.
 
 typedef struct {
@@ -76,10 +77,23 @@ static Status run_tiles(const Schedule *schedule, const Worker *worker, int64_t 
   return worker->progress ? progress_report(worker, done) : STATUS_OK;
 }
 
+// Only the caller can poll, so it stays while the others end their last tiles. It naps once that drags on.
+static Status keep_watch(const Schedule *schedule, const Worker *worker) {
+  for (const double start = threads_clock(); schedule->working > 0;) {
+    if (threads_clock() < start + NAP_AFTER_SECONDS) {
+      sched_yield();
+    } else {
+      usleep(100);
+      TRY(progress_report(worker, 0));
+    }
+  }
+  return STATUS_OK;
+}
+
 static Status work(void *context, int64_t task, int thread) {
   (void)task;
   Schedule *schedule = context;
-  if (schedule->next >= schedule->count) return STATUS_OK;
+  if (thread > 0 && schedule->next >= schedule->count) return STATUS_OK;
   Worker worker = schedule->worker;
   worker.is_caller = thread == 0;
   if (worker.plan->needs_scratch && !schedule->finishing) TRY(scratch_take(&worker.scratch));
@@ -93,11 +107,7 @@ static Status work(void *context, int64_t task, int thread) {
   schedule->working--;
   if (worker.scratch) scratch_give_back(worker.scratch);
 
-  // Only the caller can poll, so it keeps watch while the others end their last tiles.
-  while (worker.progress && worker.is_caller && status == STATUS_OK && schedule->working > 0) {
-    usleep(20);
-    status = progress_report(&worker, 0);
-  }
+  if (worker.is_caller && worker.progress && status == STATUS_OK) status = keep_watch(schedule, &worker);
   return worker.is_caller ? status : STATUS_OK;  // A failed poll's message is on the caller's thread.
 }
 

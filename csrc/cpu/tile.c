@@ -146,8 +146,8 @@ Status tile_multiply(const Worker *worker, const Tile *tile) {
       if (plan->prefetches) look_ahead(prefetchers, plan, &blocks, row, columns - skipped);
       multiply_band(worker, strip, &band, &sums, skipped);
       if (k + step >= depth && plan->slices == 1) finish_band(worker, tile, row, &sums);
+      if (worker->progress) TRY(progress_report(worker, band.rows * (columns - skipped) * band.columns));
     }
-    if (worker->progress) TRY(progress_report(worker, rows * columns * blocks.b.rows));
   }
   return STATUS_OK;
 }
