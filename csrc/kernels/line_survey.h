@@ -8,6 +8,6 @@ INLINE LineSurvey *line_survey(const MatrixView *surveys, BatchCoordinate batch,
 }
 
 // For the exponents of normal numbers.
-INLINE double power_of_two(int exponent) {
+INLINE double double_power_of_two(int exponent) {
   return double_from_bits((uint64_t)(1023 + exponent) << 52);
 }

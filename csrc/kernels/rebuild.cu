@@ -51,7 +51,7 @@ KERNEL(256, 1) cgemm_rebuild(PARAMETERS RebuildParameters parameters) {
   epilogue_open(&epilogue, &parameters.epilogue, &work, work.row, work.column);
   Scalar values[REBUILD_RUN];
   UNROLL (i, REBUILD_RUN) {
-    const double scale = power_of_two(-row_shift - columns[i].shift);
+    const double scale = double_power_of_two(-row_shift - columns[i].shift);
     double parts[2] = {0, 0};
     UNROLL (part, TYPE_IS_COMPLEX(SUM_TYPE) ? 2 : 1)
       parts[part] = rebuild(&parameters.remainders, part, pairs[i / 2], i % 2) * scale;

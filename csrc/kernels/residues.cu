@@ -34,7 +34,7 @@ INLINE uint32_t residue_of_small(int number, const Modulus *modulus) {
 KERNEL(256, 1) cgemm_residues(PARAMETERS ResiduesParameters parameters) {
   Cut cut;
   if (!cut_open(&cut, &parameters.cut)) return;
-  const double scale = power_of_two(line_survey(&parameters.surveys, cut.batch, cut.line)->shift);
+  const double scale = double_power_of_two(line_survey(&parameters.surveys, cut.batch, cut.line)->shift);
   Whole reals[RUN], imaginaries[RUN];
   UNROLL (i, RUN) {
     const Scalar value = run_value(cut.fetched, i, FROM_FORM, SUM_TYPE);
