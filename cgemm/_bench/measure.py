@@ -37,7 +37,8 @@ def our_call(product: Product, **options: Any) -> Call:
 
 
 def kernel_of(product: Product, **options: Any) -> str:
-    return str(cgemm.explain(*product.operands(), **options, **product.options()).kernel)
+    a, b = product.operands()
+    return cgemm.explain(a, b, **options, **product.options()).kernel
 
 
 def given(**options: Any) -> dict[str, Any]:

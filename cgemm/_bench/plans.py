@@ -49,13 +49,13 @@ def _jobs_of(
     case: Case, pattern: str | None, within: float | None, steps: set[tuple[str, str, int]]
 ) -> list[Job]:
     (product,) = make_products(case, 1, _stand_in, _stand_in)
-    operands, options = product.operands(), product.options() | {"out": product.out}
+    (a, b), options = product.operands(), product.options() | {"out": product.out}
     estimates: dict[str, float | None]
     if case.group == "cpu":
-        estimates = dict.fromkeys(cgemm.explain(*operands, **options, device="cpu").candidates)
+        estimates = dict.fromkeys(cgemm.explain(a, b, **options, device="cpu").candidates)
     else:
         hardware = _cgemm._hardware(0)
-        estimates = dict(_cgemm._plan(hardware, *operands, **options)["candidates"])
+        estimates = dict(_cgemm._plan(hardware, a, b, **options)["candidates"])
     favourite = next(iter(estimates.values()))
     jobs = [Job(case, name, seconds) for name, seconds in estimates.items()]
     if within is not None:
@@ -65,7 +65,7 @@ def _jobs_of(
     if within is None:
         jobs = jobs[:1] if pattern else [Job(case, None, None if case.on_host else favourite)]
     for job in jobs if case.group != "cpu" else ():
-        plan = _cgemm._plan(hardware, *operands, **options, kernel=job.kernel)
+        plan = _cgemm._plan(hardware, a, b, **options, kernel=job.kernel)
         steps.update((step["name"], step["definitions"], step["shared_bytes"]) for step in plan["steps"])
     return jobs or [Job(case, pattern)] * (within is None)
 
