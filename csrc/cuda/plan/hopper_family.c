@@ -101,7 +101,8 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const bool staged = multiply_may_stage(multiply) && row_bytes % SWIZZLE_BYTES == 0;
   if (multiply->triangle && !staged && tile->columns > 128)
     return false;  // Two unrolled epilogues compile slowly.
-  const bool by_tma = staged && view_fits_tensor_map(out, out_batch);
+  // TMA stores whole pieces of 16 bytes, even past the end of a row.
+const bool by_tma = staged && view_fits_tensor_map(out, out_batch) && out->columns * TYPE_BYTES(out->type) % 16 == 0;
   const int fixed_bytes = BARRIER_BYTES + (staged + by_tma) * tile->rows * SWIZZLE_BYTES;
   const int room =
       MINIMUM(hardware->block_shared_bytes,

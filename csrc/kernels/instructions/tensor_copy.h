@@ -1,7 +1,7 @@
 // TMA: Hopper's engine that copies boxes of a tensor between global and shared memory.
 //
 // Coordinates start with the contiguous axis, and `rank` is the map's: 2 or 5. Loads give zeros outside the
-// tensor, and stores skip what is outside.
+// tensor, and stores skip the pieces of 16 bytes that are wholly outside.
 #pragma once
 #include "kernels/instructions/barrier.h"
 #include "kernels/parameters.h"
@@ -41,16 +41,7 @@ INLINE void tensor_store(const TensorMap *map, const int at[5], int rank, const 
                "cp.async.bulk.commit_group;" ::"l"(map),                                               \
                "r"(shared_address(source)), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]) \
                : "memory")
-#if VARIANT & 1
-  if (rank == 2)
-    asm volatile(
-        "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%2, %3}], [%1], %4; "
-        "cp.async.bulk.commit_group;" ::"l"(map),
-        "r"(shared_address(source)), "r"(at[0]), "r"(at[1]), "l"(0x12F0000000000000ull)
-        : "memory");
-#else
   if (rank == 2) STORE("2d", "%2, %3");
-#endif
   if (rank == 5) STORE("5d", "%2, %3, %4, %5, %6");
 #undef STORE
 }
