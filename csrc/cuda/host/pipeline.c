@@ -9,9 +9,6 @@
 
 enum { STEPS_AHEAD = 32, KERNELS_IN_FLIGHT = 3 };
 
-// Prefaulting all of a larger result, which may be a file's, could push out the pages that are in use.
-static const int64_t MOST_PREFAULTED_BYTES = (int64_t)1 << 30;
-
 // Room on the GPU for one panel.
 typedef struct {
   char *address;
@@ -141,20 +138,11 @@ static Status collect(Pipeline *pipeline, Staging *staging) {
   return STATUS_OK;
 }
 
-// A new result's pages are cleared by the kernel at first touch. That is best done while the link is busy.
-static void prefault_result(const Nest *nest, Staging *staging) {
-  const Problem *problem = &nest->problem;
-  Chunks result;
-  chunks_describe(&result, &problem->out, &problem->out, &problem->batch);
-  const int64_t bytes = chunks_payload(&result);
-  if (bytes == chunks_span(&result) && bytes <= MOST_PREFAULTED_BYTES)
-    staging_prefault(staging, result.host.data, bytes);
-}
-
 static Status conduct(void *context, Staging *staging, Progress *progress) {
   Pipeline *pipeline = context;
   const int64_t before = pipeline->launched + pipeline->computed;
-  if (pipeline->fetched == 0) prefault_result(&pipeline->nest, staging);
+  if (pipeline->fetched == 0)
+    staging_prefault(staging, &pipeline->nest.problem.out, &pipeline->nest.problem.batch);
   TRY(collect(pipeline, staging));
   while (fetch(pipeline, staging)) progress->moved = true;
   while (can_launch(pipeline)) TRY(launch(pipeline));

@@ -23,8 +23,9 @@ typedef struct Staging Staging;
 // ends.
 void staging_submit(Staging *staging, Transfer *transfer, Direction direction);
 
-// Has spare threads fault in the pages of a result that is yet to be downloaded.
-void staging_prefault(Staging *staging, char *begin, int64_t bytes);
+// The system clears a new result's pages at first touch. This has some threads do that ahead of the
+// downloads.
+void staging_prefault(Staging *staging, const MatrixView *result, const Batch *batch);
 
 typedef struct {
   int64_t done, total;  // The run ends when they are equal.

@@ -47,7 +47,10 @@ typedef struct {
 
 static Status conduct(void *context, Staging *staging, Progress *progress) {
   Copy *copy = context;
-  if (!copy->transfer.chunks.count) staging_submit(staging, &copy->transfer, copy->direction);
+  if (!copy->transfer.chunks.count) {
+    if (copy->direction == DOWNWARD) staging_prefault(staging, copy->host, copy->batch);
+    staging_submit(staging, &copy->transfer, copy->direction);
+  }
   progress->total = copy->transfer.chunks.count;
   progress->done = progress->total - copy->transfer.unfinished;
   return STATUS_OK;
