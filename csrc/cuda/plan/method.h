@@ -4,6 +4,11 @@
 
 typedef struct Scheme Scheme;
 
+// A size or a place in a problem. Matrices are counted along the batch's slowest axis.
+typedef struct {
+  int64_t matrices, rows, columns, depth;
+} Extent;
+
 typedef struct {
   const Family *family;  // NULL when there is nothing to multiply.
   const Tile *tile;
@@ -16,7 +21,7 @@ typedef struct {
   int native_arithmetic;
   // With a scheme, the first fields describe its 8-bit products, and the native method may be a fuller one.
   const Scheme *scheme;
-  int64_t panel_rows, panel_columns;
+  Extent panel;
   int64_t native_part_depth;
   bool native_triangle;
 } Method;

@@ -13,15 +13,28 @@
 
 enum {
   LEAST_DEPTH = 256,     // Under this, the guard's bound would not fit the classical one.
-  MOST_DEPTH = 1 << 16,  // Keeps sums within the range of OPERATION_RESIDUE.
+  MOST_DEPTH = 1 << 16,  // Of a panel: it keeps sums within the range of OPERATION_RESIDUE.
   LINE_PADDING = 16,     // Surveys go on to a multiple of this, which leaves no gap between matrices.
 };
 
-static const Program reduction = {.length = 4,
-                                  .instructions = {{OPERATION_SUM, TYPE_INT64, TYPE_INT64, {0}},
-                                                   {OPERATION_ARGUMENT, TYPE_INT64, TYPE_INT64, {0}},
-                                                   {OPERATION_ARGUMENT, TYPE_INT64, TYPE_INT64, {1}},
-                                                   {OPERATION_RESIDUE, TYPE_INT64, TYPE_INT64, {0, 1, 2}}}};
+// The multiplies' epilogue. Past the first panel of the depth, it also adds the residue so far.
+enum { INVERSE, MODULUS, SO_FAR };
+#define INTEGER(operation, ...)                      \
+  {                                                  \
+    OPERATION_##operation, TYPE_INT64, TYPE_INT64, { \
+      __VA_ARGS__                                    \
+    }                                                \
+  }
+#define REDUCE \
+  INTEGER(SUM, 0), INTEGER(ARGUMENT, INVERSE), INTEGER(ARGUMENT, MODULUS), INTEGER(RESIDUE, 0, 1, 2)
+static const Program reduction = {.length = 4, .instructions = {REDUCE}};
+static const Program accumulation = {.length = 9,
+                                     .instructions = {REDUCE,
+                                                      INTEGER(ARGUMENT, SO_FAR),
+                                                      INTEGER(ADD, 3, 4),
+                                                      INTEGER(SUBTRACT, 5, 2),
+                                                      {OPERATION_LESS, TYPE_BOOL, TYPE_INT64, {5, 2}},
+                                                      INTEGER(WHERE, 7, 5, 6)}};
 
 // The planes are one more batch axis.
 typedef struct {
@@ -39,7 +52,7 @@ typedef struct {
 
 static bool serves(const Problem *problem) {
   return TYPE_IS_DOUBLE(problem->sum_type) && problem->precision != PRECISION_NATIVE &&
-         problem->k >= LEAST_DEPTH && problem->k <= MOST_DEPTH && problem->batch.sizes[BATCH_RANK - 1] == 1;
+         problem->k >= LEAST_DEPTH && problem->batch.sizes[BATCH_RANK - 1] == 1;
 }
 
 static MatrixView reserve_residues(Plan *plan, const Layout *layout, MatrixView lines) {
@@ -49,7 +62,7 @@ static MatrixView reserve_residues(Plan *plan, const Layout *layout, MatrixView 
 
 // Only then can both operands share their residues.
 static bool is_whole_gram(const Problem *problem, const Method *method) {
-  return problem_is_gram(problem) && method->panel_rows == problem->m && method->panel_columns == problem->n;
+  return problem_is_gram(problem) && method->panel.rows == problem->m && method->panel.columns == problem->n;
 }
 
 static Layout reserve(Plan *plan, const Problem *panel, bool is_gram) {
@@ -63,26 +76,31 @@ static Layout reserve(Plan *plan, const Problem *panel, bool is_gram) {
   return layout;
 }
 
-static Problem residue_product(const Layout *layout, const Problem *panel) {
+static MatrixView plane_numbers(const Layout *layout, const Problem *panel, uint32_t *first) {
+  MatrixView view = {.data = (char *)first, .rows = panel->m, .columns = panel->n, .type = TYPE_UINT32};
+  view.batch_strides[layout->axis] = sizeof(Reducer);
+  return view;
+}
+
+static Problem residue_product(const Layout *layout, const Problem *panel, bool accumulates) {
   const MatrixView a = matrix_subview(&layout->a, 0, 0, panel->m, panel->k),
                    b = matrix_subview(&layout->b, 0, 0, panel->n, panel->k);
-  Problem product = product_of_planes(&a, &b, &layout->sums, &layout->batch);
-  product.epilogue.program = &reduction;
-  product.epilogue.argument_count = 2;
-  for (int i = 0; i < 2; i++) {
-    MatrixView *argument = &product.epilogue.arguments[i];
-    uint32_t *first = i == 0 ? &layout->reducers->inverse : &layout->reducers->modulus;
-    *argument =
-        (MatrixView){.data = (char *)first, .rows = panel->m, .columns = panel->n, .type = TYPE_UINT32};
-    argument->batch_strides[layout->axis] = sizeof(Reducer);
-  }
+  Batch batch = panel->batch;
+  batch.sizes[layout->axis] = layout->batch.sizes[layout->axis];
+  Problem product = product_of_planes(&a, &b, &layout->sums, &batch);
+  Epilogue *epilogue = &product.epilogue;
+  epilogue->program = accumulates ? &accumulation : &reduction;
+  epilogue->argument_count = 2 + accumulates;
+  epilogue->arguments[INVERSE] = plane_numbers(layout, panel, &layout->reducers->inverse);
+  epilogue->arguments[MODULUS] = plane_numbers(layout, panel, &layout->reducers->modulus);
+  epilogue->arguments[SO_FAR] = product.out;
   return product;
 }
 
 static Problem typical_product(Plan *plan, const Problem *problem, const Method *method) {
   const Problem panel = panel_first(problem, method).problem;
   const Layout layout = reserve(plan, &panel, is_whole_gram(problem, method));
-  return residue_product(&layout, &panel);
+  return residue_product(&layout, &panel, panel.k < problem->k);
 }
 
 // The time in which a warp does one float64 instruction, counted in ordinary ones.
@@ -145,8 +163,11 @@ static Findings add_guard_steps(Plan *plan, const Problem *problem, const Layout
   return findings;
 }
 
-static MatrixView surveys_from(const MatrixView *surveys, int64_t line) {
-  return matrix_subview(surveys, 0, line * (int64_t)sizeof(LineSurvey), 1, surveys->columns);
+static MatrixView surveys_from(const MatrixView *surveys, const Panel *panel, const Problem *whole,
+                               int64_t line) {
+  MatrixView part = panel_matrices(panel, whole, surveys);
+  part.data += line * (int64_t)sizeof(LineSurvey);
+  return part;
 }
 
 static void add_residues_step(Plan *plan, const Problem *panel, const Layout *layout, const MatrixView *to,
@@ -185,20 +206,20 @@ static void add_rebuild_step(Plan *plan, const Problem *panel, const Layout *lay
 }
 
 static bool add_panel(Plan *plan, const Layout *layout, Findings findings, const Panel *panel,
-                      const Method *method) {
+                      const Problem *whole, const Method *method) {
   const Problem *problem = &panel->problem;
   const MatrixView b = matrix_transpose(&problem->b);
-  findings.a_surveys = surveys_from(&findings.a_surveys, panel->row);
-  findings.b_surveys = surveys_from(&findings.b_surveys, panel->column);
+  findings.a_surveys = surveys_from(&findings.a_surveys, panel, whole, panel->origin.rows);
+  findings.b_surveys = surveys_from(&findings.b_surveys, panel, whole, panel->origin.columns);
   if (panel->new_b && layout->b.data != layout->a.data)
     add_residues_step(plan, problem, layout, &layout->b, &b, &findings.b_surveys);
   if (panel->new_a) add_residues_step(plan, problem, layout, &layout->a, &problem->a, &findings.a_surveys);
-  const Problem product = residue_product(layout, problem);
+  const Problem product = residue_product(layout, problem, panel->origin.depth > 0);
   const Method inner = method_within_scheme(method);
   const int64_t used = plan->workspace_used;
   if (!method_add_steps(plan, &product, &inner)) return false;
   plan->workspace_used = used;
-  add_rebuild_step(plan, problem, layout, &findings);
+  if (panel->ends_depth) add_rebuild_step(plan, problem, layout, &findings);
   return true;
 }
 
@@ -222,7 +243,7 @@ static bool add_steps(Plan *plan, const Problem *problem, const Method *method) 
   const Findings findings = add_guard_steps(plan, problem, &layout);
   plan->condition = (Condition){findings.admitted, 1};
   do {
-    if (!add_panel(plan, &layout, findings, &panel, method)) return false;
+    if (!add_panel(plan, &layout, findings, &panel, problem, method)) return false;
   } while (panel_next(&panel, problem, method));
   plan->condition.value = 0;
   const bool added = add_native_steps(plan, problem, method);
@@ -231,7 +252,8 @@ static bool add_steps(Plan *plan, const Problem *problem, const Method *method) 
 }
 
 const Scheme residue_scheme = {.name = "residues",
-                               .most_panels = 64,
+                               .most_panels = 60,
+                               .most_depth = MOST_DEPTH,
                                .guarded = true,
                                .serves = serves,
                                .typical_product = typical_product,

@@ -4,31 +4,63 @@
 #include "cuda/plan/forms.h"
 #include "cuda/plan/run_steps.h"
 
-static void panel_cut(Panel *panel, const Problem *whole, const Method *method) {
+static int slowest_axis(const Batch *batch) {
+  int axis = BATCH_RANK - 1;
+  while (axis > 0 && batch->sizes[axis] == 1) axis--;
+  return axis;
+}
+
+Extent problem_extent(const Problem *problem) {
+  return (Extent){problem->batch.sizes[slowest_axis(&problem->batch)], problem->m, problem->n, problem->k};
+}
+
+MatrixView panel_matrices(const Panel *panel, const Problem *problem, const MatrixView *view) {
+  BatchCoordinate first = {{0}};
+  first.along[slowest_axis(&problem->batch)] = panel->origin.matrices;
+  return matrix_select(view, first);
+}
+
+static void panel_cut(Panel *panel, const Problem *whole, const Extent *size) {
+  const Extent *origin = &panel->origin;
   Problem *part = &panel->problem;
   *part = *whole;
-  MatrixView *views[PROBLEM_MOST_RESULT_VIEWS];
-  const int count = problem_result_views(views, part);
-  for (int i = 0; i < count; i++)
-    *views[i] =
-        matrix_subview(views[i], panel->row, panel->column, method->panel_rows, method->panel_columns);
-  part->m = part->out.rows, part->n = part->out.columns;
-  part->a = matrix_subview(&whole->a, panel->row, 0, part->m, part->k);
-  part->b = matrix_subview(&whole->b, 0, panel->column, part->k, part->n);
+  part->a = matrix_subview(&whole->a, origin->rows, origin->depth, size->rows, size->depth);
+  part->b = matrix_subview(&whole->b, origin->depth, origin->columns, size->depth, size->columns);
+  part->m = part->a.rows, part->n = part->b.columns, part->k = part->a.columns;
+  int64_t *matrices = &part->batch.sizes[slowest_axis(&whole->batch)];
+  *matrices = MINIMUM(*matrices - origin->matrices, size->matrices);
+  MatrixView *views[2 + PROBLEM_MOST_RESULT_VIEWS] = {&part->a, &part->b};
+  const int count = 2 + problem_result_views(views + 2, part);
+  for (int i = 0; i < count; i++) {
+    if (i >= 2) *views[i] = matrix_subview(views[i], origin->rows, origin->columns, part->m, part->n);
+    *views[i] = panel_matrices(panel, whole, views[i]);
+  }
+  panel->ends_depth = origin->depth + part->k == whole->k;
 }
 
 Panel panel_first(const Problem *problem, const Method *method) {
   Panel panel = {.new_a = true, .new_b = true};
-  panel_cut(&panel, problem, method);
+  panel_cut(&panel, problem, &method->panel);
   return panel;
 }
 
+// Moves along one axis, or else back to its start.
+static bool advance(int64_t *place, int64_t step, int64_t end) {
+  *place = *place + step < end ? *place + step : 0;
+  return *place > 0;
+}
+
 bool panel_next(Panel *panel, const Problem *problem, const Method *method) {
-  panel->row += method->panel_rows;
-  panel->new_a = method->panel_rows < problem->m, panel->new_b = panel->row >= problem->m;
-  if (panel->new_b) panel->row = 0, panel->column += method->panel_columns;
-  if (panel->column >= problem->n) return false;
-  panel_cut(panel, problem, method);
+  const Extent whole = problem_extent(problem), before = panel->origin, *size = &method->panel;
+  Extent *origin = &panel->origin;
+  if (!advance(&origin->depth, size->depth, whole.depth) && !advance(&origin->rows, size->rows, whole.rows) &&
+      !advance(&origin->columns, size->columns, whole.columns) &&
+      !advance(&origin->matrices, size->matrices, whole.matrices))
+    return false;
+  const bool both = origin->depth != before.depth || origin->matrices != before.matrices;
+  panel->new_a = both || origin->rows != before.rows,
+  panel->new_b = both || origin->columns != before.columns;
+  panel_cut(panel, problem, size);
   return true;
 }
 

@@ -5,8 +5,9 @@
 
 struct Scheme {
   const char *name;
-  int most_panels;  // So that their steps fit a plan.
-  bool guarded;     // Whether the method needs a native one too.
+  int most_panels;     // So that their steps fit a plan.
+  int64_t most_depth;  // Of a panel.
+  bool guarded;        // Whether the method needs a native one too.
   bool (*serves)(const Problem *problem);
   // Reserves what a panel needs, and gives the 8-bit product for which a method is to be chosen.
   Problem (*typical_product)(Plan *plan, const Problem *problem, const Method *method);
@@ -16,14 +17,20 @@ struct Scheme {
 extern const Scheme residue_scheme, slice_scheme;
 
 typedef struct {
-  Problem problem;  // Some rows of a by some columns of b.
-  int64_t row, column;
-  bool new_a, new_b;  // Whether the panel before it had others.
+  Problem problem;  // The part of the whole one that starts at `origin`.
+  Extent origin;
+  bool new_a, new_b;  // Whether the panel before it had another.
+  bool ends_depth;
 } Panel;
 
-// The first panel is the largest. The others follow down the result, then across.
+Extent problem_extent(const Problem *problem);
+
+// The first panel is the largest. The others follow along the depth, the rows, the columns, then the batch.
 Panel panel_first(const Problem *problem, const Method *method);
 bool panel_next(Panel *panel, const Problem *problem, const Method *method);
+
+// The part of a view over the problem's batch that starts with the panel's first matrix.
+MatrixView panel_matrices(const Panel *panel, const Problem *problem, const MatrixView *view);
 
 // The product of planes, each lines by depth, with a plain epilogue.
 Problem product_of_planes(const MatrixView *a, const MatrixView *b, const MatrixView *out,

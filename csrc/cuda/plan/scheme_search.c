@@ -15,18 +15,27 @@ static int64_t halved(int64_t side) {
   return ROUND_UP(DIVIDE_UP(side, 2), side > 1024 ? 256 : SMALLEST_SIDE);
 }
 
-// Panels are wide rather than tall, since a is cut again for each column of them.
+static bool few_enough(const Extent *panel, const Problem *problem, const Scheme *scheme) {
+  const Extent whole = problem_extent(problem);
+  const int64_t results = DIVIDE_UP(whole.matrices, panel->matrices) * DIVIDE_UP(whole.rows, panel->rows) *
+                          DIVIDE_UP(whole.columns, panel->columns);
+  return results * DIVIDE_UP(whole.depth, panel->depth) <= scheme->most_panels;
+}
+
+// Fewer matrices cost nothing. Then panels get wide rather than tall, since a is cut again for each column
+// of them.
 static bool shrink_panels(Method *method, const Problem *problem, int64_t least_side) {
-  int64_t rows = method->panel_rows, columns = method->panel_columns;
-  if (rows > least_side && rows > columns / 4)
-    rows = halved(rows);
-  else if (columns > least_side)
-    columns = halved(columns);
+  Extent panel = method->panel;
+  if (panel.matrices > 1)
+    panel.matrices = DIVIDE_UP(panel.matrices, 2);
+  else if (panel.rows > least_side && (panel.rows > panel.columns / 4 || panel.columns <= least_side))
+    panel.rows = halved(panel.rows);
+  else if (panel.columns > least_side)
+    panel.columns = halved(panel.columns);
   else
     return false;
-  if (DIVIDE_UP(problem->m, rows) * DIVIDE_UP(problem->n, columns) > method->scheme->most_panels)
-    return false;
-  method->panel_rows = rows, method->panel_columns = columns;
+  if (!few_enough(&panel, problem, method->scheme)) return false;
+  method->panel = panel;
   return true;
 }
 
@@ -51,7 +60,11 @@ int scheme_propose(Method proposals[MOST_PROPOSALS], const Scheme *scheme, const
   if (MINIMUM(problem->m, problem->n) < LEAST_LINES || !scheme->serves(problem)) return 0;
   const int64_t usable = workspace_limit - workspace_limit / 16;  // The rest is for the guard.
   const int64_t ample = hardware->memory_bytes / KNOB("MEMORY_SHARE", MEMORY_SHARE);
-  Method method = {.scheme = scheme, .panel_rows = problem->m, .panel_columns = problem->n};
+  Method method = {.scheme = scheme, .panel = problem_extent(problem)};
+  if (problem->k > scheme->most_depth)
+    method.panel.depth =
+        ROUND_UP(DIVIDE_UP(problem->k, DIVIDE_UP(problem->k, scheme->most_depth)), SMALLEST_SIDE);
+  if (!few_enough(&method.panel, problem, scheme)) return 0;
   Problem product;
   int64_t bytes;
   do {
