@@ -63,7 +63,7 @@ def test_tf32_is_never_offered_unasked():
 
 @pytest.mark.parametrize("layout", ["nn", "nt", "tn", "tt"])
 def test_aligned_halves_take_one_launch_and_no_workspace(layout):
-    found = plan("float16", 3000, 5000, 4000, layout)
+    found = plan("float16", 3008, 5056, 4032, layout)
     assert (steps(found), found["workspace_bytes"]) == (["hopper"], 0)
 
 

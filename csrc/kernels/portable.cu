@@ -12,7 +12,7 @@
 #include "kernels/guard.h"
 #endif
 
-static_assert(THREADS == 32 * (TILE_ROWS / WARP_ROWS) * (TILE_COLUMNS / WARP_COLUMNS),
+static_assert(THREADS == 32 * LAYERS * (TILE_ROWS / WARP_ROWS) * (TILE_COLUMNS / WARP_COLUMNS),
               "warps cover the tile");
 static_assert(THREADS * A_RUN >=
                       MAXIMUM(TILE_DEPTH * A_SOURCE_DEPTH_MAJOR, TILE_ROWS * !A_SOURCE_DEPTH_MAJOR) &&
@@ -49,8 +49,8 @@ INLINE void global_wait(void) {
 
 // The main loop. A stage's last fragment is in registers before the one barrier, which both frees that
 // stage and opens the next, so the multiply-add has work on each side of it.
-INLINE void multiply_tile(MultiplyAdd *state, const MultiplyParameters *parameters, const Work *work, int row,
-                          int column) {
+INLINE void multiply_tile(MultiplyAdd *state, const MultiplyParameters *parameters, const Work *work,
+                          SharedLoadStream shared) {
   GlobalLoadStream global;
   global.stages = DIVIDE_UP(work->depth_end - work->depth_begin, TILE_DEPTH);
   iterator_open(&global.a, a_layout(), &parameters->a, work, work->row);
@@ -60,8 +60,7 @@ INLINE void multiply_tile(MultiplyAdd *state, const MultiplyParameters *paramete
     global_fetch(&global, stage), global_commit(&global, stage);
   global_wait();
 
-  SharedLoadStream shared;
-  stream_open(&shared, row, column);
+  shared.stage = 0;
   stream_copy(&shared, 0);
   do {
     const int free_stage = stream_previous_stage(&shared);
@@ -82,23 +81,46 @@ INLINE void multiply_tile(MultiplyAdd *state, const MultiplyParameters *paramete
   block_synchronize();
 }
 
+// Adds the other layers' sums to the first's, in order, through the idle stages.
+INLINE void layers_join(Accumulators *sums, int layer) {
+  static_assert(LAYERS == 1 || (THREADS == 32 * LAYERS && WARP_ROWS == 16),
+                "a layer is one warp, with one row of blocks");
+  enum { COUNT = 2 * THREAD_COLUMNS };
+  Real(*passed)[PLANES][COUNT][32] = (Real(*)[PLANES][COUNT][32])shared_memory();
+  const int lane = thread_index() % 32;
+  if (layer > 0)
+    UNROLL (plane, PLANES)
+      UNROLL (i, COUNT) passed[layer - 1][plane][i][lane] = sums->planes[plane][0][i];
+  block_synchronize();
+  if (layer == 0)
+    UNROLL (other, LAYERS - 1)
+      UNROLL (plane, PLANES)
+        UNROLL (i, COUNT) sums->planes[plane][0][i] += passed[other][plane][i][lane];
+  block_synchronize();
+}
+
 KERNEL(THREADS, RESIDENTS) cgemm_portable(PARAMETERS MultiplyParameters parameters) {
   if (!step_begin(&parameters.condition)) return;
   const int warp = thread_index() / 32, warps_down = TILE_ROWS / WARP_ROWS;
-  const int warp_row = warp % warps_down * WARP_ROWS, warp_column = warp / warps_down * WARP_COLUMNS;
+  SharedLoadStream shared;
+  shared.row = warp % warps_down * WARP_ROWS;
+  shared.column = LAYERS > 1 ? 0 : warp / warps_down * WARP_COLUMNS;
+  shared.layer = LAYERS > 1 ? warp : 0;
   Staging staging = {stage_a(STAGES) + warp * WARP_STAGING_BYTES, 0, 0};
   for (int64_t unit = block_index(); unit < parameters.schedule.units; unit += block_count()) {
     const Work work =
         schedule_unit(&parameters.schedule, unit, TILE_ROWS, TILE_COLUMNS / COLUMN_SPREAD, TRIANGLE);
     if (MASKED && !marks_touch_tile(&parameters.marks, &work, TILE_ROWS, TILE_COLUMNS, TRIANGLE)) continue;
-    const int64_t row = work.row + warp_row, column = work.column + warp_column / COLUMN_SPREAD;
+    const int64_t row = work.row + shared.row, column = work.column + shared.column / COLUMN_SPREAD;
     MultiplyAdd state;
     accumulators_clear(&state.sums);
 #if ARITHMETIC == ARITHMETIC_SPLIT
     accumulators_clear(&state.low);
     const bool doubtful = guard_is_needed(&parameters, &work, row, column);
 #endif
-    multiply_tile(&state, &parameters, &work, warp_row, warp_column);
+    multiply_tile(&state, &parameters, &work, shared);
+    if (LAYERS > 1) layers_join(&state.sums, shared.layer);
+    if (shared.layer > 0) continue;
 #if ARITHMETIC == ARITHMETIC_SPLIT
     multiply_add_join_halves(&state);
     if (!guard_settle(&parameters, &work, &state.sums, row, column, doubtful)) continue;

@@ -9,8 +9,8 @@ typedef struct {
   int lines;
   ElementType type;  // In shared memory.
   bool depth_major;  // Whether the depth is the contiguous axis there.
-  int pitch;         // Bytes from one row to the next, padded so that reads meet no bank conflict.
-  Form source;       // Of the operand, with its nearest axis as the row.
+  int pitch;    // Bytes from one row to the next. Rows are padded against bank conflicts, or else swizzled.
+  Form source;  // Of the operand, with its nearest axis as the row.
   bool source_depth_major;
   int run;            // Elements that a thread fetches at once: one, or 16 bytes.
   bool whole_runs;    // Whether no run straddles the edge of the operand.
@@ -33,7 +33,29 @@ INLINE int layout_bytes(Layout layout) {
   return (layout.depth_major ? layout.lines : TILE_DEPTH) * layout.pitch;
 }
 
-INLINE int layout_offset(Layout layout, int line, int depth) {
-  const int bytes = TYPE_BYTES(layout.type);
-  return layout.depth_major ? line * layout.pitch + depth * bytes : depth * layout.pitch + line * bytes;
+// cp.async is fastest into rows that start on multiples of 128 bytes. Those have no room for padding.
+INLINE bool layout_is_swizzled(Layout layout) {
+  return layout.pitch % SWIZZLE_BYTES == 0;
+}
+
+// The offset of (line, depth), which may differ between threads, moved on by a constant step. A step across
+// swizzled rows is a multiple of 8.
+INLINE int layout_offset(Layout layout, int line, int depth, int line_step, int depth_step) {
+  const int row = layout.depth_major ? line : depth, row_step = layout.depth_major ? line_step : depth_step;
+  const int byte = (layout.depth_major ? depth : line) * TYPE_BYTES(layout.type);
+  const int byte_step = (layout.depth_major ? depth_step : line_step) * TYPE_BYTES(layout.type);
+  if (!layout_is_swizzled(layout)) return row * layout.pitch + byte + (row_step * layout.pitch + byte_step);
+  return row * layout.pitch + (byte + byte_step % SWIZZLE_BYTES ^ row % 8 * 16) +
+         (row_step * layout.pitch + byte_step / SWIZZLE_BYTES * SWIZZLE_BYTES);
+}
+
+// Where a warp reads an operand: a stage's tile, from its own first line and depth.
+typedef struct {
+  const char *tile;
+  int line, depth;
+} WarpTile;
+
+INLINE const char *warp_tile_at(WarpTile share, Layout layout, int line, int depth, int line_step,
+                                int depth_step) {
+  return share.tile + layout_offset(layout, share.line + line, share.depth + depth, line_step, depth_step);
 }

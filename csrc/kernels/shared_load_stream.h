@@ -1,6 +1,6 @@
 // The portable kernel's shared load stream: feeds a warp's multiply-add from the stages, one step ahead.
 //
-// Macro: STAGES.
+// Macros: STAGES; LAYERS, the warps that take different parts of each stage for the same results.
 #pragma once
 #include "kernels/shared_layout.h"
 #if ARITHMETIC == ARITHMETIC_SCALAR
@@ -11,7 +11,7 @@
 #include "kernels/multiply_add/warp.h"
 #endif
 
-enum { STAGE_STEPS = TILE_DEPTH / STEP_DEPTH };
+enum { WARP_DEPTH = TILE_DEPTH / LAYERS, STAGE_STEPS = WARP_DEPTH / STEP_DEPTH };
 
 INLINE char *stage_a(int stage) {
   return shared_memory() + stage * (layout_bytes(a_layout()) + layout_bytes(b_layout()));
@@ -21,20 +21,15 @@ INLINE char *stage_b(int stage) {
 }
 
 typedef struct {
-  int stage, a_offset, b_offset;
+  int stage;
+  int row, column, layer;  // Where the warp's share of a tile starts.
   Fragment fetched, committed;
 } SharedLoadStream;
 
-// The warp's share starts at (row, column) of the tile.
-INLINE void stream_open(SharedLoadStream *stream, int row, int column) {
-  stream->stage = 0;
-  stream->a_offset = layout_offset(a_layout(), row, 0);
-  stream->b_offset = layout_offset(b_layout(), column, 0);
-}
-
 INLINE void stream_copy(SharedLoadStream *stream, int step) {
-  fragment_copy(&stream->fetched, stage_a(stream->stage) + stream->a_offset,
-                stage_b(stream->stage) + stream->b_offset, step * STEP_DEPTH);
+  const WarpTile a = {stage_a(stream->stage), stream->row, stream->layer * WARP_DEPTH};
+  const WarpTile b = {stage_b(stream->stage), stream->column, stream->layer * WARP_DEPTH};
+  fragment_copy(&stream->fetched, a, b, step * STEP_DEPTH);
 }
 
 INLINE void stream_commit(SharedLoadStream *stream) {

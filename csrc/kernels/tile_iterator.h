@@ -15,7 +15,7 @@ typedef struct {
   int64_t line_stride, depth_stride;
   int lines_left;  // From that run on.
   int64_t depth_left;
-  int shared_offset;
+  int line, depth;                    // Of that run in a tile.
   uint32_t fragment[MOST_PASSES][4];  // Runs that are fetched and not yet committed.
 } TileIterator;
 
@@ -53,12 +53,12 @@ INLINE void iterator_open(TileIterator *iterator, Layout layout, const MatrixVie
                       (work->depth_begin + depth) * iterator->depth_stride;
   iterator->lines_left = run_length(view->rows - first_line - line, layout.lines);
   iterator->depth_left = work->depth_end - work->depth_begin - depth;
-  iterator->shared_offset = layout_offset(layout, line, depth);
+  iterator->line = line, iterator->depth = depth;
 }
 
 INLINE char *iterator_destination(const TileIterator *iterator, Layout layout, char *tile, int pass) {
-  return tile + iterator->shared_offset +
-         layout_offset(layout, pass_line(layout, pass), pass_depth(layout, pass));
+  return tile + layout_offset(layout, iterator->line, iterator->depth, pass_line(layout, pass),
+                              pass_depth(layout, pass));
 }
 
 INLINE void iterator_fetch_runs(TileIterator *iterator, Layout layout, char *tile, int lines_left,

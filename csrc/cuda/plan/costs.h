@@ -7,30 +7,35 @@
 typedef struct {
   double efficiency[ARITHMETIC_COUNT];  // The share of the unit's peak that a stage reaches.
   double load_latency;                  // Cycles, which the stages in flight share.
-  double stage_cycles;                  // That one block spends on a stage beside its arithmetic.
-  double tile_cycles;                   // That one block spends filling its pipeline, once a tile.
-  double bytes_per_cycle;               // Into one multiprocessor.
-  double result_cycles;                 // For each result.
-  double result_byte_cycles;            // And for each of its bytes,
-  double scattered_result_cycles;       // and more when it is stored by itself.
-  double start_seconds;
+  double stage_cycles, tile_cycles;     // That one block waits, once a stage and once a tile.
+  double lone_warp_factor;              // On a stage, with no more than a warp for each scheduler.
+  double lone_result_factor;            // On an epilogue that nothing else overlaps.
+  double bytes_per_cycle;               // Into one multiprocessor,
+  double l2_bytes_per_cycle;            // and into each when all pull at once.
+  double straddled_line_factor, straddled_sector_factor;  // On the traffic of rows that are not aligned.
+  double short_row_bytes;                                 // Added to that of each very short row.
+  double result_cycles, result_byte_cycles;               // For each result and each of its bytes,
+  double scattered_result_cycles;                         // and more when they are stored one by one.
+  double start_seconds, code_seconds;                     // Once, and for each of a thread's results.
 } LoopCosts;
 
+// Every field is a double, and costs.c sets them all in order: tools/fit_costs.py relies on it.
 typedef struct {
-  double launch_seconds;
-  double clock_share;           // Of the peak clock, under load.
-  double memory_share;          // Of the peak bandwidth.
-  double l2_bytes_per_cycle;    // For each multiprocessor, when all pull at once.
-  double unaligned_row_factor;  // On the traffic of rows that straddle cache lines.
-  double idle_power_share;      // Of an idle multiprocessor's time, which the others win back in clock.
-  double cluster_seconds;
+  double launch_seconds, cluster_seconds;
+  double overlap_loss;      // When two equal times overlap.
+  double clock_share;       // Of the peak clock, under load.
+  double memory_share;      // Of the peak bandwidth.
+  double idle_power_share;  // Of an idle multiprocessor's time, which the others win back in clock.
+  double result_byte_factor, scattered_byte_factor;  // On bytes that a multiply writes.
+  double unstaged_result_cycles, guard_result_cycles;
   double element_load_cycles, converted_load_cycles;  // For a warp's load of single elements.
   double warp_tile_cycles;                            // For a warp to find, begin and end a tile.
+  double step_latency, pass_latency;                  // Of the portable kernel's load streams.
   double run_latency;                                 // Cycles for one round of a thread's loads.
   double run_thread_cycles;                           // For a warp to find its runs.
+  double run_lone_factor;                             // On a warp's cycles when it runs alone.
   double direct_product_cycles, direct_load_cycles;
   double pack_factor, transposing_factor, split_factor;  // On the time of a plain copy.
-  double guard_result_cycles;
   LoopCosts portable, hopper;
 } Costs;
 

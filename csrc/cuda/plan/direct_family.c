@@ -18,9 +18,9 @@ static bool offers(const Hardware *hardware, const Problem *problem, int arithme
   return (MINIMUM(MINIMUM(problem->m, problem->n), problem->k) <= 16 || results <= 16384) && results < 0x1p33;
 }
 
-static bool takes(const Multiply *multiply, const MatrixView *operand, ElementType type, bool at_full_speed) {
-  (void)multiply, (void)operand, (void)type, (void)at_full_speed;
-  return true;
+static Intake intake(const Multiply *multiply, const MatrixView *operand, ElementType type) {
+  (void)multiply, (void)operand, (void)type;
+  return TAKEN;
 }
 
 // In runs, if each had a few lanes.
@@ -84,4 +84,4 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   return true;
 }
 
-const Family direct_family = {"direct", tiles, COUNT_OF(tiles), offers, takes, capacity, add_step};
+const Family direct_family = {"direct", tiles, COUNT_OF(tiles), offers, intake, capacity, add_step};

@@ -12,7 +12,7 @@ enum {
 };
 
 #define TILE(arithmetics, rows, columns, cluster, residents) \
-  {arithmetics, rows, columns, 16, columns, SWIZZLE_BYTES, cluster, residents}
+  {arithmetics, rows, columns, 16, columns, SWIZZLE_BYTES, cluster, residents, 1}
 static const Tile tiles[] = {
     TILE(WIDE, 128, 256, 2, 1),  TILE(WIDE, 128, 256, 1, 1), TILE(WHOLE, 128, 192, 2, 1),
     TILE(WHOLE, 128, 192, 1, 1), TILE(ANY, 128, 128, 2, 1),  TILE(ANY, 128, 128, 1, 1),
@@ -37,10 +37,13 @@ static MatrixView as_mapped(const Multiply *multiply, const MatrixView *operand)
   return is_depth_major(multiply, operand) ? *operand : matrix_transpose(operand);
 }
 
-static bool takes(const Multiply *multiply, const MatrixView *operand, ElementType type, bool at_full_speed) {
-  (void)at_full_speed;
+static Intake intake(const Multiply *multiply, const MatrixView *operand, ElementType type) {
   const MatrixView mapped = as_mapped(multiply, operand);
-  return view_has_vectors_of(&mapped, type) && view_fits_tensor_map(&mapped, &multiply->problem->batch);
+  if (!view_has_vectors_of(&mapped, type) || !view_fits_tensor_map(&mapped, &multiply->problem->batch))
+    return NOT_TAKEN;
+  // Rows that straddle cache lines cost the L2 twice; many blocks asking for the same short ones queue there.
+  const bool short_rows = mapped.row_stride < 64 && mapped.rows > 64 && !is_depth_major(multiply, operand);
+  return short_rows || (mapped.row_stride > 128 && mapped.row_stride % 128) ? TAKEN_SLOWLY : TAKEN;
 }
 
 static int64_t capacity(const Hardware *hardware, const Tile *tile) {
@@ -102,14 +105,20 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   if (multiply->triangle && !staged && tile->columns > 128)
     return false;  // Two unrolled epilogues compile slowly.
   // TMA stores whole pieces of 16 bytes, even past the end of a row.
-const bool by_tma = staged && view_fits_tensor_map(out, out_batch) && out->columns * TYPE_BYTES(out->type) % 16 == 0;
+  const bool by_tma =
+      staged && view_fits_tensor_map(out, out_batch) && out->columns * TYPE_BYTES(out->type) % 16 == 0;
   const int fixed_bytes = BARRIER_BYTES + (staged + by_tma) * tile->rows * SWIZZLE_BYTES;
   const int room =
       MINIMUM(hardware->block_shared_bytes,
               hardware->multiprocessor_shared_bytes / KNOB("SHARE", tile->residents) - RESERVED_SHARED_BYTES);
   const int stage_bytes = (tile->rows + tile->columns) * SWIZZLE_BYTES,
             depth = SWIZZLE_BYTES / TYPE_BYTES(multiply->a_type);
-  const int stages = MINIMUM((room - fixed_bytes) / stage_bytes, KNOB("STAGES", HOPPER_MOST_STAGES));
+  // A brief product starts sooner when its first stage does not queue behind many others.
+  const bool brief = multiply_units(multiply) <= capacity(hardware, tile) &&
+                     MINIMUM(multiply->part_depth, multiply->a.columns) <= 32 * (int64_t)depth;
+  const int stages =
+      MINIMUM((room - fixed_bytes) / stage_bytes,
+              KNOB("STAGES", brief ? MAXIMUM(4, (120 << 10) / stage_bytes) : HOPPER_MOST_STAGES));
   if (stages < 2) return false;
 
   const BlockWork block = {.loop = &costs.hopper,
@@ -117,6 +126,7 @@ const bool by_tma = staged && view_fits_tensor_map(out, out_batch) && out->colum
                            .stages = stages,
                            .residents = tile->residents,
                            .stage_cycles = stage_cycles(hardware, multiply, depth),
+                           .warps = tile->rows / 16,
                            .staged = staged,
                            .scattered = !by_tma || multiply->triangle};
   Step *step = plan_add_step(plan, "hopper", multiply_seconds(hardware, multiply, &block));
@@ -153,4 +163,4 @@ const bool by_tma = staged && view_fits_tensor_map(out, out_batch) && out->colum
   return true;
 }
 
-const Family hopper_family = {"hopper", tiles, COUNT_OF(tiles), offers, takes, capacity, add_step};
+const Family hopper_family = {"hopper", tiles, COUNT_OF(tiles), offers, intake, capacity, add_step};

@@ -9,30 +9,36 @@
 #include "cuda/plan/scheme.h"
 #include "cuda/plan/split_method.h"
 
-// Packs an operand that the family does not take, keeping its orientation if the family allows. Tells
-// whether it was one that the family would have taken, slowly.
-static bool pack_if_needed(Plan *plan, const Method *method, const Multiply *multiply, MatrixView *operand,
+// Packs an operand, keeping its orientation if the multiply-add allows and its rows are not too short.
+static MatrixView add_pack(Plan *plan, const Multiply *multiply, const MatrixView *operand,
                            ElementType type) {
-  if (method->family->takes(multiply, operand, type, method->repacks)) return false;
   const Batch *batch = &multiply->problem->batch, own = view_own_batch(operand, batch);
-  const bool by_choice = method->family->takes(multiply, operand, type, false);
   const bool lines_first =
-      !view_is_row_major(operand) && operand->rows >= 8 &&
+      !view_is_row_major(operand) && operand->rows >= MINIMUM(32, operand->columns) &&
       (multiply->arithmetic == ARITHMETIC_HALF || multiply->arithmetic == ARITHMETIC_DOUBLE);
   const MatrixView source = lines_first ? matrix_transpose(operand) : *operand;
   const MatrixView packed = plan_reserve_matrices(plan, type, source.rows, source.columns, batch, operand);
   add_pack_step(plan, &packed, &source, &own);
-  *operand = lines_first ? matrix_transpose(&packed) : packed;
-  return by_choice;
+  return lines_first ? matrix_transpose(&packed) : packed;
+}
+
+// False if it is asked to repack an operand for which there is no such choice.
+static bool prepare_operand(Plan *plan, const Method *method, const Multiply *multiply, MatrixView *operand,
+                            ElementType type, bool repacks) {
+  const Intake intake = method->family->intake(multiply, operand, type);
+  if (repacks && intake != TAKEN_SLOWLY) return false;
+  if (repacks || intake == NOT_TAKEN) *operand = add_pack(plan, multiply, operand, type);
+  return true;
 }
 
 static bool add_packs_and_multiply(Plan *plan, const Method *method, Multiply *multiply, bool is_gram) {
-  bool repacked = pack_if_needed(plan, method, multiply, &multiply->a, multiply->a_type);
-  if (is_gram)
-    multiply->b = multiply->a;
-  else
-    repacked |= pack_if_needed(plan, method, multiply, &multiply->b, multiply->b_type);
-  return repacked == method->repacks && method->family->add_step(plan, multiply);
+  if (!prepare_operand(plan, method, multiply, &multiply->a, multiply->a_type, method->repacks & 1))
+    return false;
+  if (is_gram) multiply->b = multiply->a;
+  if (is_gram ? method->repacks & 2
+              : !prepare_operand(plan, method, multiply, &multiply->b, multiply->b_type, method->repacks & 2))
+    return false;
+  return method->family->add_step(plan, multiply);
 }
 
 bool method_add_steps(Plan *plan, const Problem *problem, const Method *method) {
@@ -73,7 +79,7 @@ bool method_add_steps(Plan *plan, const Problem *problem, const Method *method) 
 }
 
 static const char *tile_suffix(const Tile *tile) {
-  return tile->cluster > 1 ? "_cluster" : tile->residents > 1 ? "_twin" : "";
+  return tile->layers > 1 ? "_layered" : tile->cluster > 1 ? "_cluster" : tile->residents > 1 ? "_twin" : "";
 }
 
 void method_name(char name[GPU_NAME_BYTES], const Problem *problem, const Method *method) {
@@ -92,5 +98,6 @@ void method_name(char name[GPU_NAME_BYTES], const Problem *problem, const Method
   const Tile *tile = method->tile;
   (void)snprintf(name, GPU_NAME_BYTES, "%s_%s_%dx%d%s%s%s%s", method->family->name,
                  arithmetic_name(method->arithmetic), tile->rows, tile->columns, tile_suffix(tile),
-                 method->triangle ? "_triangle" : "", method->repacks ? "_packed" : "", parts);
+                 method->triangle ? "_triangle" : "",
+                 (const char *[]){"", "_packa", "_packb", "_packed"}[method->repacks], parts);
 }

@@ -14,7 +14,7 @@ typedef struct {
   const Tile *tile;
   int arithmetic;
   int64_t part_depth;  // Under k, partial sums go to the workspace and a finish step adds them.
-  bool repacks;        // Whether operands that the family takes only slowly are packed too.
+  int repacks;  // Bit 0 for a, bit 1 for b: pack it, though the family would take it, slowly, as it is.
   bool triangle;
   // For the split: the portable kernel's tile and arithmetic that make what the guard gives up.
   const Tile *native_tile;

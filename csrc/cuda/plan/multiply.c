@@ -43,26 +43,46 @@ bool multiply_may_stage(const Multiply *multiply) {
   return multiply->arithmetic != ARITHMETIC_SCALAR && !multiply->masked && (!multiply->triangle || symmetric);
 }
 
-// The bytes that a stage of an operand pulls from the L2.
-static double stage_traffic(const MatrixView *operand, int lines, int depth) {
+// The bytes that a stage of an operand pulls from the L2, or would in the time that it takes.
+static double stage_traffic(const LoopCosts *loop, const MatrixView *operand, int lines, int depth) {
   const MatrixView rows = view_by_nearest_axis(operand);
-  const int64_t bytes = TYPE_BYTES(operand->type),
-                spacing = MINIMUM(MAXIMUM(llabs(rows.column_stride), bytes), 32);
-  const bool straddles = rows.row_stride > 128 && rows.row_stride % 128 != 0;
-  return (double)(MINIMUM(lines, operand->rows) * MINIMUM(depth, operand->columns) * spacing) *
-         (straddles ? costs.unaligned_row_factor : 1);
+  const int64_t bytes = TYPE_BYTES(operand->type), pitch = llabs(rows.row_stride);
+  const double spacing = (double)MINIMUM(MAXIMUM(llabs(rows.column_stride), bytes), 32);
+  const double elements = (double)(MINIMUM(lines, operand->rows) * MINIMUM(depth, operand->columns));
+  if (pitch <= 32 && pitch > 0) return elements * spacing * (1 + loop->short_row_bytes / (double)pitch);
+  if (pitch <= 128 || pitch % 128 == 0) return elements * spacing;
+  return elements * spacing * (pitch % 32 ? loop->straddled_sector_factor : loop->straddled_line_factor);
 }
 
 static double epilogue_cycles(const Multiply *multiply, const BlockWork *block) {
   const Problem *problem = multiply->problem;
   const LoopCosts *loop = block->loop;
-  const double each = loop->result_cycles + loop->result_byte_cycles * TYPE_BYTES(problem->out.type) +
-                      (block->scattered ? loop->scattered_result_cycles : 0) +
-                      epilogue_instructions(problem) / 128;
+  const double scattering = !block->scattered ? 0
+                            : block->staged   ? loop->scattered_result_cycles
+                                              : costs.unstaged_result_cycles;
   const double guard = multiply->arithmetic == ARITHMETIC_SPLIT ? costs.guard_result_cycles : 0;
+  const double each = loop->result_cycles + loop->result_byte_cycles * TYPE_BYTES(problem->out.type) +
+                      scattering + guard + epilogue_instructions(problem) / 128;
   // Warps work side by side, so a few rows take nearly as long as many.
   const int64_t rows = MINIMUM(multiply->tile->rows, MAXIMUM(problem->m, 64));
-  return (double)(rows * MINIMUM(multiply->tile->columns, ROUND_UP(problem->n, 32))) * (each + guard);
+  return (double)(rows * MINIMUM(multiply->tile->columns, ROUND_UP(problem->n, 32))) * each;
+}
+
+// The busiest multiprocessor is held up by its units, or by the waits of each block that it runs.
+static double multiprocessor_cycles(const Multiply *multiply, const BlockWork *block, double tiles,
+                                    double stages, double stage_bytes) {
+  const LoopCosts *loop = block->loop;
+  const double stage = overlapped(block->stage_cycles, stage_bytes / loop->bytes_per_cycle);
+  const double results = epilogue_cycles(multiply, block);
+  const double busy = tiles * overlapped(stages * stage, block->tile_cycles + results);
+  // A warp uses one quarter of the multiprocessor, and alone it cannot keep even that busy.
+  const double alone = MAXIMUM(1, 4.0 / block->warps) * (block->warps <= 4 ? loop->lone_warp_factor : 1);
+  const double lone_stage = overlapped(stage * alone + loop->stage_cycles + block->stage_latency,
+                                       loop->load_latency / (block->stages - 1));
+  const double lone_tile =
+      stages * lone_stage + results * alone * loop->lone_result_factor + loop->tile_cycles;
+  const double waiting = (block->residents > 1 ? MAXIMUM(tiles / block->residents, 1) : tiles) * lone_tile;
+  return tiles > 1 && block->residents > 1 ? overlapped(busy, waiting) : waiting;
 }
 
 double multiply_seconds(const Hardware *hardware, const Multiply *multiply, const BlockWork *block) {
@@ -72,25 +92,21 @@ double multiply_seconds(const Hardware *hardware, const Multiply *multiply, cons
   const int clusters = hardware->multiprocessors / tile->cluster;
   const double share = (double)multiply_units(multiply) / clusters, tiles = ceil(share);
   const double stages = ceil((double)MINIMUM(multiply->part_depth, multiply->a.columns) / block->depth);
-  const double a_bytes = stage_traffic(&multiply->a, tile->rows, block->depth);
-  const double b_bytes = stage_traffic(&multiply->b, tile->columns, block->depth);
-
-  // The busiest multiprocessor is held up by its units, or by the waits of each block that it runs.
-  const double stage = overlapped(block->stage_cycles, (a_bytes + b_bytes) / loop->bytes_per_cycle);
-  const double ending = block->tile_cycles + epilogue_cycles(multiply, block);
-  const double busy = tiles * MAXIMUM(stages * stage, ending);
-  const double lone_stage = overlapped(stage + loop->stage_cycles, loop->load_latency / (block->stages - 1));
-  const double waiting = ceil(tiles / block->residents) * (stages * lone_stage + ending + loop->tile_cycles);
-  double cycles = tiles > 1 && block->residents > 1 ? overlapped(busy, waiting) : waiting;
+  const double a_bytes = stage_traffic(loop, &multiply->a, tile->rows, block->depth);
+  const double b_bytes = stage_traffic(loop, &multiply->b, tile->columns, block->depth);
+  double cycles = multiprocessor_cycles(multiply, block, tiles, stages, a_bytes + b_bytes);
   if (tiles > 1) cycles *= 1 - costs.idle_power_share * (1 - share / tiles);
 
-  const double l2_cycles = share * stages * (a_bytes + b_bytes / tile->cluster) / costs.l2_bytes_per_cycle;
-  const double bytes = view_bytes(&multiply->a, batch) +
-                       (multiply->a.data == multiply->b.data ? 0 : view_bytes(&multiply->b, batch)) +
-                       epilogue_bytes(multiply->problem) * (double)multiply->parts;
-  return loop->start_seconds + (tile->cluster - 1) * costs.cluster_seconds +
+  const double l2_cycles = share * stages * (a_bytes + b_bytes / tile->cluster) / loop->l2_bytes_per_cycle;
+  const double operand_bytes = view_bytes(&multiply->a, batch) +
+                               (multiply->a.data == multiply->b.data ? 0 : view_bytes(&multiply->b, batch));
+  const double result_bytes = epilogue_bytes(multiply->problem) * (double)multiply->parts *
+                              (block->scattered ? costs.scattered_byte_factor : costs.result_byte_factor);
+  // Code that runs once comes from memory as it goes, and a thread's results are most of it.
+  const double code_seconds = loop->code_seconds * tile->warp_rows * tile->warp_columns / 32;
+  return loop->start_seconds + code_seconds + (tile->cluster - 1) * costs.cluster_seconds +
          overlapped(cycles_to_seconds(hardware, overlapped(cycles, l2_cycles)),
-                    memory_seconds(hardware, bytes));
+                    memory_seconds(hardware, operand_bytes + result_bytes));
 }
 
 static Schedule schedule_of(const Multiply *multiply) {

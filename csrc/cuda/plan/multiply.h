@@ -12,6 +12,8 @@ typedef struct {
   int depth_bytes;              // Of a stage.
   int cluster;                  // Hopper: blocks that share b.
   int residents;                // Hopper: blocks on a multiprocessor.
+  int layers;  // Portable: warps that share a stage's depth, so that a small product's chain of additions is
+               // short.
 } Tile;
 
 typedef struct {
@@ -27,13 +29,15 @@ typedef struct {
   GuardedOperand guarded_a, guarded_b;
 } Multiply;
 
+// How a family takes an operand as it is.
+typedef enum { NOT_TAKEN, TAKEN_SLOWLY, TAKEN } Intake;
+
 typedef struct {
   const char *name;
   const Tile *tiles;
   int tile_count;
   bool (*offers)(const Hardware *hardware, const Problem *problem, int arithmetic);
-  // Whether it takes the operand as it is, and whether it does so at full speed.
-  bool (*takes)(const Multiply *multiply, const MatrixView *operand, ElementType type, bool at_full_speed);
+  Intake (*intake)(const Multiply *multiply, const MatrixView *operand, ElementType type);
   // How many tiles fill the GPU.
   int64_t (*capacity)(const Hardware *hardware, const Tile *tile);
   // False, with nothing added, if the tile does not fit the hardware.
@@ -60,10 +64,12 @@ bool multiply_may_stage(const Multiply *multiply);
 typedef struct {
   const LoopCosts *loop;
   int depth, stages, residents;
-  double stage_cycles;  // For which a stage occupies the multiprocessor's busiest unit.
-  double tile_cycles;   // Likewise, once a tile, beside the epilogue.
-  bool staged;          // Whether results leave through shared memory.
-  bool scattered;       // Whether results are stored one by one.
+  double stage_cycles;   // For which a stage occupies the multiprocessor's busiest unit.
+  double tile_cycles;    // Likewise, once a tile, beside the epilogue.
+  double stage_latency;  // The cycles that a warp's own chain of instructions adds to a stage.
+  int warps;             // That multiply.
+  bool staged;           // Whether results leave through shared memory.
+  bool scattered;        // Whether results are stored one by one.
 } BlockWork;
 
 double multiply_seconds(const Hardware *hardware, const Multiply *multiply, const BlockWork *block);

@@ -42,7 +42,7 @@ MatrixView plan_reserve_matrices(Plan *plan, ElementType type, int64_t rows, int
   MatrixView view = {.rows = rows, .columns = columns, .column_stride = TYPE_BYTES(type), .type = type};
   // Long rows start on cache lines. Short ones would only gain padding.
   const int64_t row_bytes = saturating_product(columns, view.column_stride);
-  view.row_stride = row_bytes >= 512 ? ROUND_UP(row_bytes, 128) : ROUND_UP(row_bytes, 16);
+  view.row_stride = row_bytes > 128 ? ROUND_UP(row_bytes, 128) : ROUND_UP(row_bytes, 16);
   int64_t bytes = saturating_product(rows, view.row_stride);
   for (int axis = 0; axis < BATCH_RANK; axis++) {
     if (batch->sizes[axis] == 1 || (like && like->batch_strides[axis] == 0)) continue;

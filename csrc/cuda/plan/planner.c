@@ -65,13 +65,13 @@ static bool tile_is_wasteful(const Tile *tile, const Problem *problem) {
          (tile->columns > 64 && problem->n <= tile->columns / 4);
 }
 
-// Of a method's variants, those with different parts would crowd the list: only the best two stay.
-static void consider_variants(Search *search, const Method *method) {
-  Candidate best[2];
-  Search among_parts = *search;
-  among_parts.candidates = best, among_parts.count = 0, among_parts.most = search->most > 1 ? 2 : 1;
-  consider_parts(&among_parts, *method);
-  for (int i = 0; i < among_parts.count; i++) consider(search, &best[i].method);
+// A tile's variants, with their parts and packs, would crowd the list: only the best few stay.
+static void consider_variants(Search *search, Method method) {
+  Candidate best[3];
+  Search variants = *search;
+  variants.candidates = best, variants.count = 0, variants.most = MINIMUM(search->most, COUNT_OF(best));
+  for (method.repacks = 0; method.repacks < 4; method.repacks++) consider_parts(&variants, method);
+  for (int i = 0; i < variants.count; i++) consider(search, &best[i].method);
 }
 
 static void consider_family(Search *search, Method method) {
@@ -87,11 +87,10 @@ static void consider_family(Search *search, Method method) {
     method.tile = &method.family->tiles[i];
     if (!(method.tile->arithmetics >> method.arithmetic & 1) || tile_is_wasteful(method.tile, problem))
       continue;
-    for (int triangle = must_mirror; triangle <= gram; triangle++)
-      for (int repacks = 0; repacks < 2; repacks++) {
-        method.triangle = triangle, method.repacks = repacks;
-        consider_variants(search, &method);
-      }
+    for (int triangle = must_mirror; triangle <= gram; triangle++) {
+      method.triangle = triangle;
+      consider_variants(search, method);
+    }
   }
 }
 

@@ -12,7 +12,7 @@ enum {
 };
 
 #define TILE(arithmetics, rows, columns, warp_rows, warp_columns, depth_bytes) \
-  {arithmetics, rows, columns, warp_rows, warp_columns, depth_bytes, 1, 1}
+  {arithmetics, rows, columns, warp_rows, warp_columns, depth_bytes, 1, 1, 1}
 static const Tile tiles[] = {
     TILE(NARROW, 128, 256, 64, 64, 128),
     TILE(NARROW, 128, 128, 64, 64, 64),
@@ -24,6 +24,7 @@ static const Tile tiles[] = {
     TILE(UNSPLIT, 32, 32, 16, 16, 256),
     TILE(UNSPLIT, 16, 64, 16, 16, 256),
     TILE(UNSPLIT, 64, 16, 16, 16, 256),
+    {DOUBLE | NARROW, 16, 16, 16, 16, 512, .cluster = 1, .residents = 1, .layers = 4},
     TILE(UNSPLIT, 16, 16, 16, 16, 32),
 };
 
@@ -31,7 +32,7 @@ static const Tile tiles[] = {
 typedef struct {
   Form form;
   bool depth_major, source_depth_major, whole_runs, asynchronous;
-  int pitch, bytes, run;
+  int pitch, bytes, run, passes;
   int fragment_registers;
   double load_cycles;
 } OperandLayout;
@@ -53,13 +54,13 @@ static bool loads_vectors(const Multiply *multiply, const MatrixView *operand, E
   return is_depth_major(multiply, operand) == view_is_row_major(operand) && view_has_vectors_of(&rows, type);
 }
 
-static bool takes(const Multiply *multiply, const MatrixView *operand, ElementType type, bool at_full_speed) {
-  return !at_full_speed || multiply->arithmetic == ARITHMETIC_SCALAR ||
-         loads_vectors(multiply, operand, type);
+static Intake intake(const Multiply *multiply, const MatrixView *operand, ElementType type) {
+  return multiply->arithmetic == ARITHMETIC_SCALAR || loads_vectors(multiply, operand, type) ? TAKEN
+                                                                                             : TAKEN_SLOWLY;
 }
 
 static int tile_threads(const Tile *tile) {
-  return 32 * (tile->rows / tile->warp_rows) * (tile->columns / tile->warp_columns);
+  return 32 * tile->layers * (tile->rows / tile->warp_rows) * (tile->columns / tile->warp_columns);
 }
 
 static int64_t capacity(const Hardware *hardware, const Tile *tile) {
@@ -79,9 +80,11 @@ static int stage_depth(const Hardware *hardware, const Multiply *multiply) {
                             is_asynchronous(hardware, multiply, &multiply->b, multiply->b_type);
   const bool by_elements =
       multiply->arithmetic == ARITHMETIC_SCALAR || multiply->arithmetic == ARITHMETIC_DOUBLE;
-  int depth = MINIMUM(multiply->tile->depth_bytes, asynchronous ? KNOB("DEPTH", 256) : 128) / bytes;
+  const Tile *tile = multiply->tile;
+  int depth = tile->depth_bytes / bytes;
+  if (!asynchronous) depth = MINIMUM(MINIMUM(depth, 128 * tile->layers / bytes), tile_threads(tile));
   if (by_elements) depth = multiply->arithmetic == ARITHMETIC_SCALAR ? 16 : MAXIMUM(depth, 16);
-  while (depth / 2 >= MAXIMUM(multiply->a.columns, by_elements ? 8 : 32 / bytes)) depth /= 2;
+  while (depth / 2 >= MAXIMUM(multiply->a.columns, tile->layers * (by_elements ? 8 : 32 / bytes))) depth /= 2;
   return depth;
 }
 
@@ -98,9 +101,15 @@ static OperandLayout layout_of(const Hardware *hardware, const Multiply *multipl
   layout.whole_runs = layout.asynchronous && rows.columns % layout.run == 0;
   // The padding is the width that the lanes of one read take from each row.
   const int padding = multiply->arithmetic != ARITHMETIC_DOUBLE ? 16 : layout.depth_major ? 4 * bytes : 32;
-  layout.pitch = (layout.depth_major ? depth : lines) * bytes + padding;
+  const int row_bytes = (layout.depth_major ? depth : lines) * bytes, threads = tile_threads(multiply->tile);
+  // ldmatrix reads swizzled rows as well as padded ones, if each pass of the tile iterator takes 8 or more.
+  const bool swizzled = (1 << multiply->arithmetic & (NARROW | SPLIT)) && vectors &&
+                        row_bytes % SWIZZLE_BYTES == 0 && 16 * threads >= 8 * row_bytes && KNOB("SWIZZLE", 1);
+  layout.pitch = row_bytes + (swizzled ? 0 : padding);
+  if (!swizzled && layout.pitch % SWIZZLE_BYTES == 0) layout.pitch += 16;  // Or the kernel would swizzle it.
   layout.bytes = (layout.depth_major ? lines : depth) * layout.pitch;
-  const int runs = lines * depth / layout.run, passes = DIVIDE_UP(runs, tile_threads(multiply->tile));
+  const int runs = lines * depth / layout.run, passes = DIVIDE_UP(runs, threads);
+  layout.passes = passes;
   if (!layout.asynchronous)
     layout.fragment_registers = passes * DIVIDE_UP(layout.run * TYPE_BYTES(operand->type), 4);
   layout.load_cycles = runs / 32.0 *
@@ -127,7 +136,7 @@ static int multiply_add_registers(const Multiply *multiply) {
 static double stage_cycles(const Hardware *hardware, const Multiply *multiply, int depth,
                            double load_cycles) {
   const Tile *tile = multiply->tile;
-  const int warps = tile_threads(tile) / 32;
+  const int warps = tile_threads(tile) / 32 / tile->layers;
   const double arithmetic = (double)tile->rows * tile->columns * depth /
                             peak_rate(hardware, multiply->arithmetic, multiply->sum_type, false);
   const double reading =
@@ -181,6 +190,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const Hardware *hardware = plan->hardware;
   const Tile *tile = multiply->tile;
   const int threads = tile_threads(tile), depth = stage_depth(hardware, multiply);
+  if (tile->layers > 1 && multiply->a.columns < 32) return false;
   const OperandLayout a = layout_of(hardware, multiply, &multiply->a, multiply->a_type, tile->rows, depth);
   const OperandLayout b = layout_of(hardware, multiply, &multiply->b, multiply->b_type, tile->columns, depth);
   const int registers = OTHER_REGISTERS + multiply_add_registers(multiply) +
@@ -188,16 +198,18 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const bool last_resort = tile == &tiles[COUNT_OF(tiles) - 1];
   if (!last_resort && (registers > MOST_REGISTERS || !multiply_epilogue_fits(multiply))) return false;
 
-  // Straight from registers, only aligned pairs of wide results fill whole sectors.
+  // Straight from registers, only wide results in aligned rows fill whole sectors.
   const MatrixView *out = &multiply->problem->out;
   const bool vectors = view_form(out) & FORM_VECTORS;
-  const bool staged =
-      multiply_may_stage(multiply) && KNOB("STAGED", !vectors || (TYPE_BYTES(out->type) < 4 && !last_resort));
+  const bool staged = multiply_may_stage(multiply) &&
+                      KNOB("STAGED", !vectors || ((TYPE_BYTES(out->type) < 4 || out->row_stride % 32) &&
+                                                  tile->rows * tile->columns > 256));
   const int staging_bytes = staged ? threads / 32 * BOX_BYTES : 0;
   const bool loads_ahead = a.asynchronous && b.asynchronous && !last_resort && multiply->a.columns > depth;
   const Occupancy occupancy =
       occupancy_of(hardware, threads, registers, staging_bytes, a.bytes + b.bytes, loads_ahead);
-  if (occupancy.stages == 0) return false;
+  const int joining_bytes = (tile->layers - 1) * tile->rows * tile->columns * TYPE_BYTES(multiply->sum_type);
+  if (occupancy.stages * (a.bytes + b.bytes) <= joining_bytes) return false;
 
   const BlockWork block = {
       .loop = &costs.portable,
@@ -206,6 +218,13 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
       .residents = occupancy.residents,
       .stage_cycles = stage_cycles(hardware, multiply, depth, a.load_cycles + b.load_cycles),
       .tile_cycles = costs.warp_tile_cycles * threads / 32,
+      .warps = threads / 32,
+      .stage_latency =
+          costs.step_latency * depth / tile->layers /
+              (multiply->arithmetic == ARITHMETIC_DOUBLE   ? 8
+               : multiply->arithmetic == ARITHMETIC_SCALAR ? 4
+                                                           : 32.0 / TYPE_BYTES(multiply->a_type)) +
+          costs.pass_latency * (a.passes + b.passes),
       .staged = staged,
       .scattered = multiply->triangle || !vectors};
   Step *step = plan_add_step(plan, "portable", multiply_seconds(hardware, multiply, &block));
@@ -216,6 +235,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   step->blocks = MINIMUM(multiply_units(multiply),
                          persistent ? (int64_t)hardware->multiprocessors * occupancy.residents : 1 << 30);
   step->threads = threads;
+
   step->shared_bytes = MAXIMUM(occupancy.stages * (a.bytes + b.bytes) + staging_bytes,
                                spreading_bytes(hardware, step->blocks, occupancy.residents));
   multiply_attach(step, &step->parameters.multiply, plan, multiply);
@@ -223,6 +243,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   step_define(step, "RESIDENTS", occupancy.residents);
   step_define(step, "STAGES", occupancy.stages);
   step_define(step, "STAGED", staged);
+  step_define(step, "LAYERS", tile->layers);
   step_define(step, "TILE_DEPTH", depth);
   step_define(step, "WARP_ROWS", tile->warp_rows);
   step_define(step, "WARP_COLUMNS", tile->warp_columns);
@@ -231,4 +252,4 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   return true;
 }
 
-const Family portable_family = {"portable", tiles, COUNT_OF(tiles), offers, takes, capacity, add_step};
+const Family portable_family = {"portable", tiles, COUNT_OF(tiles), offers, intake, capacity, add_step};

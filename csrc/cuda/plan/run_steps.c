@@ -21,7 +21,8 @@ RunGrid run_grid(Step *step, const Batch *batch, int64_t rows, int64_t row_runs,
 double run_seconds(const Hardware *hardware, double threads, double rounds, double warp_cycles,
                    double bytes) {
   const double blocks = ceil(threads / RUN_THREADS / hardware->multiprocessors), resident_blocks = 6;
-  const double waiting = ceil(blocks / resident_blocks) * rounds * costs.run_latency;
+  const double waiting =
+      ceil(blocks / resident_blocks) * (rounds * costs.run_latency + warp_cycles * costs.run_lone_factor);
   const double busy =
       blocks * MINIMUM(ceil(threads / 32), RUN_THREADS / 32.0) * (costs.run_thread_cycles + warp_cycles);
   return overlapped(cycles_to_seconds(hardware, overlapped(waiting, busy)), memory_seconds(hardware, bytes));

@@ -16,15 +16,17 @@ typedef struct {
 } MultiplyAdd;
 
 // The lane's element of the 8 x 4 block at (line, depth).
-INLINE Scalar block_element(const char *tile, Layout layout, int line, int depth) {
+INLINE Scalar block_element(WarpTile share, Layout layout, int line, int depth) {
   const int lane = thread_index() % 32;
   uint32_t words[4];
-  run_fetch(words, tile + layout_offset(layout, lane / 4, lane % 4) + layout_offset(layout, line, depth), 0,
-            1, 1, layout.type | FORM_VECTORS);
+  const char *address = warp_tile_at(share, layout, lane / 4, lane % 4, line, depth);
+  if (VARIANT & 1 && layout.type == TYPE_COMPLEX128)
+    return scalar_double(*(const volatile double *)address, *(const volatile double *)(address + 8));
+  run_fetch(words, address, 0, 1, 1, layout.type | FORM_VECTORS);
   return run_value(words, 0, layout.type, SUM_TYPE);
 }
 
-INLINE void fragment_copy(Fragment *fragment, const char *a, const char *b, int depth) {
+INLINE void fragment_copy(Fragment *fragment, WarpTile a, WarpTile b, int depth) {
   UNROLL (i, WARP_ROWS / 16)
     UNROLL (word, 4) {
       const Scalar value = block_element(a, a_layout(), 16 * i + word % 2 * 8, depth + word / 2 * 4);

@@ -14,18 +14,18 @@ typedef struct {
 } MultiplyAdd;
 
 // Lines are contiguous in shared memory, so a run of them is one load.
-INLINE void fragment_copy(Fragment *fragment, const char *a, const char *b, int depth) {
+INLINE void fragment_copy(Fragment *fragment, WarpTile a, WarpTile b, int depth) {
   uint32_t words[4];
   UNROLL (i, THREAD_ROWS) {
     if (i % ROW_RUN == 0)
-      run_fetch(words, a + layout_offset(a_layout(), lane_row() + row_offset(i), depth), 0, ROW_RUN, ROW_RUN,
+      run_fetch(words, warp_tile_at(a, a_layout(), lane_row(), 0, row_offset(i), depth), 0, ROW_RUN, ROW_RUN,
                 A_TYPE | FORM_VECTORS);
     UNROLL (plane, PLANES)
       fragment->a[plane][i] = scalar_plane(run_value(words, i % ROW_RUN, A_TYPE, SUM_TYPE), plane);
   }
   UNROLL (j, THREAD_COLUMNS) {
     if (j % COLUMN_RUN == 0)
-      run_fetch(words, b + layout_offset(b_layout(), lane_column() + column_offset(j), depth), 0, COLUMN_RUN,
+      run_fetch(words, warp_tile_at(b, b_layout(), lane_column(), 0, column_offset(j), depth), 0, COLUMN_RUN,
                 COLUMN_RUN, B_TYPE | FORM_VECTORS);
     UNROLL (plane, PLANES)
       fragment->b[plane][j] = scalar_plane(run_value(words, j % COLUMN_RUN, B_TYPE, SUM_TYPE), plane);

@@ -17,18 +17,20 @@ typedef struct {
 } MultiplyAdd;
 
 // Loads 16 lines by 32 bytes: a's as one operand of the instruction, b's as two.
-INLINE void block_load(uint32_t words[4], const char *tile, Layout layout, int line, int depth, bool is_b) {
+INLINE void block_load(uint32_t words[4], WarpTile share, Layout layout, int line, int depth, bool is_b) {
   const int matrix = thread_index() % 32 / 8, row = thread_index() % 8;
   const int first_line = 8 * (is_b ? matrix / 2 : matrix % 2);
   const int first_depth = 16 / TYPE_BYTES(layout.type) * (is_b ? matrix % 2 : matrix / 2);
-  tile += layout.depth_major ? layout_offset(layout, first_line + row, first_depth)
-                             : layout_offset(layout, first_line, first_depth + row);
-  matrices_load(words, tile + layout_offset(layout, line, depth), !layout.depth_major);
+  const bool transposed = !layout.depth_major;
+  matrices_load(words,
+                warp_tile_at(share, layout, first_line + !transposed * row, first_depth + transposed * row,
+                             line, depth),
+                transposed);
   if (ARITHMETIC == ARITHMETIC_TF32)
     UNROLL (i, 4) words[i] = round_to_tf32(words[i]);
 }
 
-INLINE void fragment_copy(Fragment *fragment, const char *a, const char *b, int depth) {
+INLINE void fragment_copy(Fragment *fragment, WarpTile a, WarpTile b, int depth) {
   if (HALVES == 2) depth -= depth % (2 * SPLIT_GROUP) / 2;
   UNROLL (half, HALVES) {
     UNROLL (i, WARP_ROWS / 16)

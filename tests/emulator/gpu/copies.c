@@ -108,6 +108,7 @@ static void move_box(const BoxCopy *copy, bool loading) {
         copy->block->shared + swizzled(copy->address + offset, tensor->swizzle_bytes) - SHARED_BASE;
     if (loading) memset(shared, 0, 16);
     if (inside <= 0) continue;
+    if (!loading) inside = 16;  // As on hardware, even past the end of a row.
     char *global = tensor->data + distance;
     if (!memory_holds(global, inside)) emulator_fault("copies a box that reaches outside GPU memory");
     memcpy(loading ? shared : global, loading ? global : shared, inside);
