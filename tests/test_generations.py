@@ -8,7 +8,13 @@ from support import run_python, why_no_gpu
 
 CPUS = len(os.sched_getaffinity(0))
 # Older generations differ only in their main loops.
-MAIN_LOOPS = ["tests/test_products.py", "-k", "each_family or strides_of_every_argument"]
+SCHEMES = ["tests/test_residues.py", "tests/test_slices.py"]
+MAIN_LOOPS = [
+    "tests/test_products.py",
+    *SCHEMES,
+    "-k",
+    "each_family or strides_of_every_argument or whole_numbers_are_exact or unwrapped_sum",
+]
 
 
 def run_small_cases(selection, workers, **environment):
@@ -26,5 +32,7 @@ def test_as_an_older_generation(generation):
 def test_on_an_emulated_gpu(model):
     if not why_no_gpu():
         pytest.skip("the GPU cases run on the GPU that is present")
-    selection = ["tests/test_products.py", "tests/test_known_faults.py"] if model == "h100" else MAIN_LOOPS
+    selection = (
+        ["tests/test_products.py", "tests/test_known_faults.py", *SCHEMES] if model == "h100" else MAIN_LOOPS
+    )
     run_small_cases(selection, min(CPUS, 8), **emulator.environment(model))
