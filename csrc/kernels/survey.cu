@@ -44,7 +44,7 @@ INLINE LineSurvey summarize(const Tally *tally, int64_t depth) {
   // The residues kernel takes whole numbers under 2^54. A larger one would be most of its line.
   if ((int)(tally->largest >> 20) - 1023 + shift >= 54) return unfit;
   const double variance = tally->squares * (double)depth / (tally->magnitudes * tally->magnitudes) - 1;
-  const LineSurvey survey = {sqrtf(fabsf((float)variance)), (int16_t)shift, tally->tails == 0};
+  const LineSurvey survey = {sqrtf(fabsf((float)variance)), (int16_t)shift, (int16_t)(tally->tails == 0)};
   return survey;
 }
 

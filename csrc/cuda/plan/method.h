@@ -23,6 +23,7 @@ typedef struct {
   const Scheme *scheme;
   Extent panel;
   int64_t native_part_depth;
+  int native_repacks;
   bool native_triangle;
 } Method;
 

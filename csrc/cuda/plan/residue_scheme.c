@@ -229,6 +229,7 @@ static bool add_native_steps(Plan *plan, const Problem *problem, const Method *m
                          .tile = method->native_tile,
                          .arithmetic = method->native_arithmetic,
                          .part_depth = method->native_part_depth,
+                         .repacks = method->native_repacks,
                          .triangle = method->native_triangle};
   const double seconds = plan->seconds;
   const int steps = plan->step_count;

@@ -39,7 +39,7 @@ static bool shrink_panels(Method *method, const Problem *problem, int64_t least_
   return true;
 }
 
-// The fastest that reads the operands as they are.
+// What would run without the scheme.
 static bool choose_native(Method *method, const Hardware *hardware, const Problem *problem, int64_t room) {
   Problem native = *problem;
   native.precision = PRECISION_NATIVE;
@@ -47,9 +47,10 @@ static bool choose_native(Method *method, const Hardware *hardware, const Proble
   const int count = planner_candidates(candidates, SHORTLIST, hardware, &native, room);
   for (int i = 0; i < count; i++) {
     const Method *found = &candidates[i].method;
-    if (found->family != &portable_family || found->repacks) continue;
+    if (found->family != &portable_family) continue;
     method->native_tile = found->tile, method->native_arithmetic = found->arithmetic;
-    method->native_part_depth = found->part_depth, method->native_triangle = found->triangle;
+    method->native_part_depth = found->part_depth;
+    method->native_repacks = found->repacks, method->native_triangle = found->triangle;
     return true;
   }
   return false;
