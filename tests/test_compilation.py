@@ -2,7 +2,10 @@
 
 import os
 import re
+import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import files
 
 import _cgemm
 import emulator
@@ -30,6 +33,7 @@ PRODUCTS = [
     ("float64", 1024, 1024, 1024, False, {"precision": "native"}),
     ("complex128", 2048, 2048, 2048, False, {"precision": "native"}),
     ("int32", 2048, 2048, 2048, False, {}),
+    ("int8", 2008, 2872, 4096, True, {}),
     ("float32", 1, 1, 65536, False, {}),
     ("float32", 65536, 4, 4, False, {}),
 ]
@@ -50,6 +54,17 @@ def kernels_of(hardware, thorough):
     return kernels
 
 
+def unreliable_instructions(cubin):
+    """Before CUDA 13.4, ptxas can miscompile an integer clamp at zero that it fuses for Hopper."""
+    (disassembler,) = (path for path in files("nvidia-cuda-nvdisasm") if path.name == "nvdisasm")
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(cubin)
+        file.flush()
+        return re.findall(
+            r"\w*MNMX\S*RELU", subprocess.check_output([disassembler.locate(), "-c", file.name], text=True)
+        )
+
+
 @pytest.mark.parametrize("nvrtc", [12, 13])
 @pytest.mark.parametrize("gpu_model", HARDWARE)
 def test_kernels_compile_without_spills(gpu_model, nvrtc, request):
@@ -68,7 +83,10 @@ def test_kernels_compile_without_spills(gpu_model, nvrtc, request):
         faults = re.findall(r"Potential Performance Loss.*", log) + [f"{spilled} bytes spill"] * (
             spilled != "0"
         )
-        return f"{purpose}: {'; '.join(faults)}" if is_tuned and faults else None
+        faults = faults * is_tuned + (
+            unreliable_instructions(cubin) if (gpu_model, nvrtc) == ("h100", 12) else []
+        )
+        return f"{purpose}: {'; '.join(faults)}" if faults else None
 
     try:
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -150,3 +150,14 @@ def test_row_scales_are_not_read_past_their_end(backend):
     scales = place(2.0 ** draw((8352, 1), "float32", "whole"))
     result = backend.gemm(a, b, epilogue=lambda sums, scale: sums * scale, epilogue_args=(scales,))
     assert_product(result / scales, a, b, bound="exact")
+
+
+@pytest.mark.parametrize("columns", [248, 312])
+def test_a_row_of_bytes_that_ends_inside_a_vector(gpu, columns):
+    """ptxas inverts these predicates if their count is clamped at zero."""
+    a, b = operands(200, columns, 160, "int8", layout="nt", align=16)
+    out = place(np.zeros((200, columns), "int8"), align=16)
+    for kernel in gpu.explain(a, b, out=out).candidates:
+        if kernel.endswith("128x256"):
+            gpu.check(a, b, out=out, kernel=kernel)
+    gpu.check(a, b, out=out)

@@ -24,7 +24,7 @@ from cgemm._bench.cases import PRECISIONS, Case
 ROOT = Path(__file__).resolve().parents[1]
 PLAN = ROOT / "csrc/cuda/plan"
 INITIALIZER = re.compile(r"(?<=Costs costs = \{).*?(?=\n\};)", re.DOTALL)
-NUMBER = re.compile(r"(?<![\w.])\d[\d.]*(?:e-?\d+)?")
+NUMBER = re.compile(r"(?<![\w.])\d[\d.]*(?:e[-+]?\d+)?")
 
 # Choosing well matters most, so most of the error that a case's kernels share is forgiven.
 SHARED_ERROR_FORGIVEN = 0.6

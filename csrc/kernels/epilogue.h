@@ -33,7 +33,8 @@ INLINE char *window_at(const Window *window, int row, int column) {
 typedef struct {
   const EpilogueParameters *parameters;
   Scalar alpha, beta;
-  int rows, columns;  // That the result has from the origin on; enough for any tile, if it has more.
+  int rows, columns;          // That the result has from the origin on.
+  int last_row, last_column;  // Of the inputs, whose origin is the nearest one inside the result.
   Window out, c, arguments[ARGUMENT_COUNT + 1];
 } Epilogue;
 
@@ -47,10 +48,12 @@ INLINE void epilogue_open(Epilogue *epilogue, const EpilogueParameters *paramete
   epilogue->parameters = parameters;
   epilogue->alpha = coefficient_read(&parameters->alpha, ALPHA_FORM);
   epilogue->beta = coefficient_read(&parameters->beta, BETA_FORM);
-  epilogue->rows = run_length(parameters->out.rows - row, 1024);
-  epilogue->columns = run_length(parameters->out.columns - column, 1024);
+  epilogue->rows = shortened(parameters->out.rows - row);
+  epilogue->columns = shortened(parameters->out.columns - column);
   epilogue->out = window_open(&parameters->out, OUT_FORM, work->out_batch, row, column);
   row = MINIMUM(row, parameters->out.rows - 1), column = MINIMUM(column, parameters->out.columns - 1);
+  epilogue->last_row = shortened(parameters->out.rows - 1 - row);
+  epilogue->last_column = shortened(parameters->out.columns - 1 - column);
   if (C_FORM != FORM_ABSENT) epilogue->c = window_open(&parameters->c, C_FORM, work->batch, row, column);
 #define ARGUMENT(i, form) \
   epilogue->arguments[i] = window_open(&parameters->arguments[i], form, work->batch, row, column);
@@ -66,9 +69,9 @@ INLINE bool epilogue_contains(const Epilogue *epilogue, int row, int column) {
 // where the input is broadcast.
 INLINE Scalar epilogue_read(const Epilogue *epilogue, const Window *input, Form form, int row, int column,
                             ElementType to) {
-  const int last_row = MAXIMUM(epilogue->rows - 1, 0), last_column = MAXIMUM(epilogue->columns - 1, 0);
-  return scalar_load(window_at(input, MINIMUM(row, last_row), MINIMUM(column, last_column)), FORM_TYPE(form),
-                     FORM_FLAGS(form), to);
+  return scalar_load(
+      window_at(input, MINIMUM(row, epilogue->last_row), MINIMUM(column, epilogue->last_column)),
+      FORM_TYPE(form), FORM_FLAGS(form), to);
 }
 
 // The lanes of a warp ask for an input's share of a tile, so that it is near when the sums are done.
@@ -147,7 +150,7 @@ INLINE Scalar epilogue_apply(const Epilogue *epilogue, Scalar sum, ElementType s
 INLINE void epilogue_store(const Epilogue *epilogue, const Scalar *values, int count, int row, int column) {
   uint32_t words[RUN_WORDS(4, OUT_TYPE)];
   run_encode(words, values, count, PROGRAM_TYPE, OUT_FORM);
-  const int valid = row < epilogue->rows ? run_length(epilogue->columns - column, count) : 0;
+  const int valid = row < epilogue->rows ? epilogue->columns - column : 0;
   run_store(window_at(&epilogue->out, row, column), epilogue->out.column_stride, words, count, valid,
             OUT_FORM);
 }

@@ -27,5 +27,5 @@ KERNEL(256, 1) cgemm_pack(PARAMETERS PackParameters parameters) {
       FORM_TYPE(FROM_FORM) == FORM_TYPE(TO_FORM) && SIGN_FLAGS(FROM_FORM) == SIGN_FLAGS(TO_FORM);
   const int64_t stride = form_column_stride(&to, TO_FORM);
   run_store(to.data + row * to.row_stride + work.column * stride, stride, unchanged ? fetched : converted,
-            RUN, run_length(to.columns - work.column, RUN), TO_FORM);
+            RUN, shortened(to.columns - work.column), TO_FORM);
 }

@@ -12,7 +12,7 @@ enum {
 
 // The 128-byte swizzle, which spreads a column of 16-byte pieces over all the banks.
 INLINE char *box_at(char *box, int row, int column) {
-  return box + row * SWIZZLE_BYTES + (column * OUT_BYTES ^ row % 8 * 16);
+  return box + row * SWIZZLE_BYTES + (column * OUT_BYTES ^ (row & 7) * 16);
 }
 
 typedef struct {
@@ -63,9 +63,9 @@ INLINE void box_scatter(char *box, const EpilogueParameters *parameters, const W
   const int first_down = thread_index() % 32 * RUN / width, first_across = thread_index() * RUN % width;
   Window out =
       window_open(&parameters->out, OUT_FORM, work->out_batch, row + first_down, column + first_across);
-  const int rows_inside = run_length(parameters->out.rows - row, rows),
-            columns_inside = run_length(parameters->out.columns - column, columns);
-  const int diagonal = diagonal_offset(row, column);
+  const int rows_inside = MINIMUM(shortened(parameters->out.rows - row), rows),
+            columns_inside = shortened(parameters->out.columns - column);
+  const int diagonal = shortened(row - column);
   ROLLED
   for (int top = first_down; top < rows_inside; top += at_once * height) {
     uint32_t words[4][DIVIDE_UP(BOX_COLUMNS, 32)][4];
@@ -79,8 +79,8 @@ INLINE void box_scatter(char *box, const EpilogueParameters *parameters, const W
       UNROLL (j, columns / width) {
         const int down = top + i * height, across = first_across + j * width;
         if (down >= rows_inside || (TRIANGLE && (across - down < diagonal) != mirrored)) continue;
-        run_store(window_at(&out, 0, j * width), OUT_BYTES, words[i][j], RUN,
-                  run_length(columns_inside - across, RUN), OUT_FORM);
+        run_store(window_at(&out, 0, j * width), OUT_BYTES, words[i][j], RUN, columns_inside - across,
+                  OUT_FORM);
       }
       out.origin += height * out.row_stride;
     }

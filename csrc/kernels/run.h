@@ -17,9 +17,11 @@ INLINE int64_t form_column_stride(const MatrixView *view, Form form) {
   return form & FORM_SAME_COLUMNS ? 0 : form & FORM_CONTIGUOUS ? FORM_BYTES(form) : view->column_stride;
 }
 
-// How many of `count` elements lie inside a view that has `left` more.
-INLINE int run_length(int64_t left, int count) {
-  return (int)MAXIMUM(0, MINIMUM(left, count));
+// A signed distance to an edge, shortened to 32 bits where that changes nothing within a tile.
+//
+// Such counts are compared, and never clamped at zero: before CUDA 13.4, ptxas can get VIMNMX.RELU wrong.
+INLINE int shortened(int64_t distance) {
+  return (int)MAXIMUM(-4096, MINIMUM(distance, 4096));
 }
 
 INLINE Bits run_get(const uint32_t *words, int index, ElementType type) {
@@ -67,11 +69,11 @@ INLINE int run_vector_bytes(int count, Form form) {
   return form & FORM_VECTORS && bytes >= 4 ? MINIMUM(bytes, 16) : 0;
 }
 
-// Fetches the first `valid` elements of a run, and zeros for the rest.
+// Fetches the elements of a run that come before `valid`, and zeros for the rest.
 INLINE void run_fetch(uint32_t *words, const char *address, int64_t stride, int count, int valid, Form form) {
   const ElementType type = FORM_TYPE(form);
   const int vector = run_vector_bytes(count, form);
-  if (vector && valid == count) {
+  if (vector && valid >= count) {
     UNROLL (i, DIVIDE_UP(count * TYPE_BYTES(type), 16)) vector_load(words + 4 * i, address + 16 * i, vector);
     return;
   }
@@ -83,7 +85,7 @@ INLINE void run_fetch(uint32_t *words, const char *address, int64_t stride, int 
 INLINE void run_store(char *address, int64_t stride, const uint32_t *words, int count, int valid, Form form) {
   const ElementType type = FORM_TYPE(form);
   const int vector = run_vector_bytes(count, form);
-  const bool whole = vector && valid == count;
+  const bool whole = vector && valid >= count;
   if (whole)
     UNROLL (i, DIVIDE_UP(count * TYPE_BYTES(type), 16)) vector_store(address + 16 * i, words + 4 * i, vector);
   UNROLL (i, vector ? count - 1 : count)
@@ -96,7 +98,7 @@ INLINE void run_fetch_from(uint32_t *words, const MatrixView *matrix, int64_t ro
                            int64_t end, int count, Form form) {
   const int64_t stride = form_column_stride(matrix, form);
   run_fetch(words, matrix->data + row * matrix->row_stride + column * stride, stride, count,
-            run_length(end - column, count), form);
+            shortened(end - column), form);
 }
 
 // The value that the lane `lane_mask` away holds.

@@ -49,8 +49,7 @@ INLINE void staged_store(Staging *staging, const MultiplyParameters *parameters,
                          const Accumulators *sums, int64_t row, int64_t column) {
 #if STAGED
   const MatrixView *out = &parameters->epilogue.out;
-  const int rows = run_length(out->rows - row, WARP_ROWS),
-            columns = run_length(out->columns - column, WARP_COLUMNS);
+  const int rows = shortened(out->rows - row), columns = shortened(out->columns - column);
   Epilogue epilogue;
   epilogue_open(&epilogue, &parameters->epilogue, work, row + lane_row(),
                 column + lane_column() / COLUMN_SPREAD);

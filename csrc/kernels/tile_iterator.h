@@ -51,7 +51,7 @@ INLINE void iterator_open(TileIterator *iterator, Layout layout, const MatrixVie
   iterator->address = view->data + matrix_batch_offset(view, work->batch) +
                       (first_line + line) * iterator->line_stride +
                       (work->depth_begin + depth) * iterator->depth_stride;
-  iterator->lines_left = run_length(view->rows - first_line - line, layout.lines);
+  iterator->lines_left = shortened(view->rows - first_line - line);
   iterator->depth_left = work->depth_end - work->depth_begin - depth;
   iterator->line = line, iterator->depth = depth;
 }
@@ -63,20 +63,20 @@ INLINE char *iterator_destination(const TileIterator *iterator, Layout layout, c
 
 INLINE void iterator_fetch_runs(TileIterator *iterator, Layout layout, char *tile, int lines_left,
                                 int depth_left) {
-  const int length = MINIMUM(layout.source_depth_major ? depth_left : lines_left, layout.run),
-            bytes = FORM_BYTES(layout.source);
+  const int length = layout.source_depth_major ? depth_left : lines_left, bytes = FORM_BYTES(layout.source);
   const char *source = iterator->address;
   UNROLL (pass, PASSES(layout.lines, layout.run)) {
     const bool inside = layout.source_depth_major ? pass_line(layout, pass) < lines_left
                                                   : pass_depth(layout, pass) < depth_left;
-    const int valid = inside ? length : 0;
+    const bool any = inside && length > 0;
     char *destination = iterator_destination(iterator, layout, tile, pass);
     if (layout.asynchronous && layout.whole_runs)
-      async_copy_or_clear(destination, source, layout.run * bytes, valid > 0);
+      async_copy_or_clear(destination, source, layout.run * bytes, any);
     else if (layout.asynchronous)
-      async_copy(destination, source, layout.run * bytes, valid * bytes);
+      async_copy(destination, source, layout.run * bytes,
+                 any ? (int)MINIMUM((uint32_t)length, (uint32_t)layout.run) * bytes : 0);
     else
-      run_fetch(iterator->fragment[pass], source, bytes, layout.run, valid, layout.source);
+      run_fetch(iterator->fragment[pass], source, bytes, layout.run, inside ? length : 0, layout.source);
     source += pass_line(layout, 1) * iterator->line_stride + pass_depth(layout, 1) * iterator->depth_stride;
   }
 }
@@ -92,8 +92,7 @@ INLINE void iterator_fetch(TileIterator *iterator, Layout layout, char *tile) {
   if (!layout.asynchronous && iterator->lines_left >= lines && iterator->depth_left >= depth)
     iterator_fetch_runs(iterator, layout, tile, lines, depth);
   else
-    iterator_fetch_runs(iterator, layout, tile, iterator->lines_left,
-                        run_length(iterator->depth_left, TILE_DEPTH));
+    iterator_fetch_runs(iterator, layout, tile, iterator->lines_left, shortened(iterator->depth_left));
   iterator->address += TILE_DEPTH * iterator->depth_stride;
   iterator->depth_left -= TILE_DEPTH;
 }

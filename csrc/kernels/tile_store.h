@@ -33,15 +33,10 @@ INLINE void store_rectangle(const Epilogue *epilogue, const Accumulators *sums) 
     }
 }
 
-// The element (down, across) from (row, column) is below the diagonal if across - down is less than this.
-INLINE int diagonal_offset(int64_t row, int64_t column) {
-  return (int)MAXIMUM(-1024, MINIMUM(row - column, 1024));
-}
-
 // Stores one element at a time: those on or above the diagonal in a triangle, the marked ones under a mask.
 INLINE void store_chosen(const Epilogue *epilogue, const Accumulators *sums, const Marks *marks,
                          const Work *work, int64_t row, int64_t column, bool mirrored) {
-  const int diagonal = diagonal_offset(row, column) + mirrored;
+  const int diagonal = shortened(row - column) + mirrored;
   UNROLL (i, THREAD_ROWS)
     UNROLL (j, RESULT_COLUMNS) {
       const int down = row_offset(i), across = result_column(j);

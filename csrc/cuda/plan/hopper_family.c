@@ -118,7 +118,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
                      MINIMUM(multiply->part_depth, multiply->a.columns) <= 32 * (int64_t)depth;
   const int stages =
       MINIMUM((room - fixed_bytes) / stage_bytes,
-              KNOB("STAGES", brief ? MAXIMUM(4, (120 << 10) / stage_bytes) : HOPPER_MOST_STAGES));
+              KNOB("STAGES", brief ? MAXIMUM(4, (144 << 10) / stage_bytes) : HOPPER_MOST_STAGES));
   if (stages < 2) return false;
 
   const BlockWork block = {.loop = &costs.hopper,

@@ -20,8 +20,6 @@ INLINE Scalar block_element(WarpTile share, Layout layout, int line, int depth) 
   const int lane = thread_index() % 32;
   uint32_t words[4];
   const char *address = warp_tile_at(share, layout, lane / 4, lane % 4, line, depth);
-  if (VARIANT & 1 && layout.type == TYPE_COMPLEX128)
-    return scalar_double(*(const volatile double *)address, *(const volatile double *)(address + 8));
   run_fetch(words, address, 0, 1, 1, layout.type | FORM_VECTORS);
   return run_value(words, 0, layout.type, SUM_TYPE);
 }
