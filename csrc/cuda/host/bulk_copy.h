@@ -3,4 +3,4 @@
 #include "core/matrix_view.h"
 
 // As cpu_copy_matrix, which it calls unless the views have long contiguous rows of the same bits.
-void bulk_copy(const MatrixView *to, const MatrixView *from, int mode);
+void bulk_copy(const MatrixView *to, const MatrixView *from);

@@ -2,8 +2,6 @@
 
 #include "cuda/host/bulk_copy.h"
 
-int copy_modes[2];  // KNOB
-
 static void insert_axis(Chunks *chunks, int *rank, CopyAxis axis) {
   if (axis.extent == 1 || (axis.gpu_stride == 0 && axis.host_stride == 0)) return;
   if (axis.gpu_stride < 0) {  // Walk it backwards on both sides.
@@ -125,7 +123,7 @@ static void copy_chunk(const Chunks *chunks, const Chunk *chunk, char *pinned, b
     const BatchCoordinate coordinate = batch_coordinate(&rest, index);
     const MatrixView in_pinned = matrix_select(&mirror, coordinate),
                      in_host = matrix_select(&host, coordinate);
-    bulk_copy(to_pinned ? &in_pinned : &in_host, to_pinned ? &in_host : &in_pinned, copy_modes[to_pinned]);
+    bulk_copy(to_pinned ? &in_pinned : &in_host, to_pinned ? &in_host : &in_pinned);
   }
 }
 

@@ -7,7 +7,7 @@
 #include "cuda/compiler.h"
 #include "cuda/host/lane.h"
 #include "cuda/host/pipeline.h"
-#include "cuda/host/tiling_choice.h"
+#include "cuda/host/tiling_cache.h"
 #include "cuda/memory.h"
 
 // No CPU takes long over this many multiply-adds, so they need no estimate.
@@ -49,8 +49,7 @@ static Status try_gpu(const Device **chosen, const Problem *problem, const HostO
   TRY(describe_gpu(&device, HOST_CURRENT_GPU));
   Tiling tiling;
   Nest nest;
-  const Status tiled =
-      tiling_choose(&tiling, &nest, &device->hardware, problem, options->kernel, options->memory_limit);
+  const Status tiled = tiling_recall(&tiling, &nest, device, problem, options->kernel, options->memory_limit);
   if (tiled != STATUS_OK) return tiled == STATUS_MEMORY_ERROR ? STATUS_OK : tiled;
   if (tiling.seconds * GPU_MARGIN > cpu_seconds) return STATUS_OK;
   const Status checked = compiler_check(NULL, device);

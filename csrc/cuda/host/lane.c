@@ -4,16 +4,16 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-enum { LANE_BYTES = LANE_BUFFERS * LANE_BUFFER_BYTES, MOST_LANES = MOST_PINNED_BYTES / LANE_BYTES };
+enum { LANE_BYTES = LANE_DEPTH * LANE_BUFFER_BYTES, MOST_PINNED_LANES = MOST_PINNED_BYTES / LANE_BYTES };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static Lane *idle_lanes;
-static atomic_int lane_count;
+static Lane *idle_lanes[2];  // By purpose.
+static atomic_int pinned_lanes;
 
 // Takes an idle lane of that device, or of any for NULL.
-static Lane *pop_idle(const Device *device) {
+static Lane *pop_idle(const Device *device, LanePurpose purpose) {
   pthread_mutex_lock(&lock);
-  Lane **link = &idle_lanes;
+  Lane **link = &idle_lanes[purpose];
   while (*link && device && (*link)->device != device) link = &(*link)->next;
   Lane *lane = *link;
   if (lane) *link = lane->next;
@@ -23,19 +23,19 @@ static Lane *pop_idle(const Device *device) {
 
 void lane_return(Lane *lane) {
   pthread_mutex_lock(&lock);
-  lane->next = idle_lanes;
-  idle_lanes = lane;
+  lane->next = idle_lanes[lane->purpose];
+  idle_lanes[lane->purpose] = lane;
   pthread_mutex_unlock(&lock);
 }
 
 // In its own context. These calls fail only when that context is lost, and all that it held with it.
 static void discard(Lane *lane) {
   if (lane->pinned) (void)driver.free_pinned(lane->pinned);
-  for (int i = 0; i < LANE_BUFFERS; i++)
-    if (lane->copied[i]) (void)driver.destroy_event(lane->copied[i]);
+  for (int i = 0; i < LANE_DEPTH; i++)
+    if (lane->events[i]) (void)driver.destroy_event(lane->events[i]);
   if (lane->stream) (void)driver.destroy_stream(lane->stream);
+  if (lane->purpose == LANE_FOR_COPIES) pinned_lanes--;
   free(lane);
-  lane_count--;
 }
 
 static Status release(Lane *lane) {
@@ -47,10 +47,11 @@ static Status release(Lane *lane) {
 }
 
 static Status equip(Lane *lane) {
-  const char *const doing = "preparing to copy to and from the GPU";
+  const char *const doing = "preparing a stream";
   TRY(driver_check(driver.create_stream(&lane->stream, CU_STREAM_NON_BLOCKING), doing));
-  for (int i = 0; i < LANE_BUFFERS; i++)
-    TRY(driver_check(driver.create_event(&lane->copied[i], CU_EVENT_DISABLE_TIMING), doing));
+  for (int i = 0; i < LANE_DEPTH; i++)
+    TRY(driver_check(driver.create_event(&lane->events[i], CU_EVENT_DISABLE_TIMING), doing));
+  if (lane->purpose == LANE_FOR_KERNELS) return STATUS_OK;
   void *pinned = NULL;
   const CUresult result = driver.allocate_pinned(&pinned, LANE_BYTES, 0);
   if (result == CUDA_ERROR_OUT_OF_MEMORY)
@@ -60,25 +61,25 @@ static Status equip(Lane *lane) {
 }
 
 static bool make_room(void) {
-  for (int count = lane_count; count < MOST_LANES;)
-    if (atomic_compare_exchange_weak(&lane_count, &count, count + 1)) return true;
+  for (int count = pinned_lanes; count < MOST_PINNED_LANES;)
+    if (atomic_compare_exchange_weak(&pinned_lanes, &count, count + 1)) return true;
   return false;
 }
 
-Status lane_take(Lane **lane, const Device *device) {
-  *lane = pop_idle(device);
+Status lane_take(Lane **lane, const Device *device, LanePurpose purpose) {
+  *lane = pop_idle(device, purpose);
   if (*lane) return STATUS_OK;
-  while (!make_room()) {
-    Lane *foreign = pop_idle(NULL);
+  while (purpose == LANE_FOR_COPIES && !make_room()) {
+    Lane *foreign = pop_idle(NULL, purpose);
     if (!foreign) return STATUS_OK;
     TRY(release(foreign));
   }
   Lane *fresh = calloc(1, sizeof *fresh);
   if (!fresh) {
-    lane_count--;
-    return fail(STATUS_MEMORY_ERROR, "out of memory while preparing to copy to and from the GPU");
+    if (purpose == LANE_FOR_COPIES) pinned_lanes--;
+    return fail(STATUS_MEMORY_ERROR, "out of memory while preparing a stream");
   }
-  fresh->device = device;
+  fresh->device = device, fresh->purpose = purpose;
   const Status status = equip(fresh);
   if (status == STATUS_OK)
     *lane = fresh;
@@ -89,6 +90,7 @@ Status lane_take(Lane **lane, const Device *device) {
 
 Status lanes_release(void) {
   if (!driver_is_open()) return STATUS_OK;
-  for (Lane *lane = pop_idle(NULL); lane; lane = pop_idle(NULL)) TRY(release(lane));
+  for (LanePurpose purpose = LANE_FOR_KERNELS; purpose <= LANE_FOR_COPIES; purpose++)
+    for (Lane *lane = pop_idle(NULL, purpose); lane; lane = pop_idle(NULL, purpose)) TRY(release(lane));
   return STATUS_OK;
 }

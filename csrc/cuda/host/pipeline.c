@@ -2,12 +2,13 @@
 
 #include <stdlib.h>
 
+#include "cuda/host/lane.h"
 #include "cuda/host/staging.h"
-#include "cuda/host/tiling_choice.h"
+#include "cuda/host/tiling_cache.h"
 #include "cuda/memory.h"
 #include "cuda/stream.h"
 
-enum { STEPS_AHEAD = 32, KERNELS_IN_FLIGHT = 3 };
+enum { STEPS_AHEAD = 32 };
 
 // Room on the GPU for one panel.
 typedef struct {
@@ -18,7 +19,7 @@ typedef struct {
 } Slot;
 
 typedef struct {
-  Step step;
+  PanelStep step;
   Slot *slots[MOST_OPERANDS];  // NULL for the operands that it does not use.
 } Stage;
 
@@ -27,13 +28,12 @@ typedef struct {
   const char *kernel;
   Nest nest;
   Tiling tiling;
-  CUstream stream;  // For kernels; copies have the lanes'.
-  CUevent computed_events[KERNELS_IN_FLIGHT];
+  Lane *lane;  // For the kernels.
   char *memory, *sums, *workspace;
   Slot *all_slots, *slots[MOST_OPERANDS];
   // A step is fetched (its uploads are queued), launched, and computed (its download is queued), in order.
   int64_t total, fetched, launched, computed;
-  Step next;
+  PanelStep next;
   Stage stages[STEPS_AHEAD];
   bool wrote;
 } Pipeline;
@@ -82,7 +82,7 @@ static bool fetch(Pipeline *pipeline, Staging *staging) {
 // Whether the next step's inputs have arrived, and its result has a slot. That is taken last, so that uploads
 // can run ahead of downloads.
 static bool can_launch(Pipeline *pipeline) {
-  if (pipeline->launched == MINIMUM(pipeline->fetched, pipeline->computed + KERNELS_IN_FLIGHT)) return false;
+  if (pipeline->launched == MINIMUM(pipeline->fetched, pipeline->computed + LANE_DEPTH)) return false;
   Stage *stage = &pipeline->stages[pipeline->launched % STEPS_AHEAD];
   for (int i = 0; i < pipeline->nest.operand_count; i++)
     if (stage->slots[i] && stage->slots[i]->transfer.unfinished) return false;
@@ -117,17 +117,16 @@ static Status launch(Pipeline *pipeline) {
   if (options.kernel &&
       gpu_estimate(&seconds, &bytes, &pipeline->device->hardware, &problem, &options) != STATUS_OK)
     options.kernel = NULL;
-  TRY(gpu_multiply(pipeline->device, pipeline->stream, &problem, &options,
+  TRY(gpu_multiply(pipeline->device, pipeline->lane->stream, &problem, &options,
                    &(Allocator){lend_workspace, pipeline}));
-  CUevent event = pipeline->computed_events[pipeline->launched++ % KERNELS_IN_FLIGHT];
-  return driver_check(driver.record_event(event, pipeline->stream), "multiplying a panel");
+  CUevent event = pipeline->lane->events[pipeline->launched++ % LANE_DEPTH];
+  return driver_check(driver.record_event(event, pipeline->lane->stream), "multiplying a panel");
 }
 
 // Queues the download of each block whose kernels have finished.
 static Status collect(Pipeline *pipeline, Staging *staging) {
   for (; pipeline->computed < pipeline->launched; pipeline->computed++) {
-    const CUresult result =
-        driver.query_event(pipeline->computed_events[pipeline->computed % KERNELS_IN_FLIGHT]);
+    const CUresult result = driver.query_event(pipeline->lane->events[pipeline->computed % LANE_DEPTH]);
     if (result == CUDA_ERROR_NOT_READY) break;
     TRY(driver_check(result, "multiplying a panel"));
     const Stage *stage = &pipeline->stages[pipeline->computed % STEPS_AHEAD];
@@ -158,14 +157,14 @@ static Status conduct(void *context, Staging *staging, Progress *progress) {
 static Status tile_and_allocate(Pipeline *pipeline, const Problem *problem, int64_t limit, double patience) {
   const Device *device = pipeline->device;
   Tiling *tiling = &pipeline->tiling;
-  TRY(tiling_choose(tiling, &pipeline->nest, &device->hardware, problem, pipeline->kernel, limit));
+  TRY(tiling_recall(tiling, &pipeline->nest, device, problem, pipeline->kernel, limit));
   for (;;) {
-    const Status status = memory_allocate(&pipeline->memory, device, pipeline->stream, tiling->bytes);
+    const Status status = memory_allocate(&pipeline->memory, device, pipeline->lane->stream, tiling->bytes);
     if (status != STATUS_MEMORY_ERROR) return status;
     TRY(memory_available(&limit, device));
     limit =
         MINIMUM(limit, tiling->bytes) / 4 * 3;  // Kernels need room too, and free memory may be in pieces.
-    TRY(tiling_choose(tiling, &pipeline->nest, &device->hardware, problem, pipeline->kernel, limit));
+    TRY(tiling_recall(tiling, &pipeline->nest, device, problem, pipeline->kernel, limit));
     if (tiling->seconds > patience)
       return fail(STATUS_MEMORY_ERROR, "cuda:%d is nearly full", device->ordinal);
   }
@@ -190,27 +189,22 @@ static Status divide_memory(Pipeline *pipeline) {
 
 static Status run(Pipeline *pipeline, const Problem *problem, int64_t limit, double patience,
                   const Monitor *monitor) {
-  const char *const doing = "preparing a product";
-  TRY(driver_check(driver.create_stream(&pipeline->stream, CU_STREAM_NON_BLOCKING), doing));
-  for (int i = 0; i < KERNELS_IN_FLIGHT; i++)
-    TRY(driver_check(driver.create_event(&pipeline->computed_events[i], CU_EVENT_DISABLE_TIMING), doing));
+  TRY(lane_take(&pipeline->lane, pipeline->device, LANE_FOR_KERNELS));
   TRY(tile_and_allocate(pipeline, problem, limit, patience));
-  TRY(stream_finish(pipeline->stream));  // Now the lanes' streams may use the memory too.
+  TRY(stream_finish(pipeline->lane->stream));  // Now the other lanes may use the memory too.
   TRY(divide_memory(pipeline));
   pipeline->total = step_count(&pipeline->nest, &pipeline->tiling);
   return staging_run(pipeline->device, pipeline->tiling.moved_bytes, conduct, pipeline, monitor);
 }
 
-// These calls fail only when the context is lost, which the run has reported.
 static void dismantle(Pipeline *pipeline) {
   free(pipeline->all_slots);
-  if (!pipeline->stream) return;
-  memory_free(pipeline->device, pipeline->stream, pipeline->memory);
-  (void)driver.finish_stream(
-      pipeline->stream);  // So the pool sees the memory free, and can lend it on any stream.
-  for (int i = 0; i < KERNELS_IN_FLIGHT; i++)
-    if (pipeline->computed_events[i]) (void)driver.destroy_event(pipeline->computed_events[i]);
-  (void)driver.destroy_stream(pipeline->stream);
+  if (!pipeline->lane) return;
+  memory_free(pipeline->device, pipeline->lane->stream, pipeline->memory);
+  // So the pool can lend that memory on any stream. A failure here is a lost context, which the run has
+  // reported.
+  (void)driver.finish_stream(pipeline->lane->stream);
+  lane_return(pipeline->lane);
 }
 
 Status pipeline_multiply(const Device *device, const Problem *problem, const HostOptions *options,

@@ -6,7 +6,6 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <time.h>
 
@@ -17,49 +16,14 @@
 #define MADV_POPULATE_WRITE 23  // Linux 5.14.
 #endif
 
-static int64_t knob(const char *name, int64_t usual) {  // KNOB
-  const char *text = getenv(name);
-  return text ? strtoll(text, NULL, 10) : usual;
-}
-#include <stdio.h>  // KNOB
-extern int copy_modes[2];
-static int spin_lock, greedy, pauses, largest;
-static _Atomic int64_t spent[6];
-#define TIMED(which, ...)                                       \
-  do {                                                          \
-    const double began = threads_clock();                       \
-    __VA_ARGS__;                                                \
-    spent[which] += (int64_t)(1e6 * (threads_clock() - began)); \
-  } while (0)
-static void relax(int turns) {
-#ifdef __x86_64__
-  for (int i = 0; i < turns; i++) __builtin_ia32_pause();
-#endif
-}
-static atomic_bool in_driver;
-static void driver_lock(void) {
-  for (int turn = 1; spin_lock && (in_driver || atomic_exchange(&in_driver, true)); turn++)
-    turn % 1024 ? relax(1) : (void)sched_yield();
-}
-static void driver_unlock(void) {
-  if (spin_lock) in_driver = false;
-}
-static CUresult await(CUevent event) {
-  if (spin_lock < 2) return driver.finish_event(event);
-  for (;; relax(50)) {
-    driver_lock();
-    const CUresult result = driver.query_event(event);
-    driver_unlock();
-    if (result != CUDA_ERROR_NOT_READY) return result;
-  }
-}
-
 enum {
   MOST_MOVERS = 16,
   // With this many helpers the caller stops copying, and so launches each kernel the moment it can.
   ENOUGH_HELPERS = 4,
   // Below this, the driver's calls cost more than sharing a transfer among more threads gains.
   SMALLEST_CHUNK_BYTES = 512 << 10,
+  // One helper in so many prefers prefaulting and downloads, so that the link runs both ways at once.
+  DOWNWARD_SHARE = 3,
   HUGE_PAGE_BYTES = 2 << 20,
   // Prefaulting all of a larger result, which may be a file's, could push out the pages that are in use.
   MOST_PREFAULTED_BYTES = 1 << 30,
@@ -77,7 +41,6 @@ struct Staging {
   void *context;
   const Monitor *monitor;
   int movers;
-  int64_t smallest_chunk, download_share;  // KNOB
   atomic_int helpers;
   atomic_bool over;
   pthread_mutex_t lock;
@@ -96,12 +59,12 @@ typedef struct {
   struct {
     Transfer *transfer;
     Chunk chunk;
-  } held[LANE_BUFFERS];
+  } held[LANE_DEPTH];
 } Mover;
 
 void staging_submit(Staging *staging, Transfer *transfer, Direction direction) {
   const int64_t share = chunks_payload(&transfer->chunks) / staging->movers;
-  chunks_cut(&transfer->chunks, MINIMUM(MAXIMUM(share, staging->smallest_chunk), largest));
+  chunks_cut(&transfer->chunks, MINIMUM(MAXIMUM(share, SMALLEST_CHUNK_BYTES), LANE_BUFFER_BYTES));
   transfer->direction = direction;
   transfer->next = NULL;
   transfer->claimed = 0;
@@ -131,12 +94,10 @@ static Transfer *claim(int64_t *index, Staging *staging, Direction favourite) {
 void staging_prefault(Staging *staging, const MatrixView *result, const Batch *batch) {
   Chunks whole;
   chunks_describe(&whole, result, result, batch);
-  char *begin = whole.host.data;
-  const int64_t bytes = chunks_payload(&whole);
-  if (bytes != chunks_span(&whole) || bytes > MOST_PREFAULTED_BYTES) return;
-  const int64_t skipped = (int64_t)(-(uintptr_t)begin % HUGE_PAGE_BYTES);
-  if (!knob("KNOB_PREFAULT", 1)) return;
-  staging->pages = begin + skipped;
+  const int64_t bytes = chunks_payload(&whole),
+                skipped = (int64_t)(-(uintptr_t)whole.host.data % HUGE_PAGE_BYTES);
+  if (bytes != chunks_span(&whole) || bytes > MOST_PREFAULTED_BYTES || bytes < skipped) return;
+  staging->pages = whole.host.data + skipped;
   staging->page_count = (bytes - skipped) / HUGE_PAGE_BYTES;
 }
 
@@ -159,17 +120,13 @@ static Status begin_chunk(Mover *mover, int buffer, Transfer *transfer, int64_t 
   const Chunk chunk = chunks_select(&transfer->chunks, index);
   char *pinned = buffer_of(mover, buffer);
   CUresult result;
-  if (transfer->direction == UPWARD) TIMED(0, chunk_gather(pinned, &transfer->chunks, &chunk));
-  const double called = threads_clock();
-  driver_lock();
   if (transfer->direction == UPWARD) {
+    chunk_gather(pinned, &transfer->chunks, &chunk);
     result = driver.upload((CUdeviceptr)chunk.gpu, pinned, (size_t)chunk.bytes, lane->stream);
   } else {
     result = driver.download(pinned, (CUdeviceptr)chunk.gpu, (size_t)chunk.bytes, lane->stream);
   }
-  if (result == CUDA_SUCCESS) result = driver.record_event(lane->copied[buffer], lane->stream);
-  driver_unlock();
-  spent[3] += (int64_t)(1e6 * (threads_clock() - called));
+  if (result == CUDA_SUCCESS) result = driver.record_event(lane->events[buffer], lane->stream);
   mover->held[buffer].transfer = transfer;
   mover->held[buffer].chunk = chunk;
   return driver_check(result, "copying between the host and the GPU");
@@ -178,9 +135,9 @@ static Status begin_chunk(Mover *mover, int buffer, Transfer *transfer, int64_t 
 static Status finish_chunk(Mover *mover, int buffer) {
   Transfer *transfer = mover->held[buffer].transfer;
   if (!transfer) return STATUS_OK;
-  TIMED(4, TRY(driver_check(await(mover->lane->copied[buffer]), "copying between the host and the GPU")));
+  TRY(driver_check(driver.finish_event(mover->lane->events[buffer]), "copying between the host and the GPU"));
   if (transfer->direction == DOWNWARD)
-    TIMED(1, chunk_scatter(&transfer->chunks, &mover->held[buffer].chunk, buffer_of(mover, buffer)));
+    chunk_scatter(&transfer->chunks, &mover->held[buffer].chunk, buffer_of(mover, buffer));
   mover->held[buffer].transfer = NULL;
   transfer->unfinished--;
   return STATUS_OK;
@@ -189,11 +146,6 @@ static Status finish_chunk(Mover *mover, int buffer) {
 // Begins a chunk in the free buffer, if there is one to claim, and then finishes the other buffer's.
 static Status move(Mover *mover, bool may_claim, bool *moved) {
   const int vacant = mover->turn, other = !vacant;
-  // A download has its host copy still to come, so unless there is a backlog the next chunk is left to
-  // others.
-  const Transfer *held = mover->held[other].transfer;
-  if (!greedy && held && held->direction == DOWNWARD && mover->staging->unclaimed < mover->staging->movers)
-    may_claim = false;
   int64_t index;
   Transfer *transfer = may_claim ? claim(&index, mover->staging, mover->favourite) : NULL;
   if (transfer || mover->held[other].transfer) *moved = true;
@@ -216,7 +168,7 @@ static void rest(double *busy_at, bool moved) {
   if (moved)
     *busy_at = now;
   else if (waited < YIELD_SECONDS)
-    relax(pauses), sched_yield();
+    sched_yield();
   else
     nanosleep(&(struct timespec){.tv_nsec = (long)(1e9 * MINIMUM(waited / 32, LONGEST_NAP_SECONDS))}, NULL);
 }
@@ -236,7 +188,7 @@ static Status lead(Mover *mover) {
     if (complete) break;
     const bool needed = staging->helpers < ENOUGH_HELPERS;
     if (needed && !mover->lane) {
-      const Status status = lane_take(&mover->lane, staging->device);
+      const Status status = lane_take(&mover->lane, staging->device, LANE_FOR_COPIES);
       if (status != STATUS_OK && !staging->helpers) return status;
     }
     if (mover->lane) TRY(move(mover, needed, &progress.moved));
@@ -247,13 +199,11 @@ static Status lead(Mover *mover) {
 
 static Status help(Mover *mover) {
   Staging *staging = mover->staging;
-  const Status taken = lane_take(&mover->lane, staging->device);
+  const Status taken = lane_take(&mover->lane, staging->device, LANE_FOR_COPIES);
   if (!mover->lane) return taken == STATUS_MEMORY_ERROR ? STATUS_OK : taken;  // The others can do without it.
   staging->helpers++;
   for (double busy_at = threads_clock(); !staging->over;) {
-    const double before = threads_clock();
     const bool ahead = (mover->favourite == DOWNWARD || !staging->unclaimed) && prefault_page(staging);
-    if (ahead) spent[2] += (int64_t)(1e6 * (threads_clock() - before));
     bool moved = ahead;
     TRY(move(mover, !ahead, &moved));
     rest(&busy_at, moved);
@@ -271,13 +221,12 @@ static Status enter_and_help(Mover *mover) {
   return device_leave_after(status, device, previous);
 }
 
-// Half the helpers prefer each direction, so that the link runs both ways at once.
 static Status work(void *context, int64_t index, int worker) {
   (void)worker;
   Staging *staging = context;
   if (staging->over) return STATUS_OK;
   Mover mover = {.staging = staging,
-                 .favourite = index > 0 && index % staging->download_share == 0 ? DOWNWARD : UPWARD};
+                 .favourite = index > 0 && index % DOWNWARD_SHARE == 0 ? DOWNWARD : UPWARD};
   const Status status = index == 0 ? dismiss(lead(&mover), &mover) : enter_and_help(&mover);
   if (status != STATUS_OK) staging->over = true;
   return status;
@@ -285,25 +234,12 @@ static Status work(void *context, int64_t index, int worker) {
 
 Status staging_run(const Device *device, double bytes, Conductor conduct, void *context,
                    const Monitor *monitor) {
-  const int threads = MINIMUM(threads_available(), knob("KNOB_MOVERS", MOST_MOVERS));
+  const int threads = MINIMUM(threads_available(), MOST_MOVERS);
   Staging staging = {.device = device,
                      .conduct = conduct,
                      .context = context,
                      .monitor = monitor,
                      .movers = (int)MAXIMUM(1, MINIMUM(bytes / SMALLEST_CHUNK_BYTES, threads)),
-                     .smallest_chunk = knob("KNOB_CHUNK", SMALLEST_CHUNK_BYTES),
-                     .download_share = knob("KNOB_SHARE", 3),
                      .lock = PTHREAD_MUTEX_INITIALIZER};
-  copy_modes[1] = (int)knob("KNOB_UP", 3), copy_modes[0] = (int)knob("KNOB_DOWN", 3);
-  spin_lock = (int)knob("KNOB_LOCK", 0), greedy = (int)knob("KNOB_GREEDY", 0),
-  pauses = (int)knob("KNOB_PAUSE", 30);
-  largest = (int)knob("KNOB_LARGEST", LANE_BUFFER_BYTES);
-  for (int i = 0; i < 6; i++) spent[i] = 0;
-  const double start = threads_clock();
-  const Status status = threads_run(work, &staging, staging.movers, staging.movers);
-  if (knob("KNOB_SHOW", 0))
-    (void)fprintf(stderr, "[wall %.0f us; thread-us gather %ld scatter %ld fault %ld enqueue %ld wait %ld]\n",
-                  1e6 * (threads_clock() - start), (long)spent[0], (long)spent[1], (long)spent[2],
-                  (long)spent[3], (long)spent[4]);
-  return status;
+  return threads_run(work, &staging, staging.movers, staging.movers);
 }

@@ -31,8 +31,11 @@ static bool is_plain(const Problem *problem) {
          scalar_equals(epilogue->alpha.value, epilogue->type, 1);
 }
 
-void nest_describe(Nest *nest, const Problem *problem) {
+void nest_describe(Nest *nest, const Problem *problem, bool transposed) {
   nest->problem = *problem;
+  problem_fold_batch(&nest->problem);
+  if (transposed) problem_transpose(&nest->problem);
+  problem = &nest->problem;
   nest->extents[AXIS_K] = MAXIMUM(problem->k, 1);
   nest->extents[AXIS_N] = problem->n;
   nest->extents[AXIS_M] = problem->m;
@@ -57,11 +60,11 @@ static int64_t parts(int axis, const Nest *nest, const Tiling *tiling) {
   return DIVIDE_UP(nest->extents[axis], tiling->panel[axis]);
 }
 
-static bool has_mirror(const Step *step, const Nest *nest) {
+static bool has_mirror(const PanelStep *step, const Nest *nest) {
   return nest->symmetric && step->origin[AXIS_M] != step->origin[AXIS_N];
 }
 
-static bool sums_aside(const Step *step, const Nest *nest, const Tiling *tiling) {
+static bool sums_aside(const PanelStep *step, const Nest *nest, const Tiling *tiling) {
   return has_mirror(step, nest) || (parts(AXIS_K, nest, tiling) > 1 && !nest->plain);
 }
 
@@ -70,7 +73,7 @@ static void swap_axes(int64_t origin[AXES], int first, int second) {
   origin[first] = origin[second], origin[second] = kept;
 }
 
-bool step_advance(Step *step, const Nest *nest, const Tiling *tiling) {
+bool step_advance(PanelStep *step, const Nest *nest, const Tiling *tiling) {
   int64_t *origin = step->origin;
   if (step->phase == MULTIPLY) {
     origin[AXIS_K] += tiling->panel[AXIS_K];
@@ -105,12 +108,12 @@ int64_t step_count(const Nest *nest, const Tiling *tiling) {
   return count;
 }
 
-bool step_uses(const Step *step, int operand, const Nest *nest, const Tiling *tiling) {
+bool step_uses(const PanelStep *step, int operand, const Nest *nest, const Tiling *tiling) {
   if (operand < OPERAND_OUT) return step->phase == MULTIPLY && nest->problem.k > 0;
   return step->phase != MULTIPLY || !sums_aside(step, nest, tiling);
 }
 
-bool step_completes_block(const Step *step, const Nest *nest, const Tiling *tiling) {
+bool step_completes_block(const PanelStep *step, const Nest *nest, const Tiling *tiling) {
   if (step->phase != MULTIPLY) return true;
   return !sums_aside(step, nest, tiling) &&
          step->origin[AXIS_K] + tiling->panel[AXIS_K] >= nest->extents[AXIS_K];
@@ -139,7 +142,7 @@ static void clip_sizes(int64_t sizes[AXES], const int64_t origin[AXES], const Ne
     sizes[axis] = MINIMUM(tiling->panel[axis], nest->extents[axis] - origin[axis]);
 }
 
-void step_panel(Panel *panel, const Step *step, int operand, const Nest *nest, const Tiling *tiling) {
+void step_panel(Panel *panel, const PanelStep *step, int operand, const Nest *nest, const Tiling *tiling) {
   int64_t *origin = panel->key, sizes[AXES];
   memcpy(origin, step->origin, sizeof step->origin);
   panel->owner = operand;
@@ -159,7 +162,7 @@ void step_panel(Panel *panel, const Step *step, int operand, const Nest *nest, c
   transfer_layout(&panel->gpu, &panel->host, &panel->batch);
 }
 
-static MatrixView resident_view(const Step *step, int operand, char *address, const Nest *nest,
+static MatrixView resident_view(const PanelStep *step, int operand, char *address, const Nest *nest,
                                 const Tiling *tiling) {
   Panel panel;
   step_panel(&panel, step, operand, nest, tiling);
@@ -170,8 +173,8 @@ static MatrixView resident_view(const Step *step, int operand, char *address, co
 }
 
 // Sums that are kept aside are laid out like the block that was multiplied.
-static MatrixView sums_view(const Step *step, char *address, const Nest *nest, const Tiling *tiling) {
-  Step multiplied = *step;
+static MatrixView sums_view(const PanelStep *step, char *address, const Nest *nest, const Tiling *tiling) {
+  PanelStep multiplied = *step;
   if (step->phase == FINISH_MIRROR) swap_axes(multiplied.origin, AXIS_M, AXIS_N);
   Panel block;
   step_panel(&block, &multiplied, OPERAND_OUT, nest, tiling);
@@ -182,7 +185,7 @@ static MatrixView sums_view(const Step *step, char *address, const Nest *nest, c
   return step->phase == FINISH_MIRROR ? matrix_transpose(&sums) : sums;
 }
 
-void step_problem(Problem *problem, const Step *step, char *const addresses[MOST_OPERANDS], char *sums,
+void step_problem(Problem *problem, const PanelStep *step, char *const addresses[MOST_OPERANDS], char *sums,
                   const Nest *nest, const Tiling *tiling) {
   int64_t sizes[AXES];
   clip_sizes(sizes, step->origin, nest, tiling);

@@ -28,12 +28,14 @@ typedef struct {
   bool plain;      // The result is the sums themselves, so they can grow in its place.
 } Nest;
 
-void nest_describe(Nest *nest, const Problem *problem);
+// Folds the batch where it can. The outer loop is always over rows, so transposing puts it over the columns.
+void nest_describe(Nest *nest, const Problem *problem, bool transposed);
 
 // On the GPU each operand has some slots, of one panel each, which act as a cache.
 typedef struct {
   int64_t panel[AXES];
-  bool shared;  // b's panels are found among a's.
+  bool transposed;  // Whether its nest is.
+  bool shared;      // b's panels are found among a's.
   int slots[MOST_OPERANDS];
   int64_t slot_bytes[MOST_OPERANDS], sums_bytes, workspace_bytes;  // Multiples of 256.
   int64_t bytes;                                                   // All of these.
@@ -48,14 +50,14 @@ typedef enum { MULTIPLY, FINISH, FINISH_MIRROR } Phase;
 typedef struct {
   int64_t origin[AXES];
   Phase phase;
-} Step;
+} PanelStep;
 
 // False after the last step.
-bool step_advance(Step *step, const Nest *nest, const Tiling *tiling);
+bool step_advance(PanelStep *step, const Nest *nest, const Tiling *tiling);
 int64_t step_count(const Nest *nest, const Tiling *tiling);
 
-bool step_uses(const Step *step, int operand, const Nest *nest, const Tiling *tiling);
-bool step_completes_block(const Step *step, const Nest *nest, const Tiling *tiling);
+bool step_uses(const PanelStep *step, int operand, const Nest *nest, const Tiling *tiling);
+bool step_completes_block(const PanelStep *step, const Nest *nest, const Tiling *tiling);
 
 // The part of an operand that a step needs.
 typedef struct {
@@ -65,11 +67,11 @@ typedef struct {
   MatrixView host, gpu;  // The owner's, to copy one to the other. `gpu` has no data yet.
 } Panel;
 
-void step_panel(Panel *panel, const Step *step, int operand, const Nest *nest, const Tiling *tiling);
+void step_panel(Panel *panel, const PanelStep *step, int operand, const Nest *nest, const Tiling *tiling);
 
 // The bytes of the largest panel of an operand, were it of this type.
 int64_t panel_bytes(const Operand *operand, ElementType type, const int64_t panel[AXES]);
 
 // The step's work, given where its operands' panels and the sums lie on the GPU.
-void step_problem(Problem *problem, const Step *step, char *const addresses[MOST_OPERANDS], char *sums,
+void step_problem(Problem *problem, const PanelStep *step, char *const addresses[MOST_OPERANDS], char *sums,
                   const Nest *nest, const Tiling *tiling);

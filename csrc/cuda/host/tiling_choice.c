@@ -1,7 +1,6 @@
 #include "cuda/host/tiling_choice.h"
 
 #include <inttypes.h>
-#include <stdio.h>  // KNOB
 #include <stdlib.h>
 
 enum {
@@ -244,7 +243,7 @@ static void explore(Search *search, const Nest *nest) {
 }
 
 // A step's problem at made-up addresses, since the planner reads only their alignment and equality.
-static void sketch_step(Problem *problem, const Step *step, const Nest *nest, const Tiling *tiling) {
+static void sketch_step(Problem *problem, const PanelStep *step, const Nest *nest, const Tiling *tiling) {
   static ALIGNED(ALIGNMENT) char places[MOST_OPERANDS + 1][ALIGNMENT];
   char *addresses[MOST_OPERANDS];
   for (int i = 0; i < MOST_OPERANDS; i++) addresses[i] = places[i];
@@ -253,8 +252,8 @@ static void sketch_step(Problem *problem, const Step *step, const Nest *nest, co
   step_problem(problem, step, addresses, places[MOST_OPERANDS], nest, tiling);
 }
 
-static Status ask_planner(double *seconds, int64_t *workspace_bytes, const Step *step, const Search *search,
-                          const Tiling *tiling, const PlanOptions *options) {
+static Status ask_planner(double *seconds, int64_t *workspace_bytes, const PanelStep *step,
+                          const Search *search, const Tiling *tiling, const PlanOptions *options) {
   Problem problem;
   sketch_step(&problem, step, search->nest, tiling);
   return gpu_estimate(seconds, workspace_bytes, search->hardware, &problem, options);
@@ -264,7 +263,7 @@ static Status size_up_whole(Search *search) {
   const Nest *nest = search->nest;
   Tiling whole = {.shared = nest->symmetric};
   memcpy(whole.panel, nest->extents, sizeof whole.panel);
-  TRY(ask_planner(&search->multiply_seconds, &search->whole_workspace, &(Step){0}, search, &whole,
+  TRY(ask_planner(&search->multiply_seconds, &search->whole_workspace, &(PanelStep){0}, search, &whole,
                   &(PlanOptions){.workspace_limit = INT64_MAX}));
   double bytes = 0;
   for (int i = 0; i < nest->operand_count; i++)
@@ -283,9 +282,9 @@ static Status settle_workspace(Tiling *tiling, const Search *search, const char 
   const int64_t room = room_for_workspace(tiling, search->limit);
   double seconds;
   int64_t first, second = 0;
-  TRY(ask_planner(&seconds, &first, &(Step){0}, search, tiling, &(PlanOptions){kernel, room}));
+  TRY(ask_planner(&seconds, &first, &(PanelStep){0}, search, tiling, &(PlanOptions){kernel, room}));
   if (tiling->shared && tiling->panel[AXIS_M] < search->nest->extents[AXIS_M])
-    TRY(ask_planner(&seconds, &second, &(Step){.origin[AXIS_M] = tiling->panel[AXIS_M]}, search, tiling,
+    TRY(ask_planner(&seconds, &second, &(PanelStep){.origin[AXIS_M] = tiling->panel[AXIS_M]}, search, tiling,
                     &(PlanOptions){NULL, room}));
   tiling->bytes -= tiling->workspace_bytes;
   tiling->workspace_bytes = ROUND_UP(MAXIMUM(first, second), ALIGNMENT);
@@ -300,12 +299,9 @@ static int64_t usable_bytes(const Hardware *hardware, int64_t limit) {
 
 Status tiling_choose(Tiling *tiling, Nest *nest, const Hardware *hardware, const Problem *problem,
                      const char *kernel, int64_t limit) {
-  Problem folded = *problem;
-  problem_fold_batch(&folded);
-  nest_describe(nest, &folded);
-  Nest transposed;  // The outer loop is always over rows, so this puts it over the columns.
-  problem_transpose(&folded);
-  nest_describe(&transposed, &folded);
+  Nest transposed;
+  nest_describe(nest, problem, false);
+  nest_describe(&transposed, problem, true);
 
   Search search = {
       .hardware = hardware, .nest = nest, .limit = usable_bytes(hardware, limit), .best.seconds = INFINITY};
@@ -321,22 +317,10 @@ Status tiling_choose(Tiling *tiling, Nest *nest, const Hardware *hardware, const
                 " bytes of GPU memory cannot hold the smallest panels of this product: free some, or raise "
                 "memory_limit (1 MiB always does)",
                 limit);
-  if (search.best_nest != nest) *nest = transposed;
-  search.nest = nest;
   *tiling = search.best;
-  if (getenv("KNOB_PANEL")) {  // KNOB
-    char *text = getenv("KNOB_PANEL");
-    int64_t panel[AXES] = {1, 1, 1, 1, 1, 1};
-    for (int axis = AXIS_M; axis >= 0; axis--) panel[axis] = nest->extents[axis] / strtol(text, &text, 10);
-    search.best.seconds = INFINITY;
-    consider(&search, panel);
-    *tiling = search.best;
-  }
-  if (getenv("KNOB_SHOW"))
-    fprintf(stderr, "[panel m%ld n%ld k%ld b%ld slots %d %d %d MiB %ld moved %.0f ms %.2f]\n",
-            tiling->panel[AXIS_M], tiling->panel[AXIS_N], tiling->panel[AXIS_K], tiling->panel[AXIS_BATCH],
-            tiling->slots[0], tiling->slots[1], tiling->slots[2], tiling->bytes >> 20,
-            tiling->moved_bytes / (1 << 20), tiling->seconds * 1e3);
+  tiling->transposed = search.best_nest != nest;
+  if (tiling->transposed) *nest = transposed;
+  search.nest = nest;
   return settle_workspace(tiling, &search, kernel);
 }
 
@@ -346,7 +330,7 @@ Status tiling_explain(GpuExplanation *explanation, const Hardware *hardware, con
   Nest nest;
   Problem first;
   TRY(tiling_choose(&tiling, &nest, hardware, problem, kernel, limit));
-  sketch_step(&first, &(Step){0}, &nest, &tiling);
+  sketch_step(&first, &(PanelStep){0}, &nest, &tiling);
   TRY(gpu_explain(explanation, hardware, &first,
                   &(PlanOptions){kernel, room_for_workspace(&tiling, usable_bytes(hardware, limit))}));
   explanation->seconds = tiling.seconds;

@@ -3,8 +3,8 @@
 #include "cuda/gpu.h"
 #include "cuda/host/tiling.h"
 
-// The quickest tiling that needs at most `limit` bytes; STATUS_MEMORY_ERROR if none does. `nest` may describe
-// the problem transposed, or with its batch folded. `kernel` changes only the workspace.
+// The quickest tiling that needs at most `limit` bytes, with its nest; STATUS_MEMORY_ERROR if none does.
+// `kernel` changes only the workspace.
 Status tiling_choose(Tiling *tiling, Nest *nest, const Hardware *hardware, const Problem *problem,
                      const char *kernel, int64_t limit);
 
