@@ -53,8 +53,9 @@ def test_large_products_go_to_the_gpu_unless_told_otherwise(call):
 
 
 def choose_on_a_small_card():
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # So that any machine is a fair rival.
     assert device_for(8192, 8192, 8192, np.float16) == "cuda:0"
-    assert device_for(8192, 8192, 8192, np.float64) == "cpu"
+    assert device_for(8192, 8192, 8192, np.float64, precision="native") == "cpu"
 
 
 def test_a_small_cards_float64_loses_to_the_cpu():
