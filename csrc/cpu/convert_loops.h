@@ -5,16 +5,12 @@
 
 #define TO_FLOATS(X, from) X(from, FLOAT32) X(from, FLOAT64)
 #define TO_SMALL_INTEGERS(X, from) X(from, BOOL) X(from, INT8) X(from, INT16)
-#define TO_EVERY_REAL(X, from)                                                              \
-  TO_SMALL_INTEGERS(X, from)                                                                \
-  X(from, UINT8)                                                                            \
-  X(from, UINT16)                                                                           \
-  X(from, INT32)                                                                            \
-  X(from, UINT32)                                                                           \
-  X(from, INT64) X(from, UINT64) X(from, FLOAT8_E4M3) X(from, FLOAT8_E5M2) X(from, FLOAT16) \
-      X(from, BFLOAT16)
-
 // clang-format off
+#define TO_EVERY_REAL(X, from)                                                      \
+  TO_SMALL_INTEGERS(X, from) X(from, UINT8) X(from, UINT16)                         \
+  X(from, INT32) X(from, UINT32) X(from, INT64) X(from, UINT64)                     \
+  X(from, FLOAT8_E4M3) X(from, FLOAT8_E5M2) X(from, FLOAT16) X(from, BFLOAT16)
+
 #define FOR_EACH_CONVERTER(X)                                                       \
   X(BOOL, INT8) X(BOOL, INT16) X(BOOL, INT32)                                       \
   X(INT8, INT16) X(INT8, INT32) X(INT8, FLOAT32)                                    \

@@ -11,6 +11,9 @@ static const char *const FORM_NAMES[FORM_COUNT] = {"cpu_packed", "cpu_direct", "
 // What a core sustains of the model's ideal cycles, and what the memory of a whole machine delivers.
 static const double CYCLES_PER_SECOND = 2.2e9, BYTES_PER_SECOND = 5e10;
 
+// What each further thread adds. Most CPUs, in the system's count, are halves of a core.
+static const double HELPER_SHARE = 0.55;
+
 static Status make_plan(CpuPlan *plan, const Problem *problem, const char *kernel) {
   TRY(processor_check());
   Form form = kernel ? 0 : FORM_ANY;
@@ -29,13 +32,14 @@ Status cpu_explain(CpuExplanation *explanation, const Problem *problem, const ch
                               TYPE_BYTES(problem->out.type);
   // By the hardware and not the thread setting, which must not move a product to the GPU and change its bits.
   const int workers = plan_useful_workers(&plan, threads_allowed());
-  *explanation = (CpuExplanation){
-      .kernel = FORM_NAMES[plan.form],
-      .candidates = {FORM_NAMES[0], FORM_NAMES[1], FORM_NAMES[2]},
-      .candidate_count = FORM_COUNT,
-      .workspace_bytes = plan_partial_bytes(&plan, problem) +
-                         (plan.needs_scratch ? (int64_t)plan.workers * SCRATCH_BYTES : 0),
-      .seconds = plan.cycles / workers / CYCLES_PER_SECOND + result_bytes / BYTES_PER_SECOND};
+  *explanation =
+      (CpuExplanation){.kernel = FORM_NAMES[plan.form],
+                       .candidates = {FORM_NAMES[0], FORM_NAMES[1], FORM_NAMES[2]},
+                       .candidate_count = FORM_COUNT,
+                       .workspace_bytes = plan_partial_bytes(&plan, problem) +
+                                          (plan.needs_scratch ? (int64_t)plan.workers * SCRATCH_BYTES : 0),
+                       .seconds = plan.cycles / (1 + HELPER_SHARE * (workers - 1)) / CYCLES_PER_SECOND +
+                                  result_bytes / BYTES_PER_SECOND};
   return STATUS_OK;
 }
 

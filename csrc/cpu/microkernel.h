@@ -131,12 +131,12 @@ TARGET static void KERNEL(packed)(const Strip *strip) {
     Fragment fragment;
     const char *a = strip->a, *b = KERNEL(start)(fragment, strip, strip->b + panel * strip->b_stride, shape);
     char *sums = strip->sums + panel * PANEL_BYTES;
-    const char *next_sums = sums + shape.rows * strip->sums_row_stride;
-    _Pragma("GCC unroll 1") for (int turn = 0; turn < shape.rows;
-                                 turn++, next_sums += strip->sums_row_stride) {
-      if (strip->prefetchers) {
+#pragma GCC unroll 1
+    for (int turn = 0; turn < shape.rows; turn++) {
+      if (strip->prefetcher) {
+        const char *next_sums = sums + (shape.rows + turn) * strip->sums_row_stride;
         UNROLLED for (int i = 0; i < PANEL_BYTES; i += CACHE_LINE) prefetch_line(next_sums + i);
-        prefetcher_take_turn(&strip->prefetchers[0]), prefetcher_take_turn(&strip->prefetchers[1]);
+        prefetcher_take_turn(strip->prefetcher);
       }
       for (const char *end = a + turn_bytes; a != end;
            a += UNROLLED_STEPS * a_step, b += UNROLLED_STEPS * PANEL_BYTES) {

@@ -13,8 +13,7 @@ typedef struct {
   int64_t a_row_stride, sums_row_stride;
   int64_t a_step, b_step;  // Along k.
   int64_t b_stride;        // From panel to panel; for dot products, from column to column.
-  Prefetcher
-      *prefetchers;  // NULL, or one each for a and b. They get a turn for each row of each packed panel.
+  Prefetcher *prefetcher;  // NULL, or what comes next of a. It gets a turn for each row of each panel.
   bool accumulate;
 } Strip;
 

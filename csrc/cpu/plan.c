@@ -9,9 +9,10 @@
 
 enum {
   SMALL_BYTES = 16 << 10,  // An operand this small stays in the first-level cache, whatever its layout.
-  PACKED_STEPS = 384,
+  PACKED_STEPS = 320,
   STREAMED_ROWS = 8,  // Of b, read side by side in the direct form: few enough for the hardware to prefetch.
   DOT_BYTES = 16 << 10,
+  MOST_BLOCK_BYTES = 768 << 10,
   MOST_SLICES = 64,
   MOST_PARTIAL_BYTES = 16 << 20,
   MOST_TILE_ROWS = 128 * BAND_ROWS,
@@ -55,7 +56,10 @@ static const MultiplyAdd *integer_multiply_add(const Oriented *oriented, Form fo
 }
 
 static const MultiplyAdd *choose_multiply_add(const Oriented *oriented, Form form) {
-  const MultiplyAdds *multiply_adds = processor()->set.multiply_adds;
+  const InstructionSet *set = &processor()->set;
+  const int bytes = TYPE_BYTES(oriented->problem->sum_type);
+  const bool narrow = form == FORM_DIRECT && oriented->n <= NARROW_BYTES / bytes;
+  const MultiplyAdds *multiply_adds = narrow ? set->narrow_multiply_adds : set->multiply_adds;
   switch (oriented->problem->sum_type) {
     case TYPE_FLOAT32: return multiply_adds->float32;
     case TYPE_FLOAT64: return multiply_adds->float64;
@@ -110,7 +114,9 @@ static int64_t deepest_block(const CpuPlan *plan, const Oriented *oriented) {
   // A narrow b leaves room for long runs of a, which memory delivers faster.
   if (plan->a_in_place && oriented->n <= multiply_add->panel_columns)
     return DOT_BYTES / 2 / MAXIMUM(bytes, 8);
-  return (int64_t)multiply_add->group * (bytes == 16 ? PACKED_STEPS / 2 : PACKED_STEPS);
+  // Packing a costs as much again for every tile across, so then the block is better wide than deep.
+  const bool shallow = bytes == 16 || (!plan->a_in_place && multiply_add->group == 1);
+  return (int64_t)multiply_add->group * (shallow ? PACKED_STEPS * 3 / 4 : PACKED_STEPS);
 }
 
 // Cycles for each element that cpu_copy_matrix moves between `view` and contiguous rows of `type`.
@@ -152,7 +158,7 @@ static Costs estimate_costs(const CpuPlan *plan, const Oriented *oriented) {
             (plan->a_in_place ? 0 : copy_cycles(&oriented->a, multiply_add->a_type));
   costs.b = TYPE_BYTES(b.type) / 16.0 + (plan->b_in_place ? 0 : copy_cycles(&b, multiply_add->b_type));
   if (multiply_add->group > 1) costs.b += 0.5;
-  if (plan->form != FORM_PACKED) costs.a *= 1.2;  // Without the prefetchers.
+  if (plan->form != FORM_PACKED) costs.a *= 1.2;  // Without the prefetcher.
   costs.tile =
       blocks * (40 + 150 * (!plan->a_in_place + !plan->b_in_place) + (plan->form == FORM_PACKED ? 100 : 0));
   return costs;
@@ -196,7 +202,9 @@ static int64_t widest_tile(const CpuPlan *plan, const Oriented *oriented) {
       padded_stride(ROUND_UP(plan->depth_block, 4) * TYPE_BYTES(multiply_add->b_type));
   const bool streams =
       plan->form == FORM_DOT && plan->b_in_place && oriented->m <= multiply_add->dot.most_rows;
-  const int64_t cached = streams ? INT64_MAX : processor()->cache_bytes * 3 / 8 / MAXIMUM(column_bytes, 16);
+  const int64_t cached =
+      streams ? INT64_MAX
+              : MINIMUM(processor()->cache_bytes / 2, MOST_BLOCK_BYTES) / MAXIMUM(column_bytes, 16);
   const int64_t grain = plan->form == FORM_DOT ? 4 : multiply_add->panel_columns;
   const int64_t row_bytes = plan->form == FORM_PACKED ? 4096 : oriented->m <= 2 ? 16384 : 4096;
   return MAXIMUM(grain, (MINIMUM(cached, row_bytes / sum_bytes) + grain / 2) / grain * grain);
@@ -227,9 +235,9 @@ static void choose_tiles(CpuPlan *plan, const Oriented *oriented, const Costs *w
       const int64_t slots = (DIVIDE_UP(across * fewest_rows, workers) + extra_waves) * workers;
       const int64_t rows = ROUND_UP(DIVIDE_UP(m, spread ? slots / across : fewest_rows), row_grain);
       const int64_t row_tiles = DIVIDE_UP(m, rows);
-      // Threads never end together: count part of a tile for the straggler, and more where tiles are unequal.
-      const double waves = plan->triangle ? (double)(across * row_tiles) / (double)(2 * workers) + 0.7
-                                          : ceil((double)(across * row_tiles) / (double)workers) + 0.1;
+      // Threads that share cores never end together: count one more tile for the straggler.
+      const double full_waves = (double)(across * row_tiles) / (double)workers;
+      const double waves = (plan->triangle ? full_waves / 2 : ceil(full_waves)) + (workers > 1 ? 1.0 : 0);
       const double cycles =
           waves * tile_cycles(&costs, MINIMUM(rows, m), MINIMUM(columns, n), plan->slice_depth);
       if (cycles >= best) continue;

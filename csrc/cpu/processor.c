@@ -18,11 +18,12 @@ static char complaint[256];
 // Oldest first.
 static int list_instruction_sets(InstructionSet *sets) {
   int count = 0;
-  sets[count++] =
-      (InstructionSet){"portable", &portable_multiply_adds, NULL, &portable_converters, &portable_operations};
+  sets[count++] = (InstructionSet){"portable", &portable_multiply_adds, &portable_multiply_adds,
+                                   NULL,       &portable_converters,    &portable_operations};
 #ifdef __x86_64__
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return count;
-  InstructionSet set = {"avx2", &avx2_multiply_adds, NULL, &avx2_converters, &avx2_operations};
+  InstructionSet set = {"avx2", &avx2_multiply_adds, &avx2_multiply_adds,
+                        NULL,   &avx2_converters,    &avx2_operations};
   sets[count++] = set;
   unsigned features = 0, unused;  // Older compilers have no name for AVX-VNNI, which is bit 4.
   if (__get_cpuid_count(7, 1, &features, &unused, &unused, &unused) && features >> 4 & 1) {

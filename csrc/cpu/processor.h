@@ -4,9 +4,13 @@
 #include "cpu/elementwise.h"
 #include "cpu/multiply_add.h"
 
+enum { NARROW_BYTES = 32 };
+
 typedef struct {
   const char *name;
   const MultiplyAdds *multiply_adds;
+  const MultiplyAdds
+      *narrow_multiply_adds;     // For rows of at most NARROW_BYTES, which would half fill a wider vector.
   const VnniMultiplyAdds *vnni;  // Or NULL.
   Converters *converters;
   const Operations *operations;

@@ -6,6 +6,9 @@
 
 enum { STACK_BYTES = 24 << 10 };  // Of operands and sums together, to stay in the first-level cache.
 
+enum { PREFETCH_DISTANCE = 2 << 10 };
+enum { MOST_PREFETCHED_BYTES = 1 << 10 };  // Of one matrix. The burst for a larger one would stall.
+
 static bool stacks(const MatrixView *view) {
   return view->batch_strides[0] == view->rows * view->row_stride;
 }
@@ -28,6 +31,12 @@ int64_t stack_limit(const Problem *problem, const CpuPlan *plan) {
     if (!stacks(views[i])) return 0;
   const int64_t elements = (problem->m + problem->n) * problem->k + problem->m * problem->n;
   return STACK_BYTES / (elements * TYPE_BYTES(plan->multiply_add->sum_type));
+}
+
+// One core streams memory only as fast as it keeps requests in flight, and the hardware stops at each page.
+INLINE void prefetch_later_matrix(const char *matrix, int64_t stride) {
+  for (int64_t i = 0; stride <= MOST_PREFETCHED_BYTES && i < stride; i += CACHE_LINE)
+    prefetch_line(matrix + PREFETCH_DISTANCE + i);
 }
 
 void stack_multiply(const Problem *problem, const CpuPlan *plan, BatchCoordinate first, int64_t count,
@@ -54,6 +63,8 @@ void stack_multiply(const Problem *problem, const CpuPlan *plan, BatchCoordinate
   for (int64_t i = 0; i < count; i++) {
     strip.a = a_data + i * a_stride, strip.b = b_data + i * b_stride,
     strip.sums = sums.data + i * sums_stride;
+    prefetch_later_matrix(strip.a, a_stride), prefetch_later_matrix(strip.b, b_stride);
+    prefetch_later_matrix(strip.sums, sums_stride);
     multiply_strips(kernels, &strip, m);
   }
   if (needs_finishing(problem, plan)) epilogue_finish(problem, &origin, &sums);

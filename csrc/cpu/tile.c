@@ -4,10 +4,7 @@
 #include "cpu/copy.h"
 #include "cpu/pack.h"
 
-enum {
-  LEAST_PACKED_STEPS = 24,  // Fewer would never enter the unrolled loop.
-  BANDS_PREFETCHING_B = 4,
-};
+enum { LEAST_PACKED_STEPS = 24 };  // Fewer would never enter the unrolled loop.
 
 // Full strips by whole panels go to the fastest microkernel, and the edges to the general ones.
 static void multiply_packed_strips(const MultiplyAdd *multiply_add, Strip *strip, int64_t rows) {
@@ -101,49 +98,36 @@ static void multiply_band(const Worker *worker, Strip strip, const MatrixView *a
     multiply_strips(plan_microkernels(plan), &strip, a->rows);
 }
 
-// The operands of one tile, for one block of k and the next, which is empty after the last.
-typedef struct {
-  MatrixView a, b, next_a, next_b;
-} Blocks;
-
-// Aims the prefetchers at what follows the band at `row`.
-static void look_ahead(Prefetcher prefetchers[2], const CpuPlan *plan, const Blocks *blocks, int64_t row,
-                       int64_t columns) {
-  const int64_t rows = blocks->a.rows,
-                turns_per_row = MAXIMUM(1, columns / plan->multiply_add->panel_columns);
-  // Read in place, a need only be a strip ahead. More might not fit the few cache sets that its stride maps
-  // to.
-  const int64_t ahead = row + (plan->a_in_place ? plan->multiply_add->outer.most_rows : BAND_ROWS);
-  const MatrixView a = ahead < rows ? matrix_subview(&blocks->a, ahead, 0, BAND_ROWS, blocks->a.columns)
-                                    : matrix_subview(&blocks->next_a, 0, 0, BAND_ROWS, blocks->a.columns);
-  prefetchers[0] = prefetcher_for(&a, a.rows * turns_per_row);
-  // The next block of b would crowd the cache if it came any sooner.
-  if (row == MAXIMUM(0, DIVIDE_UP(rows, BAND_ROWS) - BANDS_PREFETCHING_B) * BAND_ROWS)
-    prefetchers[1] = prefetcher_for(&blocks->next_b, (rows - row) * turns_per_row);
+// What follows the band at `row` of a's block at `k`: rows further down, or the top of the next block.
+static Prefetcher look_ahead(const CpuPlan *plan, const MatrixView *a, int64_t row, int64_t k,
+                             int64_t columns) {
+  // Read in place, a need only be a strip ahead. More might not fit the cache sets that its stride maps to.
+  row += plan->a_in_place ? plan->multiply_add->outer.most_rows : BAND_ROWS;
+  if (row >= a->rows) row = 0, k += plan->depth_block;
+  const MatrixView next = matrix_subview(a, row, k, BAND_ROWS, plan->depth_block);
+  return prefetcher_for(&next, next.rows * MAXIMUM(1, columns / plan->multiply_add->panel_columns));
 }
 
 Status tile_multiply(const Worker *worker, const Tile *tile) {
   const Problem *problem = worker->problem;
   const CpuPlan *plan = worker->plan;
   const Origin *origin = &tile->origin;
-  const int64_t first = tile->slice * plan->slice_depth,
-                depth = MINIMUM(plan->slice_depth, problem->k - first);
+  const int64_t first = tile->slice * plan->slice_depth;
+  const int64_t depth = MINIMUM(plan->slice_depth, problem->k - first);
   const int64_t rows = rows_needed(plan, tile), columns = tile->columns, step = plan->depth_block;
   const MatrixView a = matrix_block(&problem->a, &(Origin){origin->matrix, origin->row, first}, rows, depth);
   const MatrixView b =
       matrix_block(&problem->b, &(Origin){origin->matrix, first, origin->column}, depth, columns);
   for (int64_t k = 0; k < depth && rows > 0; k += step) {
-    const Blocks blocks = {matrix_subview(&a, 0, k, rows, step), matrix_subview(&b, k, 0, step, columns),
-                           matrix_subview(&a, 0, k + step, rows, step),
-                           matrix_subview(&b, k + step, 0, step, columns)};
-    Prefetcher prefetchers[2] = {0};
-    Strip strip = {.accumulate = k > 0, .prefetchers = plan->prefetches ? prefetchers : NULL};
-    fetch_b(&strip, plan, &blocks.b, a.type, worker->scratch);
+    const MatrixView block = matrix_subview(&b, k, 0, step, columns);
+    Prefetcher prefetcher;
+    Strip strip = {.accumulate = k > 0, .prefetcher = plan->prefetches ? &prefetcher : NULL};
+    fetch_b(&strip, plan, &block, a.type, worker->scratch);
     for (int64_t row = 0; row < rows; row += BAND_ROWS) {
-      const MatrixView band = matrix_subview(&blocks.a, row, 0, BAND_ROWS, step),
-                       sums = band_sums(worker, tile, row);
+      const MatrixView band = matrix_subview(&a, row, k, BAND_ROWS, step);
+      const MatrixView sums = band_sums(worker, tile, row);
       const int64_t skipped = columns_mirrored(plan, tile, row);
-      if (plan->prefetches) look_ahead(prefetchers, plan, &blocks, row, columns - skipped);
+      if (plan->prefetches) prefetcher = look_ahead(plan, &a, row, k, columns - skipped);
       multiply_band(worker, strip, &band, &sums, skipped);
       if (k + step >= depth && plan->slices == 1) finish_band(worker, tile, row, &sums);
       if (worker->progress) TRY(progress_report(worker, band.rows * (columns - skipped) * band.columns));
