@@ -3,7 +3,7 @@
 
 #include "cpu/copy.h"
 #include "cpu/multiply_add.h"
-#include "cpu/shuffle.h"
+#include "cpu/vectors.h"
 
 typedef uint8_t Bytes __attribute__((vector_size(16)));
 

@@ -1,5 +1,4 @@
-// The microkernels, included once for each instruction set and type. It defines the MultiplyAdd
-// KERNEL(kernels).
+// The microkernels: included for each instruction set and type, it defines the MultiplyAdd KERNEL(kernels).
 //
 // The instruction set gives TARGET, VECTOR_BYTES, STRIP_ROWS, PANEL_VECTORS, the vector type Words, and
 // words_load_first and words_store_first. Each inclusion gives, and loses again:
@@ -8,7 +7,7 @@
 //   MULTIPLY_ADD(sum, a, b)  the instruction, and CYCLES, the time that it takes
 //   A_TYPE, B_TYPE           only when a lane holds a group of narrower operands
 #include "cpu/multiply_add.h"
-#include "cpu/shuffle.h"
+#include "cpu/vectors.h"
 
 #ifndef A_TYPE
 #define A_TYPE SUM_TYPE
@@ -53,7 +52,7 @@ TARGET INLINE Vector KERNEL(exchange)(Vector vector, int distance) {
   return (Vector)SHUFFLE((Words)vector, (Words)vector, indices);
 }
 
-// A complex row of a is multiplied as two real rows. This joins their sums: parts[0] + i parts[1].
+// A complex row of a is multiplied as two real rows. This joins their sums: real + i imaginary.
 TARGET INLINE Vector KERNEL(join)(Vector real, Vector imaginary) {
   if (PARTS == 1) return real;
   Vector signs = {0};

@@ -104,13 +104,18 @@ static int64_t even_part(int64_t size, int64_t most, int64_t grain) {
   return size <= most ? size : ROUND_UP(DIVIDE_UP(size, DIVIDE_UP(size, most)), grain);
 }
 
+// Whether b is read a few long rows at a time, as it comes from memory.
+static bool streams_rows(const CpuPlan *plan, const Oriented *oriented) {
+  return plan->form == FORM_DIRECT && oriented->n * TYPE_BYTES(plan->multiply_add->b_type) > 512 &&
+         !is_small(&oriented->b);
+}
+
 static int64_t deepest_block(const CpuPlan *plan, const Oriented *oriented) {
   const int bytes = TYPE_BYTES(plan->multiply_add->a_type);
   if (plan->form == FORM_DOT)  // A packed band of a must fit its scratch memory too.
     return (oriented->m <= 8 ? DOT_BYTES : DOT_BYTES / 4) / bytes;
   const MultiplyAdd *multiply_add = plan->multiply_add;
-  if (plan->form == FORM_DIRECT && oriented->n * bytes > 512 && !is_small(&oriented->b))
-    return STREAMED_ROWS * MAXIMUM(1, 2048 / (oriented->n * bytes));
+  if (streams_rows(plan, oriented)) return STREAMED_ROWS * MAXIMUM(1, 2048 / (oriented->n * bytes));
   // A narrow b leaves room for long runs of a, which memory delivers faster.
   if (plan->a_in_place && oriented->n <= multiply_add->panel_columns)
     return DOT_BYTES / 2 / MAXIMUM(bytes, 8);
@@ -141,7 +146,7 @@ static Costs estimate_costs(const CpuPlan *plan, const Oriented *oriented) {
   Costs costs;
   if (plan->form == FORM_DOT) {
     costs.result =
-        (ceil(k / lanes) * multiply_add->cycles * (m == 1 ? 2 : 1.5) + 5 * blocks) * 4 * ceil(n / 4) / n;
+        (ceil(k / lanes) * multiply_add->cycles * (m == 2 ? 1.5 : 2) + 5 * blocks) * 4 * ceil(n / 4) / n;
   } else {
     // A step takes at least an addition's latency. It is slower at the edge, and from a large unpacked b.
     const double panels = floor(n / multiply_add->panel_columns), wide = multiply_add->panel_columns / lanes;
@@ -158,9 +163,10 @@ static Costs estimate_costs(const CpuPlan *plan, const Oriented *oriented) {
             (plan->a_in_place ? 0 : copy_cycles(&oriented->a, multiply_add->a_type));
   costs.b = TYPE_BYTES(b.type) / 16.0 + (plan->b_in_place ? 0 : copy_cycles(&b, multiply_add->b_type));
   if (multiply_add->group > 1) costs.b += 0.5;
-  if (plan->form != FORM_PACKED) costs.a *= 1.2;  // Without the prefetcher.
+  if (!plan->prefetches) costs.a *= 1.2;
   costs.tile =
       blocks * (40 + 150 * (!plan->a_in_place + !plan->b_in_place) + (plan->form == FORM_PACKED ? 100 : 0));
+  if (streams_rows(plan, oriented)) costs.tile += 30 * k;  // The hardware must pick up each row anew.
   return costs;
 }
 

@@ -8,10 +8,6 @@
 
 #include "cpu/cpu.h"
 
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
-
 static Processor found;
 static char complaint[256];
 
@@ -25,11 +21,12 @@ static int list_instruction_sets(InstructionSet *sets) {
   InstructionSet set = {"avx2", &avx2_multiply_adds, &avx2_multiply_adds,
                         NULL,   &avx2_converters,    &avx2_operations};
   sets[count++] = set;
-  unsigned features = 0, unused;  // Older compilers have no name for AVX-VNNI, which is bit 4.
-  if (__get_cpuid_count(7, 1, &features, &unused, &unused, &unused) && features >> 4 & 1) {
+#if __GNUC__ >= 11  // Older toolchains do not know AVX-VNNI.
+  if (__builtin_cpu_supports("avxvnni")) {
     set.name = "avx2_vnni", set.vnni = &avx2_vnni_multiply_adds;
     sets[count++] = set;
   }
+#endif
   if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq") ||
       !__builtin_cpu_supports("avx512vl"))
     return count;

@@ -1,5 +1,5 @@
 // The microkernels for AVX-VNNI.
-#ifdef __x86_64__
+#if defined(__x86_64__) && __GNUC__ >= 11
 #define TARGET __attribute__((target("avx2")))
 #define ENCODING "%{vex%} "
 #include "cpu/x86/avx2.h"

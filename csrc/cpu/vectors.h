@@ -1,7 +1,8 @@
-// SHUFFLE(x, y, indices): lanes chosen from two vectors, y's being numbered after x's.
+// What loops over the compiler's vector types need.
 #pragma once
 #include "core/platform.h"
 
+// SHUFFLE(x, y, indices): lanes chosen from two vectors, y's being numbered after x's.
 #ifdef __clang__
 #define SHUFFLE(x, y, indices)                                               \
   ({                                                                         \
