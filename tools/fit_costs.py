@@ -28,8 +28,10 @@ NUMBER = re.compile(r"(?<![\w.])\d[\d.]*(?:e[-+]?\d+)?")
 
 # Choosing well matters most, so most of the error that a case's kernels share is forgiven.
 SHARED_ERROR_FORGIVEN = 0.6
+SHARPNESS = 30
+LOSS_WEIGHT = 4
 # Keeps constants that the sweeps hardly touch near their old values.
-INERTIA = 0.08
+INERTIA = 0.2
 
 
 def build_planner(folder: Path) -> ctypes.CDLL:
@@ -95,9 +97,13 @@ def main(paths: list[str]) -> None:
     def residuals(changes: np.ndarray) -> np.ndarray:
         errors = np.log(estimates(changes) / measured)
         shared = np.bincount(group, errors * weights) / np.bincount(group, weights)
-        return np.concatenate([weights * (errors - SHARED_ERROR_FORGIVEN * shared[group]), INERTIA * changes])
+        # What each case would lose if the planner chose at random among the kernels that it finds nearly best.
+        odds = (np.exp(errors) * measured / best[group]) ** -SHARPNESS
+        losses = np.bincount(group, odds * np.log(measured / best[group])) / np.bincount(group, odds)
+        misfits = weights * (errors - SHARED_ERROR_FORGIVEN * shared[group])
+        return np.concatenate([misfits, LOSS_WEIGHT * losses, INERTIA * changes])
 
-    fitted = least_squares(residuals, np.zeros(len(old)), loss="soft_l1", f_scale=0.1, max_nfev=60).x
+    fitted = least_squares(residuals, np.zeros(len(old)), max_nfev=60).x
     for label, changes in ("before", 0 * fitted), ("after", fitted):
         estimated = estimates(changes)
         chosen = np.array([measured[indices[estimated[indices].argmin()]] for indices in members])

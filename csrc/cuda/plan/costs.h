@@ -16,7 +16,9 @@ typedef struct {
   double short_row_bytes;                                 // Added to that of each very short row.
   double result_cycles, result_byte_cycles;               // For each result and each of its bytes,
   double scattered_result_cycles;                         // and more when they are stored one by one.
-  double start_seconds, code_seconds;                     // Once, and for each of a thread's results.
+  double serial_share;    // Of the time of results in memory, for a block that has no other beside it.
+  double flight_latency;  // Cycles in which a multiprocessor gets the bytes that it has asked for.
+  double start_seconds, code_seconds;  // Once, and for each of a thread's results.
 } LoopCosts;
 
 // Every field is a double, and costs.c sets them all in order: tools/fit_costs.py relies on it.
@@ -29,6 +31,8 @@ typedef struct {
   double result_byte_factor, scattered_byte_factor;  // On bytes that a multiply writes.
   double unstaged_result_cycles, guard_result_cycles;
   double element_load_cycles, converted_load_cycles;  // For a warp's load of single elements.
+  double widening_cycles;                             // For each float32 that a warp gives the float64 units.
+  double reading_factor;                              // On reads of shared memory.
   double warp_tile_cycles;                            // For a warp to find, begin and end a tile.
   double step_latency, pass_latency;                  // Of the portable kernel's load streams.
   double run_latency;                                 // Cycles for one round of a thread's loads.

@@ -104,7 +104,13 @@ double multiply_seconds(const Hardware *hardware, const Multiply *multiply, cons
                               (block->scattered ? costs.scattered_byte_factor : costs.result_byte_factor);
   // Code that runs once comes from memory as it goes, and a thread's results are most of it.
   const double code_seconds = loop->code_seconds * tile->warp_rows * tile->warp_columns / 32;
-  return loop->start_seconds + code_seconds + (tile->cluster - 1) * costs.cluster_seconds +
+  const double serial_seconds =
+      loop->serial_share * memory_seconds(hardware, result_bytes) / block->residents;
+  // Memory is only as fast as the bytes in flight allow.
+  const double blocks = MINIMUM(share, block->residents) * hardware->multiprocessors;
+  const double in_flight = blocks * MINIMUM(block->stages - 1, stages) * MAXIMUM(a_bytes, b_bytes);
+  cycles = overlapped(cycles, operand_bytes / in_flight * loop->flight_latency);
+  return loop->start_seconds + code_seconds + serial_seconds + (tile->cluster - 1) * costs.cluster_seconds +
          overlapped(cycles_to_seconds(hardware, overlapped(cycles, l2_cycles)),
                     memory_seconds(hardware, operand_bytes + result_bytes));
 }

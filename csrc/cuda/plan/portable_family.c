@@ -142,7 +142,11 @@ static double stage_cycles(const Hardware *hardware, const Multiply *multiply, i
   const double reading =
       warps * depth / 128.0 *
       (tile->warp_rows * TYPE_BYTES(multiply->a_type) + tile->warp_columns * TYPE_BYTES(multiply->b_type));
-  return overlapped(arithmetic / costs.portable.efficiency[multiply->arithmetic], reading + load_cycles);
+  const bool widens = multiply->arithmetic == ARITHMETIC_DOUBLE && !TYPE_IS_DOUBLE(multiply->a_type);
+  const double widening =
+      widens ? warps * depth * (tile->warp_rows + tile->warp_columns) * costs.widening_cycles : 0;
+  return overlapped(arithmetic / costs.portable.efficiency[multiply->arithmetic] + widening,
+                    reading * costs.reading_factor + load_cycles);
 }
 
 static void define_layout(Step *step, char operand, const OperandLayout *layout) {
