@@ -1,6 +1,7 @@
 """Options, markers and the back-end fixtures."""
 
 import runpy
+import signal
 
 import _cgemm
 import pytest
@@ -21,6 +22,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A background job starts with Ctrl-C ignored, and so would the processes that the tests interrupt.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     for name, meaning in MARKERS.items():
         config.addinivalue_line("markers", f"{name}: {meaning}")
     if _cgemm.source_hash != runpy.run_path(str(ROOT / "csrc/embed.py"))["source_hash"]():

@@ -5,16 +5,14 @@ import re
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from importlib.metadata import files
+from importlib.metadata import distributions, files
 
 import _cgemm
 import emulator
 import numpy as np
 import pytest
-from support import ROOT, why_no_gpu
+from support import ROOT, run_python, why_no_gpu
 from support.hardware import HARDWARE
-
-import cgemm
 
 FAMILIES = {path.stem for path in ROOT.glob("csrc/kernels/*.cu")}
 
@@ -65,37 +63,36 @@ def unreliable_instructions(cubin):
         )
 
 
+def print_faults(gpu_model, nvrtc, thorough):
+    hardware = HARDWARE[gpu_model]
+    kernels = kernels_of(hardware, thorough)
+
+    def faults(kernel):
+        purpose, is_tuned = kernels[kernel]
+        cubin, log = _cgemm._compile(hardware["generation"], *kernel, nvrtc)
+        assert cubin.startswith(b"\x7fELF") and "bytes spill stores" in log
+        # The second is how ptxas says that it has made wgmma synchronous.
+        found = re.findall(r"[1-9]\d* bytes spill stores|Potential Performance Loss.*", log) * is_tuned
+        if (gpu_model, nvrtc) == ("h100", 12):
+            found += unreliable_instructions(cubin)
+        return f"{purpose}: {'; '.join(found)}\n" if found else ""
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        print(*pool.map(faults, kernels), sep="", end="")
+
+
 @pytest.mark.parametrize("nvrtc", [12, 13])
 @pytest.mark.parametrize("gpu_model", HARDWARE)
 def test_kernels_compile_without_spills(gpu_model, nvrtc, request):
     thorough = request.config.getoption("thorough")
     if emulator.is_active() or not (why_no_gpu() or thorough):
         pytest.skip("beside a GPU, this runs only with --thorough")
-    hardware = HARDWARE[gpu_model]
-    kernels = kernels_of(hardware, thorough)
-
-    def problems(kernel):
-        purpose, is_tuned = kernels[kernel]
-        cubin, log = _cgemm._compile(hardware["generation"], *kernel, nvrtc)
-        assert cubin.startswith(b"\x7fELF")
-        (spilled,) = re.findall(r"(\d+) bytes spill stores", log)
-        # That is how ptxas says that it has made wgmma synchronous.
-        faults = re.findall(r"Potential Performance Loss.*", log) + [f"{spilled} bytes spill"] * (
-            spilled != "0"
-        )
-        faults = faults * is_tuned + (
-            unreliable_instructions(cubin) if (gpu_model, nvrtc) == ("h100", 12) else []
-        )
-        return f"{purpose}: {'; '.join(faults)}" if faults else None
-
-    try:
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            found = list(filter(None, pool.map(problems, kernels)))
-    except cgemm.CudaError as error:
-        if nvrtc == 13 and "no usable NVRTC" in str(error) and not os.environ.get("CI"):
-            pytest.skip("NVRTC 13 is not installed")
-        raise
-    assert not found, "\n".join(found)
+    if nvrtc == 13 and not list(distributions(name="nvidia-cuda-nvrtc")) and not os.environ.get("CI"):
+        pytest.skip("NVRTC 13's wheel is not installed")
+    # In a process of its own: an NVRTC that another library has loaded would be preferred.
+    call = f"import {__name__} as tests; tests.print_faults{gpu_model, nvrtc, thorough}"
+    faults = run_python("-c", call, timeout=3600)
+    assert not faults, faults
 
 
 def test_those_products_reach_every_family():
