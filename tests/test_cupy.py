@@ -109,6 +109,24 @@ def test_graph_capture(m, n, k, dtype, current):
         assert all(x.get().all() for x in bystanders)
 
 
+@pytest.mark.parametrize("non_blocking", [True, False])
+def test_views_can_be_dropped_during_a_capture(non_blocking):
+    x, out, private = cupy.asarray(X), cupy.empty(X.shape, X.dtype), cgemm.to_device(X)
+    shared = cupy.asarray(cgemm.to_device(X))
+    cgemm.gemm(x, x, out=out)
+    out.fill(0)
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=non_blocking) as stream:
+        stream.begin_capture()
+        try:
+            del private, shared
+            cgemm.gemm(x, x, out=out)
+        finally:
+            graph = stream.end_capture()
+        graph.launch(stream)
+        np.testing.assert_array_equal(out.get(), X @ X)
+
+
 def test_a_thread_that_has_no_context():
     x = cupy.asarray(X)
     with ThreadPoolExecutor(1) as pool:

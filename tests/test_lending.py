@@ -111,6 +111,36 @@ def every_driver_failure_gives_everything_back():
     assert all(emulator.usage()[held] == before[held] for held in ("device_bytes", "streams", "events"))
 
 
+def exported(size):
+    view = cgemm.to_device(np.ones(size, "uint8"))
+    assert view.__cuda_array_interface__["shape"] == (size,)
+    return view
+
+
+def dropping_a_view_disturbs_no_capture():
+    shared, private = exported(1000), cgemm.to_device(np.ones(1000, "uint8"))
+    before = emulator.usage()["device_bytes"]
+    del shared
+    os.environ["EMULATOR_CAPTURING"] = "1"
+    del private
+    del os.environ["EMULATOR_CAPTURING"]
+    assert emulator.usage()["device_bytes"] == before
+    cgemm.release_memory()
+    assert emulator.usage()["device_bytes"] == 0
+
+
+def dropped_views_do_not_pile_up():
+    megabyte = 2**20
+    for _ in range(200):
+        exported(megabyte)
+        assert emulator.usage()["device_bytes"] <= (4096 // 64 + 2) * megabyte
+    cgemm.release_memory()
+    exported(megabyte)
+    emulator.fail("cuMemAllocFromPoolAsync")  # A full GPU.
+    assert cgemm.to_device(np.ones(1000, "uint8")).numpy().all()
+    assert emulator.usage()["device_bytes"] < megabyte
+
+
 @pytest.mark.parametrize(
     "scenario",
     [
@@ -119,6 +149,8 @@ def every_driver_failure_gives_everything_back():
         a_graph_borrows_nothing_from_cupy,
         numba_lends_only_the_result,
         every_driver_failure_gives_everything_back,
+        dropping_a_view_disturbs_no_capture,
+        dropped_views_do_not_pile_up,
     ],
 )
 def test_scenario(scenario):

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-enum { MOST_DEVICES = 64, OLDEST_ARCHITECTURE = 75, HOPPER = 90 };
+enum { OLDEST_ARCHITECTURE = 75, HOPPER = 90 };
 
 typedef enum { UNKNOWN, DESCRIBED, OPEN } Stage;
 

@@ -3,6 +3,8 @@
 #include "cuda/driver.h"
 #include "cuda/hardware.h"
 
+enum { MOST_DEVICES = 64 };
+
 typedef struct {
   int ordinal;
   int architecture;  // The real compute capability times ten, which cubins target.

@@ -1,6 +1,63 @@
 #include "cuda/memory.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+// Memory that its owner has dropped, and that cannot be freed until the whole device has been waited for.
+typedef struct Retired {
+  char *address;
+  struct Retired *next;
+} Retired;
+
+static struct {
+  Retired *_Atomic first;
+  _Atomic int64_t bytes;
+} retired[MOST_DEVICES];
+
+// Freeing fails only when the context is already lost, and its memory with it, so nothing is reported.
+static void give_back(const Device *device, CUstream stream, char *address) {
+  const CUstreamCaptureMode mode = driver_relax_capture();
+  if (device->pool) {
+    (void)driver.free_to_pool((CUdeviceptr)address, stream);
+  } else {
+    (void)driver.finish_context();
+    (void)driver.deallocate((CUdeviceptr)address);
+  }
+  driver_restore_capture(mode);
+}
+
+// Whether there was any. What is retired during the wait stays for the next one.
+static bool free_retired(const Device *device) {
+  retired[device->ordinal].bytes = 0;
+  Retired *block = atomic_exchange(&retired[device->ordinal].first, NULL);
+  if (!block) return false;
+  (void)driver.finish_context();
+  while (block) {
+    Retired *next = block->next;
+    give_back(device, CU_STREAM_LEGACY, block->address);
+    free(block);
+    block = next;
+  }
+  (void)driver.finish_stream(CU_STREAM_LEGACY);  // So that every stream can have it.
+  return true;
+}
+
+// Without room even for the note, the memory is lost: that is better than freeing it under a kernel.
+static void retire(const Device *device, char *address, int64_t bytes) {
+  enum { LEAST_COUNTED = 1 << 16 };  // Bounds the length of the list.
+  Retired *block = malloc(sizeof *block);
+  if (!block) return;
+  *block = (Retired){address, retired[device->ordinal].first};
+  while (!atomic_compare_exchange_weak(&retired[device->ordinal].first, &block->next, block)) continue;
+  retired[device->ordinal].bytes += MAXIMUM(bytes, LEAST_COUNTED);
+}
+
+void memory_collect(const Device *device) {
+  enum { SHARE_WORTH_A_WAIT = 64 };
+  if (retired[device->ordinal].bytes > device->hardware.memory_bytes / SHARE_WORTH_A_WAIT)
+    (void)free_retired(device);
+}
 
 static CUresult allocate(CUdeviceptr *pointer, const Device *device, CUstream stream, int64_t bytes) {
   if (bytes > device->hardware.memory_bytes) return CUDA_ERROR_OUT_OF_MEMORY;
@@ -18,7 +75,9 @@ Status memory_allocate(char **address, const Device *device, CUstream stream, in
   // Without a pool the memory would not outlive a capture, so the driver is left to refuse it.
   const CUstreamCaptureMode mode = driver_relax_capture();
   if (!device->pool) driver_restore_capture(mode);
-  const CUresult result = allocate(&pointer, device, stream, bytes);
+  CUresult result = allocate(&pointer, device, stream, bytes);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY && free_retired(device))
+    result = allocate(&pointer, device, stream, bytes);
   driver_restore_capture(mode);
   if (result == CUDA_ERROR_OUT_OF_MEMORY)
     return fail(STATUS_MEMORY_ERROR,
@@ -30,27 +89,38 @@ Status memory_allocate(char **address, const Device *device, CUstream stream, in
   return STATUS_OK;
 }
 
-// Freeing fails only when the context is already lost, and its memory with it, so nothing is reported.
-static void give_back(const Device *device, CUstream stream, char *address, bool when_idle) {
-  CUcontext previous;
-  if (!address || !driver_is_open() || driver.get_context(&previous) != CUDA_SUCCESS) return;
-  if (previous != device->context && driver.set_context(device->context) != CUDA_SUCCESS) return;
-  const CUstreamCaptureMode mode = driver_relax_capture();
-  if (when_idle || !device->pool) (void)driver.finish_context();
-  if (device->pool)
-    (void)driver.free_to_pool((CUdeviceptr)address, stream);
-  else
-    (void)driver.deallocate((CUdeviceptr)address);
-  driver_restore_capture(mode);
+// As device_enter and device_leave, but silent.
+static bool enter(const Device *device, CUcontext *previous) {
+  return driver_is_open() && driver.get_context(previous) == CUDA_SUCCESS &&
+         (*previous == device->context || driver.set_context(device->context) == CUDA_SUCCESS);
+}
+
+static void leave(const Device *device, CUcontext previous) {
   if (previous != device->context) (void)driver.set_context(previous);
 }
 
 void memory_free(const Device *device, CUstream stream, char *address) {
-  give_back(device, stream, address, false);
+  CUcontext previous;
+  if (!address || !enter(device, &previous)) return;
+  give_back(device, stream, address);
+  leave(device, previous);
 }
 
-void memory_free_when_idle(const Device *device, char *address) {
-  give_back(device, CU_STREAM_LEGACY, address, true);
+// Using the default stream spoils the capture of any stream that synchronises with it. Asking does not.
+static bool default_stream_is_usable(void) {
+  CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
+  return driver.capture_state(CU_STREAM_LEGACY, &state) == CUDA_SUCCESS &&
+         state == CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+void memory_drop(const Device *device, char *address, int64_t bytes, bool shared) {
+  CUcontext previous;
+  if (!address || !enter(device, &previous)) return;
+  if (!shared && device->pool && default_stream_is_usable())
+    give_back(device, CU_STREAM_LEGACY, address);
+  else
+    retire(device, address, bytes);
+  leave(device, previous);
 }
 
 Status memory_available(int64_t *bytes, const Device *device) {
@@ -70,8 +140,9 @@ Status memory_available(int64_t *bytes, const Device *device) {
 
 static Status trim(const Device *device) {
   const char *const doing = "releasing GPU memory";
-  TRY(driver_check(driver.finish_context(),
-                   doing));  // Memory is unused only once its free has been seen to run.
+  (void)free_retired(device);
+  // Memory is unused only once its free has been seen to run.
+  TRY(driver_check(driver.finish_context(), doing));
   return device->pool ? driver_check(driver.trim_pool(device->pool, 0), doing) : STATUS_OK;
 }
 

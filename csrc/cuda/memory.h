@@ -11,8 +11,14 @@ Status memory_allocate(char **address, const Device *device, CUstream stream, in
 // thread's message alone, and does nothing for NULL, in a forked child, or once the driver has shut down.
 void memory_free(const Device *device, CUstream stream, char *address);
 
-// The same for memory that any stream may be using: waits for the whole device first.
-void memory_free_when_idle(const Device *device, char *address);
+// The same for a destructor, which may run in the middle of a graph capture, and so never waits. The memory
+// was last used on the default stream or, if `shared`, on any. What cannot be freed now is retired, until
+// memory_collect, memory_trim, or an allocation that finds the GPU full.
+void memory_drop(const Device *device, char *address, int64_t bytes, bool shared);
+
+// If much memory is retired, waits for the device and frees it. For a caller that is not capturing, with the
+// context current.
+void memory_collect(const Device *device);
 
 // What an allocation could have now: the GPU's free memory and the pool's. The context must be current.
 Status memory_available(int64_t *bytes, const Device *device);
