@@ -100,7 +100,8 @@ PyObject *device_name(int device) {
 
 // Floats are taken too, since limits are often written as 2e9.
 static Status read_memory_limit(int64_t *limit, PyObject *object) {
-  if (PyBool_Check(object) || !(PyIndex_Check(object) || PyFloat_Check(object)))
+  if (PyBool_Check(object) ||
+      !(PyIndex_Check(object) || PyFloat_Check(object) || PyArray_IsScalar(object, Floating)))
     return fail(STATUS_TYPE_ERROR, "memory_limit must be a number of bytes, not %s", class_name(object));
   const double bytes = PyFloat_AsDouble(object);
   if (bytes == -1 && PyErr_Occurred())

@@ -73,6 +73,17 @@ static Status add_epilogue_arguments(Call *call) {
   return STATUS_OK;
 }
 
+static Status add_out(Call *call) {
+  TRY(add_operand(&call->out, call, call->arguments.out, "out"));
+  const Operand *out = call->out;
+  if (out->library == LIBRARY_JAX)
+    return fail(STATUS_VALUE_ERROR, "out is a JAX array, and those are read-only");
+  // What NumPy had to convert is no array of the caller's.
+  if (out->memory && PyArray_Check(out->memory))
+    return fail(STATUS_TYPE_ERROR, "out must be an array, not %s", class_name(out->object));
+  return STATUS_OK;
+}
+
 static Status add_operands(Call *call) {
   const Arguments *given = &call->arguments;
   if (given->sums) TRY(add_operand(&call->sums, call, given->sums, "sums"));
@@ -80,7 +91,7 @@ static Status add_operands(Call *call) {
   TRY((given->sums ? add_type : add_operand)(&call->b, call, given->b, "b"));
   if (given->c) TRY(add_operand(&call->c, call, given->c, "c"));
   if (given->epilogue_args) TRY(add_epilogue_arguments(call));
-  if (given->out) TRY(add_operand(&call->out, call, given->out, "out"));
+  if (given->out) TRY(add_out(call));
   TRY(add_factor(&call->alpha, call, given->alpha, "alpha"));
   return add_factor(&call->beta, call, given->beta, "beta");
 }
@@ -190,11 +201,6 @@ static Status make_coefficient(Coefficient *coefficient, const Factor *factor, E
 
 static Status check_out(const Call *call) {
   const Operand *out = call->out;
-  if (out->library == LIBRARY_JAX)
-    return fail(STATUS_VALUE_ERROR, "out is a JAX array, and those are read-only");
-  // What NumPy had to convert is no array of the caller's.
-  if (out->memory && PyArray_Check(out->memory))
-    return fail(STATUS_TYPE_ERROR, "out must be an array, not %s", class_name(out->object));
   if (out->read_only) return fail(STATUS_VALUE_ERROR, "out is read-only");
   const Factor *beta = &call->beta;
   if (call->arguments.beta && !call->c && (beta->on_gpu || !scalar_equals(beta->value, beta->type, 0)))

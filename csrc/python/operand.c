@@ -53,6 +53,9 @@ static Status read_numpy(Operand *operand, PyArrayObject *array) {
 
 // Lists, frames and the like. What numpy.asarray gives may be a copy, so it is never written.
 static Status read_through_numpy(Operand *operand) {
+  Scalar number;  // An integer past 64 bits is a wrong value, where NumPy would see an object.
+  ElementType type = TYPE_NONE;
+  TRY(number_read(&number, &type, operand->object, operand->name));
   operand->memory = PyArray_FromAny(operand->object, NULL, 0, 0, 0, NULL);
   if (!operand->memory)
     return fail_from_exception(
