@@ -60,7 +60,14 @@ def torch_parts() -> tuple[Any, ...]:
 
     table = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
     increment_version = torch._C._increment_version if table else torch.autograd.graph.increment_version
-    return torch, vars(torch.autograd.forward_ad), torch.is_grad_enabled, increment_version, table
+    recording = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
+    return torch, vars(torch.autograd.forward_ad), torch.is_grad_enabled, increment_version, *recording, table
+
+
+def torch_makes_a_graph() -> bool:
+    import torch
+
+    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
 
 
 def refuse_unless_lazy(tensor: Any, name: str) -> None:

@@ -1,5 +1,6 @@
 """Introduces `gemm` to torch.compile, which cannot look into a C function, without importing PyTorch."""
 
+import functools
 import importlib.util
 import sys
 from importlib.machinery import ModuleSpec
@@ -10,9 +11,11 @@ _COMPILER = "torch._dynamo"
 
 
 def _introduce() -> None:
-    from ._torch import substitute_in_graphs
+    # Optimisers load the compiler too, so a PyTorch before 2.5 must not fail here.
+    if hasattr(sys.modules[_COMPILER], "substitute_in_graph"):
+        from ._torch import substitute_in_graphs
 
-    substitute_in_graphs()
+        substitute_in_graphs()
 
 
 class _CompilerWatch:
@@ -42,6 +45,7 @@ class _CompilerWatch:
         return spec  # type: ignore[no-any-return]
 
 
+@functools.cache  # The compiler refuses a second introduction, as by a reload of the package.
 def introduce_gemm() -> None:
     """Now if the compiler is loaded, and otherwise as soon as it is."""
     if _COMPILER in sys.modules:

@@ -71,7 +71,9 @@ def result_type(*operands: Any, **options: Any) -> Any:
 def _describe(*arguments: Any, out_dtype: Any = None, epilogue: Any = None, **options: Any) -> Tensor:
     a, b, *_ = operands = _operands(*arguments)
     dtype = result_type(*operands, out_dtype=out_dtype, epilogue=epilogue)
-    first = next((x for x in operands if isinstance(x, Tensor) and x.is_cuda), a)
+    # Beside a meta tensor nothing is computed, so the result must have no elements to read either.
+    tensors = [x for x in operands if isinstance(x, Tensor)]
+    first = max(tensors, key=lambda x: (x.is_meta, x.is_cuda))
     return first.new_empty(_result_shape(a, b), dtype=dtype)
 
 

@@ -219,11 +219,39 @@ def test_other_calls_run_between_graphs(leaf):
         torch.testing.assert_close(compiled(x, shift), 2 * x @ x + shift - 1)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit:DeprecationWarning")
+@pytest.mark.parametrize("recorder", ["jit", "make_fx"])
+def test_recorders_of_real_tensors_see_the_product(leaf, recorder):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    record = {"jit": torch.jit.trace, "make_fx": lambda function, x: make_fx(function)(x)}[recorder]
+    x = leaf(3, 3).detach()
+    recorded = record(lambda x: cgemm.gemm(x, x, 2, epilogue="relu"), x)
+    torch.testing.assert_close(recorded(x + 1), torch.relu(2 * (x + 1) @ (x + 1)))
+    with pytest.raises(TypeError, match="exported with an epilogue that is a function"):
+        record(lambda x: cgemm.gemm(x, x, epilogue=abs), x)
+
+
+def test_other_dispatch_modes_take_any_epilogue():
+    from torch.utils.flop_counter import FlopCounterMode
+
+    x = torch.eye(2)
+    with FlopCounterMode(display=False):
+        assert torch.equal(cgemm.gemm(x, -x, epilogue=abs), x)
+
+
+@pytest.mark.parametrize("name", ["a", "b", "c", "alpha"])
+def test_a_meta_operand_gives_no_elements_to_read(name):
+    operands = {"a": torch.eye(2), "b": torch.eye(2), "c": torch.eye(2), "alpha": torch.ones(())}
+    assert cgemm.gemm(**operands | {name: operands[name].to("meta")}).is_meta
+
+
 @pytest.mark.parametrize("imports", ["cgemm, torch", "torch._dynamo, cgemm"])
 def test_compiles_whichever_is_imported_first(imports):
     script = f"""
 import {imports}
-from cgemm import gemm
+import importlib
+gemm = importlib.reload(cgemm).gemm
 x = torch.eye(2, dtype=torch.int8) * 100
 print(torch.compile(lambda x: gemm(x, x, out_dtype=torch.int32), fullgraph=True, backend="eager")(x).tolist())
 """

@@ -2,6 +2,7 @@
 
 #include "python/dtypes.h"
 #include "python/epilogue.h"
+#include "python/torch.h"
 
 // Operands are kept in the order in which they claim the result for their library.
 static Status add_operand(Operand **slot, Call *call, PyObject *object, const char *name) {
@@ -120,6 +121,15 @@ static Status find_device(Call *call) {
   return STATUS_OK;
 }
 
+// A recording would hold the result's allocation, and nothing that fills it.
+static Status delegate_if_recorded(Call *call) {
+  bool recording = false;
+  if (call->keeps_gradients && call->model && call->model->library == LIBRARY_TORCH)
+    TRY(torch_is_recording(&recording));
+  if (recording) call->delegate = "cgemm._torch";
+  return STATUS_OK;
+}
+
 // The default stream is also where TensorViews live, so any other says more about what the caller wants.
 static CUstream choose_stream(const Call *call) {
   if (call->options.stream) return call->options.stream;
@@ -175,6 +185,8 @@ Status call_read(Call *call, bool keeps_gradients) {
   TRY(add_operands(call));
   if (call->delegate) return STATUS_OK;
   TRY(find_device(call));
+  TRY(delegate_if_recorded(call));
+  if (call->delegate) return STATUS_OK;
   if (call->device != ON_HOST) {
     call->stream = choose_stream(call);
     for (int i = 0; i < call->operand_count; i++) TRY(operand_finish(&call->operands[i], call->stream));

@@ -4,7 +4,7 @@
 
 // Found when the first tensor is seen.
 static struct {
-  PyObject *module, *forward_mode, *is_grad_enabled, *increment_version;
+  PyObject *module, *forward_mode, *is_grad_enabled, *increment_version, *is_tracing, *count_modes;
   PyObject *dtype_keyword, *dtypes[TYPE_COUNT];
   const DlpackExchange *exchange;  // NULL before PyTorch 2.10.
 } torch;
@@ -13,8 +13,9 @@ static Status torch_start(void) {
   static const char TABLE_NAME[] = "dlpack_exchange_api";
   OWNED PyObject *parts = call_function("cgemm._libraries", "torch_parts", "()");
   PyObject *module = NULL, *table = NULL;
-  TRY_PYTHON(parts && PyArg_ParseTuple(parts, "OOOOO", &module, &torch.forward_mode, &torch.is_grad_enabled,
-                                       &torch.increment_version, &table));
+  TRY_PYTHON(parts &&
+             PyArg_ParseTuple(parts, "OOOOOOO", &module, &torch.forward_mode, &torch.is_grad_enabled,
+                              &torch.increment_version, &torch.is_tracing, &torch.count_modes, &table));
   TRY_PYTHON(torch.dtype_keyword = PyTuple_Pack(1, names.dtype));
   const DlpackExchange *exchange =
       PyCapsule_IsValid(table, TABLE_NAME) ? PyCapsule_GetPointer(table, TABLE_NAME) : NULL;
@@ -96,6 +97,14 @@ Status torch_read(Operand *operand) {
   TRY(tensor_check(&operand->view, operand->name));
   TRY(read_lazy_state(operand));
   return operand_on_gpu(operand) ? find_stream(operand) : STATUS_OK;
+}
+
+Status torch_is_recording(bool *recording) {
+  TRY(is_true(recording, PyObject_CallNoArgs(torch.is_tracing)));
+  OWNED PyObject *modes = PyObject_CallNoArgs(torch.count_modes);
+  TRY_PYTHON(modes);
+  if (*recording || !PyObject_IsTrue(modes)) return STATUS_OK;
+  return is_true(recording, call_function("cgemm._libraries", "torch_makes_a_graph", "()"));
 }
 
 // Not through the exchange table, whose tensors cannot be resized, and ignore record_stream.

@@ -5,6 +5,9 @@
 // A tensor with no memory of its own becomes a LIBRARY_TORCH_OPERATOR.
 Status torch_read(Operand *operand);
 
+// Whether torch.jit.trace or make_fx is making a graph of real tensors. Only after torch_read.
+Status torch_is_recording(bool *recording);
+
 // A new tensor like `model`, with the shape and type of `view`, whose `data` it sets.
 Status torch_allocate(PyObject **tensor, TensorView *view, PyObject *model);
 
