@@ -33,6 +33,17 @@ def test_attributes(backend):
         len(view[0, 0, 0])
 
 
+def test_elements_convert_and_compare_as_numpys_do(backend):
+    view = cgemm.TensorView(backend.put(X))
+    element = view[0, 1, 2]
+    assert (int(element), float(element), complex(element)) == (7, 7, 7)
+    assert element == 7 and element < 8 and 7 in view and 60 not in view
+    for equal in view == X, X.copy() == view, view == view[:]:
+        assert equal.shape == X.shape and equal.all()
+    with pytest.raises(TypeError):
+        float(view)
+
+
 @pytest.mark.parametrize("dtype", [*ALL_TYPES, ">f4", ">c16", "q"])
 def test_numpy_shares_host_memory(dtype):
     x = place(draw((3, 4), dtype, "whole"), "t", flip=[0], offset=1)

@@ -146,6 +146,35 @@ static int truth(View *self) {
   return array ? PyObject_IsTrue(array) : -1;
 }
 
+// Nor may identity pass for equality: `view[0, 0] == 1` asks about an element.
+static PyObject *compare(View *self, PyObject *other, int comparison) {
+  OWNED PyObject *array = view_numpy(self, NULL);
+  return array ? PyObject_RichCompare(array, other, comparison) : NULL;
+}
+
+static int has_element(View *self, PyObject *value) {
+  OWNED PyObject *array = view_numpy(self, NULL);
+  return array ? PySequence_Contains(array, value) : -1;
+}
+
+static PyObject *as_number(View *self, PyTypeObject *class) {
+  OWNED PyObject *array = view_numpy(self, NULL);
+  return array ? PyObject_CallOneArg((PyObject *)class, array) : NULL;
+}
+
+static PyObject *as_integer(View *self) {
+  return as_number(self, &PyLong_Type);
+}
+
+static PyObject *as_float(View *self) {
+  return as_number(self, &PyFloat_Type);
+}
+
+static PyObject *as_complex(View *self, PyObject *unused) {
+  (void)unused;
+  return as_number(self, &PyComplex_Type);
+}
+
 static PyObject *represent(View *self) {
   OWNED PyObject *device = get_device(self, NULL);
   if (!device) return NULL;
@@ -171,6 +200,7 @@ static PyMethodDef methods[] = {
     {"numpy", AS_METHOD(view_numpy), METH_NOARGS,
      "numpy($self, /)\n--\n\nThe elements as a NumPy array: a copy from a GPU, and the same memory on the "
      "host."},
+    {"__complex__", AS_METHOD(as_complex), METH_NOARGS, "__complex__($self, /)\n--\n\n"},
     {"__array__", AS_METHOD(view_array), METH_VARARGS | METH_KEYWORDS,
      "__array__($self, /, dtype=None, copy=None)\n--\n\n"},
     {"__dlpack__", AS_METHOD(view_dlpack), METH_VARARGS | METH_KEYWORDS,
@@ -206,9 +236,15 @@ PyTypeObject view_class = {
     .tp_dealloc = (destructor)destroy,
     .tp_traverse = (traverseproc)traverse,
     .tp_repr = (reprfunc)represent,
-    .tp_as_number = &(PyNumberMethods){.nb_matrix_multiply = multiply, .nb_bool = (inquiry)truth},
+    .tp_richcompare = (richcmpfunc)compare,
+    .tp_as_number = &(PyNumberMethods){.nb_matrix_multiply = multiply,
+                                       .nb_bool = (inquiry)truth,
+                                       .nb_int = (unaryfunc)as_integer,
+                                       .nb_float = (unaryfunc)as_float},
     .tp_as_mapping = &(PyMappingMethods){.mp_subscript = (binaryfunc)view_index},
-    .tp_as_sequence = &(PySequenceMethods){.sq_length = (lenfunc)length, .sq_item = (ssizeargfunc)item},
+    .tp_as_sequence = &(PySequenceMethods){.sq_length = (lenfunc)length,
+                                           .sq_item = (ssizeargfunc)item,
+                                           .sq_contains = (objobjproc)has_element},
     .tp_methods = methods,
     .tp_getset = attributes,
 };
