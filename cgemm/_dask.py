@@ -86,8 +86,12 @@ def _finish(types: tuple[Any, Any], sums: Any, *addends: Any, **options: Any) ->
 def _readable(x: Any, name: str) -> Any:
     """A Dask or NumPy array. Python numbers stay as they are, since they have a kind but no width."""
     if isinstance(x, da.Array):
-        _cgemm.TensorView(x._meta)  # Refuses masked and sparse blocks.
-        return x
+        try:
+            _cgemm.TensorView(x._meta)  # Refuses masked, sparse and object blocks, which it calls x.
+        except TypeError as error:
+            raise TypeError(name + str(error).removeprefix("x")) from None
+        # Dask takes an axis of size 1 for one that broadcasts, and would repeat it for each empty chunk.
+        return x.rechunk({axis: -1 for axis, size in enumerate(x.shape) if size == 1 < x.numblocks[axis]})
     if name not in ("a", "b") and (x is None or type(x) in (bool, int, float, complex)):
         return x
     if getattr(x, "requires_grad", False):

@@ -105,6 +105,16 @@ def test_chunks_of_unknown_size():
     np.testing.assert_array_equal(cgemm.gemm(lazy, x.T, c=x[:, 0]).compute(), x @ x.T + x[:, 0])
 
 
+@pytest.mark.parametrize("axis", range(3))
+def test_an_axis_of_size_one_with_empty_chunks(axis):
+    """As a filter leaves it when only one row passes."""
+    shape, chunks = [4, 4, 4], [2, 2, 2]
+    shape[axis], chunks[axis] = 1, (0, 1, 0)
+    x = da.from_array(draw(tuple(shape), "float64", "whole"), tuple(chunks))
+    assert_as_without_dask(x, x.swapaxes(1, 2))
+    assert_as_without_dask(np.ones((4, 4, 4)), da.ones((4, 4), chunks=2), c=x)
+
+
 def test_nothing_is_computed_early_and_mistakes_are_refused_at_once():
     x = da.ones((6, 6), chunks=3).map_blocks(lambda block: 1 / 0, meta=np.empty((0, 0)))
     assert cgemm.gemm(x, x, c=x, device="cuda:99").chunks == x.chunks
@@ -119,7 +129,8 @@ def test_nothing_is_computed_early_and_mistakes_are_refused_at_once():
         ((x, x), {"precision": "low"}, ValueError, "precision"),
         ((x, x), {"epilogue": np.arcsinh}, TypeError, "arcsinh"),
         ((x, np.ma.ones((6, 6))), {}, TypeError, "(?i)masked"),
-        ((x, da.ma.masked_less(x, 0)), {}, TypeError, "(?i)masked"),
+        ((x, da.ma.masked_less(x, 0)), {}, TypeError, "^b is a masked"),
+        ((x, x), {"c": x.astype(object)}, TypeError, "^c has dtype object"),
     ]:
         with pytest.raises(error, match=message):
             cgemm.gemm(*arguments, **options)
