@@ -26,13 +26,13 @@ def _operation(name: str, *, on_bools: str | None = None, wraps: bool = False, k
     return rule
 
 
-def _real_only(name: str) -> Rule:
-    def rule(program: Program, x: Value) -> Value:
+def _real_only(rule: Rule) -> Rule:
+    def checked(program: Program, x: Value) -> Value:
         if x.dtype.kind == "c":
             raise NotImplementedError
-        return program.apply(name, x)
+        return rule(program, x)
 
-    return rule
+    return checked
 
 
 def _logical(name: str) -> Rule:
@@ -107,6 +107,40 @@ def _log_add_exp(program: Program, x: Value, y: Value) -> Value:
     return program.apply("ADD", larger, program.apply("LOG1P", program.apply("EXP", gap)))
 
 
+def _other_leg(program: Program, x: Value) -> Value:
+    """sqrt(1 - x * x), with no cancellation near 1."""
+    one = program.literal(1, x.dtype)
+    factors = program.apply("SUBTRACT", one, x), program.apply("ADD", one, x)
+    return program.apply("SQRT", program.apply("MULTIPLY", *factors))
+
+
+def _hyperbolic_cosine(program: Program, x: Value) -> Value:
+    half = program.literal(0.5, x.dtype)
+    root = program.apply("EXP", program.apply("MULTIPLY", program.apply("ABSOLUTE", x), half))
+    # exp(x) itself would overflow too soon.
+    large = program.apply("MULTIPLY", program.apply("MULTIPLY", root, half), root)
+    return program.apply("ADD", large, program.apply("DIVIDE", program.literal(0.25, x.dtype), large))
+
+
+def _times(factor: float) -> Rule:
+    return lambda program, x: program.apply("MULTIPLY", x, program.literal(factor, x.dtype))
+
+
+_ON_REALS: dict[str, Rule] = {
+    "log2": _operation("LOG2"),
+    "log10": _operation("LOG10"),
+    "tan": lambda program, x: program.apply("DIVIDE", program.apply("SIN", x), program.apply("COS", x)),
+    "arcsin": lambda program, x: program.apply("ARCTAN2", x, _other_leg(program, x)),
+    "arccos": lambda program, x: program.apply("ARCTAN2", _other_leg(program, x), x),
+    "arctan": lambda program, x: program.apply("ARCTAN2", x, program.literal(1, x.dtype)),
+    "cosh": _hyperbolic_cosine,
+    "sinh": lambda program, x: program.apply(
+        "MULTIPLY", program.apply("TANH", x), _hyperbolic_cosine(program, x)
+    ),
+    **dict.fromkeys(["degrees", "rad2deg"], _times(180 / math.pi)),
+    **dict.fromkeys(["radians", "deg2rad"], _times(math.pi / 180)),
+}
+
 COMPARISONS: dict[str, Rule] = {
     "equal": lambda program, x, y: _compare(program, "EQUAL", x, y),
     "not_equal": _not_equal,
@@ -136,8 +170,7 @@ _BY_NAME: dict[str, Rule] = {
     "reciprocal": _reciprocal,
     "float_power": _operation("POWER"),
     "exp2": lambda program, x: program.apply("POWER", program.literal(2, x.dtype), x),
-    "log2": _real_only("LOG2"),
-    "log10": _real_only("LOG10"),
+    **{name: _real_only(rule) for name, rule in _ON_REALS.items()},
     "logaddexp": _log_add_exp,
     "absolute": _absolute,
     "fabs": _absolute,
@@ -156,4 +189,7 @@ _BY_NAME: dict[str, Rule] = {
 NUMPY_RULES: dict[np.ufunc, Rule] = {getattr(np, name): rule for name, rule in _BY_NAME.items()}
 
 # By name, since SciPy need not be installed.
-SCIPY_RULES = {"erf": _real_only("ERF"), "expit": _real_only("SIGMOID"), "ndtr": _real_only("NORMAL_CDF")}
+SCIPY_RULES = {
+    name: _real_only(_operation(operation))
+    for name, operation in {"erf": "ERF", "expit": "SIGMOID", "ndtr": "NORMAL_CDF"}.items()
+}

@@ -103,6 +103,16 @@ def _compared_integer(x: Any) -> DType:
     return UINT64 if x >= 2**63 else INT64
 
 
+def _store(result: "Traced", out: Any, name: str) -> Any:
+    """What the function `name` returns when given `out`."""
+    if out is None:
+        return result
+    if type(out) is not Traced or not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        _refuse(f"{name} in place", f"its {result.dtype} result does not go into {out!r}")
+    out._value = result._program.cast(result._value, out.dtype)
+    return out
+
+
 class Traced(NDArrayOperatorsMixin):
     """What an epilogue receives in place of an array. Arithmetic on it appends to a program."""
 
@@ -135,18 +145,13 @@ class Traced(NDArrayOperatorsMixin):
                 raise ValueError("epilogue raises integers to a negative power: make either a float")
             rule = power_by_number if loop[1].kind == "f" else rule
         values = [_value(program, x, dtype) for x, dtype in zip(operands, loop, strict=True)]
-        result = self._by_rule(name, rule, *values)
-        if out is None:
-            return result
-        if type(out) is not Traced or not np.can_cast(result.dtype, out.dtype, "same_kind"):
-            _refuse(f"{name} in place", f"its {result.dtype} result does not go into {out!r}")
-        out._value = program.cast(result._value, out.dtype)
-        return out
+        return _store(self._by_rule(name, rule, *values), out, name)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if function not in _FUNCTIONS:
             _refuse(function.__name__)
-        return _FUNCTIONS[function](self, *arguments, **options)
+        out = options.pop("out", None)
+        return _store(_FUNCTIONS[function](self, *arguments, **options), out, function.__name__)
 
     def _by_rule(self, name: str, rule: Rule, *values: Value) -> "Traced":
         try:
@@ -166,6 +171,9 @@ class Traced(NDArrayOperatorsMixin):
     @property
     def imag(self) -> "Traced":
         return self._by_rule("imag", imaginary_part, self._value)
+
+    def copy(self) -> "Traced":
+        return Traced(self._program, self._value)
 
     def conj(self) -> Any:
         return np.conjugate(self)
@@ -246,12 +254,32 @@ def _full_like(traced: Traced, a: Traced, fill_value: Any, dtype: Any = None) ->
     return Traced(traced._program, _value(traced._program, fill_value, dtype))
 
 
+def _nan_to_num(_: Traced, x: Traced, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    if x.dtype.kind == "c":
+        _refuse("nan_to_num of complex values")
+    if x.dtype.kind != "f":
+        return x.copy()
+    largest = np.finfo(x.dtype).max
+    y = np.where(x == math.inf, largest if posinf is None else posinf, x)
+    y = np.where(x == -math.inf, -largest if neginf is None else neginf, y)
+    return np.where(np.isnan(x), nan, y)
+
+
+def _select(traced: Traced, condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = _where(traced, condition, choice, default)
+    return default
+
+
 def _round(_: Traced, a: Traced, decimals: int = 0) -> Any:
     return a.round(decimals)
 
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.where: _where,
+    np.select: _select,
+    np.nan_to_num: _nan_to_num,
+    np.copy: lambda _, a: a.copy(),
     np.clip: _clip,
     np.round: _round,
     np.around: _round,

@@ -75,6 +75,13 @@ EXACT_ON_REALS = [
         "int16": lambda x, _: np.fmax(np.fmin(x, 999), -999).astype(np.int16),
         "like": lambda x, y: np.zeros_like(x) + np.ones_like(y) * np.full_like(x, 3),
     },
+    {
+        "nan_to_num": lambda x, _: np.nan_to_num(x),
+        "nan_to_num with values": lambda x, _: np.nan_to_num(x, nan=np.inf, posinf=-1, neginf=2),
+        "select": lambda x, y: np.select([x > 1, x > y], [y, -x], 5),
+        "a copy is separate": lambda x, y: np.negative(copy := x.copy(), out=copy) + np.copy(x) * y,
+        "clip in place": lambda x, y: np.clip(copy := x.copy(), -1, 1, out=copy) + copy,
+    },
 ]
 
 
@@ -87,12 +94,19 @@ def test_exact_functions_give_numpys_values(backend, group, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("names", ["exp expm1 log log1p tanh log2 log10 erf", "sin cos arctan2 power exp2"])
-def test_elementary_functions_are_within_four_ulp(backend, names, dtype):
+@pytest.mark.parametrize(
+    ("names", "ulp"),
+    [
+        ("exp expm1 log log1p tanh log2 log10 erf", 4),
+        ("sin cos arctan2 power exp2", 4),
+        ("tan arcsin arccos arctan sinh cosh degrees radians rad2deg deg2rad", 8),
+    ],
+)
+def test_elementary_functions_are_within_a_few_ulp(backend, names, ulp, dtype):
     group, (x, y) = functions(names), real_pairs(dtype)
     for name, function, found in apply_all(backend, group, x, y, dtype):
         expected = function(x.astype("float64"), y.astype("float64")).astype(dtype)
-        assert_near(found, expected, 4 * np.spacing(abs(expected)), name, x, y)
+        assert_near(found, expected, ulp * np.spacing(abs(expected)), name, x, y)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
