@@ -154,19 +154,3 @@ Status memory_trim(void) {
   }
   return STATUS_OK;
 }
-
-static Status allocate_workspace(void *context, int64_t bytes, char **address) {
-  PoolWorkspace *workspace = context;
-  if (bytes > workspace->bytes) {
-    memory_free(workspace->device, workspace->stream, workspace->address);
-    workspace->bytes = 0;
-    TRY(memory_allocate(&workspace->address, workspace->device, workspace->stream, bytes));
-    workspace->bytes = bytes;
-  }
-  *address = workspace->address;
-  return STATUS_OK;
-}
-
-Allocator pool_allocator(PoolWorkspace *workspace) {
-  return (Allocator){allocate_workspace, workspace};
-}

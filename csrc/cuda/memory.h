@@ -1,6 +1,5 @@
 // cgemm's own GPU memory, from a stream-ordered pool, for callers whose library has none to lend.
 #pragma once
-#include "cuda/allocator.h"
 #include "cuda/device.h"
 
 // Aligned to 256 bytes and usable on `stream`, also during capture. No bytes give NULL, and a full GPU is a
@@ -25,14 +24,3 @@ Status memory_available(int64_t *bytes, const Device *device);
 
 // Gives the pools' unused memory back to the driver. It never starts CUDA.
 Status memory_trim(void);
-
-// One call's workspace. Set `device` and `stream`, and end with memory_free(device, stream, address).
-typedef struct {
-  const Device *device;
-  CUstream stream;
-  char *address;
-  int64_t bytes;
-} PoolWorkspace;
-
-// Each allocation replaces the one before, which it reuses if that is large enough.
-Allocator pool_allocator(PoolWorkspace *workspace);
