@@ -122,6 +122,17 @@ def test_every_plan_fits_the_hardware_and_the_limit(model):
                 assert step["name"] != "hopper" or model == "h100"
 
 
+def test_huge_integer_products_stay_on_tensor_cores():
+    a = np.broadcast_to(np.zeros(24576, np.int64), (24576, 24576))
+    assert _cgemm._plan(H100, a, a)["kernel"].startswith("slices")
+
+
+def test_an_endless_sum_is_refused():
+    a = np.broadcast_to(np.int8(1), (2**62 + 1,))
+    with pytest.raises(ValueError, match=r"at most 2\^60"):
+        _cgemm._plan(H100, a, a)
+
+
 def test_an_unknown_kernel_is_refused_with_the_known_ones():
     with pytest.raises(ValueError, match=r"'fastest' is not among.*hopper_half"):
         plan("float16", 512, 512, 512, kernel="fastest")

@@ -144,6 +144,16 @@ def test_a_guarded_gram_matrix_is_symmetric(gpu, family):
     np.testing.assert_array_equal(result, result.T)
 
 
+@pytest.mark.small
+def test_a_complex_triangle_stays_within_its_summaries(gpu):
+    a = draw((300, 128), "complex64")
+    kernels = [
+        name for name in gpu.explain(a, a.T).candidates if name.startswith("hopper_split_128x128_cluster")
+    ]
+    result = gpu.check(a, a.T, kernel=kernels[0] if kernels else None)
+    np.testing.assert_array_equal(result, result.T)
+
+
 def test_the_split_needs_room_and_depth_and_permission(gpu):
     a, b = np.zeros((2048, 1024), np.float32), np.zeros((1024, 2048), np.float32)
     if not any("split" in kernel for kernel in gpu.explain(a, b).candidates):

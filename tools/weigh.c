@@ -9,7 +9,6 @@ static const Hardware hardware = {.generation = 90,
                                   .block_shared_bytes = 227 << 10,
                                   .multiprocessor_shared_bytes = 228 << 10,
                                   .float64_slowdown = 2,
-                                  .l2_bytes = 50 << 20,
                                   .memory_bytes = (int64_t)79 << 30,
                                   .clock_hertz = 1.98e9,
                                   .memory_bandwidth = 3.352e12};

@@ -42,7 +42,7 @@ static Status describe(Device *device, int ordinal) {
   const char *const doing = "describing the GPU";
   Hardware *hardware = &device->hardware;
   size_t memory_bytes = 0;
-  int major = 0, minor = 0, l2_bytes = 0, kilohertz = 0, memory_kilohertz = 0, bus_bits = 0;
+  int major = 0, minor = 0, kilohertz = 0, memory_kilohertz = 0, bus_bits = 0;
   const struct {
     int *value;
     CUdevice_attribute attribute;
@@ -53,7 +53,6 @@ static Status describe(Device *device, int ordinal) {
       {&hardware->block_shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN},
       {&hardware->multiprocessor_shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR},
       {&hardware->float64_slowdown, CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO},
-      {&l2_bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE},
       {&kilohertz, CU_DEVICE_ATTRIBUTE_CLOCK_RATE},
       {&memory_kilohertz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE},
       {&bus_bits, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH},
@@ -69,7 +68,6 @@ static Status describe(Device *device, int ordinal) {
     return fail(STATUS_CUDA_ERROR,
                 "cuda:%d (%s) has compute capability %d.%d, and cgemm needs 7.5 (Turing) or later", ordinal,
                 device->name, major, minor);
-  hardware->l2_bytes = l2_bytes;
   hardware->memory_bytes = (int64_t)memory_bytes;
   // GPUs that share the host's memory may report no clocks.
   hardware->clock_hertz = kilohertz ? 1e3 * kilohertz : 1e9;

@@ -30,7 +30,7 @@ static CUtensorMapDataType data_type(const TensorMapShape *shape) {
   }
 }
 
-Status tensor_map_encode(TensorMap *map, const TensorMapShape *shape) {
+static Status encode(TensorMap *map, const TensorMapShape *shape) {
   const cuuint32_t box[5] = {SWIZZLE_BYTES / shape->element_bytes, shape->box_rows, 1, 1, 1};
   const cuuint32_t steps[5] = {1, 1, 1, 1, 1};
   return driver_check(
@@ -40,4 +40,24 @@ Status tensor_map_encode(TensorMap *map, const TensorMapShape *shape) {
                                (CUtensorMapL2promotion)KNOB("PROMOTION", CU_TENSOR_MAP_L2_PROMOTION_L2_128B),
                                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
       "describing an operand to the copy engine");
+}
+
+// Loops meet the same few arrays again and again, so each thread keeps the maps that it made last.
+Status tensor_map_encode(TensorMap *map, const TensorMapShape *shape) {
+  enum { KEPT = 12 };
+  static _Thread_local struct {
+    TensorMapShape shapes[KEPT];
+    char maps[KEPT][sizeof(TensorMap)];
+    int oldest;
+  } recent;
+  for (int i = 0; i < KEPT; i++)
+    if (memcmp(&recent.shapes[i], shape, sizeof *shape) == 0) {
+      memcpy(map, recent.maps[i], sizeof *map);
+      return STATUS_OK;
+    }
+  TRY(encode(map, shape));
+  recent.shapes[recent.oldest] = *shape;
+  memcpy(recent.maps[recent.oldest], map, sizeof *map);
+  recent.oldest = (recent.oldest + 1) % KEPT;
+  return STATUS_OK;
 }

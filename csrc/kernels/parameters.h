@@ -75,6 +75,7 @@ typedef struct ALIGNED(16) {
 } LineSummary;
 
 enum {
+  SPLIT_THREADS = 768,       // At most: more would leave each too few registers.
   SPLIT_LINES = 8,           // Lines for each block of the split kernel.
   SPLIT_RUN = 8,             // Values that one of its threads takes at a time.
   SPLIT_GROUP = 32,          // High halves that are stored together, before their low halves.

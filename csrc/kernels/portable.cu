@@ -2,7 +2,7 @@
 // load and multiply: tile iterators fill stages ahead of the shared load stream, which feeds the
 // multiply-add.
 //
-// Macros: THREADS and RESIDENTS, and those of the parts.
+// Macros: THREADS and RESIDENTS; PERSISTENT, when a block takes several tiles; and those of the parts.
 #define STORE_BY_TMA 0
 #define MAP_RANK 0
 #include "kernels/shared_load_stream.h"
@@ -60,6 +60,7 @@ INLINE void multiply_tile(MultiplyAdd *state, const MultiplyParameters *paramete
     global_fetch(&global, stage), global_commit(&global, stage);
   global_wait();
 
+  multiply_add_begin(state);
   shared.stage = 0;
   stream_copy(&shared, 0);
   do {
@@ -76,6 +77,7 @@ INLINE void multiply_tile(MultiplyAdd *state, const MultiplyParameters *paramete
       multiply_add(state, &shared.committed);
     }
   } while (global.stages > 1 - STAGES);
+  multiply_add_end(state);
   // The next tile's loads must meet neither those zeros nor the last, unused, copy.
   if (A_ASYNCHRONOUS || B_ASYNCHRONOUS) ASYNC_COPY_WAIT(0);
   block_synchronize();
@@ -99,6 +101,30 @@ INLINE void layers_join(Accumulators *sums, int layer) {
   block_synchronize();
 }
 
+INLINE Work block_work(const Schedule *schedule, int64_t unit) {
+  return schedule_unit(schedule, unit, TILE_ROWS, TILE_COLUMNS / COLUMN_SPREAD, TRIANGLE);
+}
+
+INLINE void run_unit(const MultiplyParameters *parameters, int64_t unit, SharedLoadStream shared,
+                     Staging *staging) {
+  Work work = block_work(&parameters->schedule, unit);
+  if (MASKED && !marks_touch_tile(&parameters->marks, &work, TILE_ROWS, TILE_COLUMNS, TRIANGLE)) return;
+  MultiplyAdd state;
+  multiply_tile(&state, parameters, &work, shared);
+  if (LAYERS > 1) layers_join(&state.sums, shared.layer);
+  if (shared.layer > 0) return;
+
+  // A large tile has no registers in which to remember where it is.
+  if (THREADS * RESIDENTS <= 256 || MASKED) work = block_work(&parameters->schedule, disguised(unit));
+  const int64_t row = work.row + shared.row, column = work.column + shared.column / COLUMN_SPREAD;
+#if ARITHMETIC == ARITHMETIC_SPLIT
+  if (!guard_settle(parameters, &work, &state.sums, row, column,
+                    guard_is_needed(parameters, &work, row, column)))
+    return;
+#endif
+  staged_store(staging, parameters, &work, &state.sums, row, column);
+}
+
 KERNEL(THREADS, RESIDENTS) cgemm_portable(PARAMETERS MultiplyParameters parameters) {
   if (!step_begin(&parameters.condition)) return;
   const int warp = thread_index() / 32, warps_down = TILE_ROWS / WARP_ROWS;
@@ -107,24 +133,7 @@ KERNEL(THREADS, RESIDENTS) cgemm_portable(PARAMETERS MultiplyParameters paramete
   shared.column = LAYERS > 1 ? 0 : warp / warps_down * WARP_COLUMNS;
   shared.layer = LAYERS > 1 ? warp : 0;
   Staging staging = {stage_a(STAGES) + warp * WARP_STAGING_BYTES, 0, 0};
-  for (int64_t unit = block_index(); unit < parameters.schedule.units; unit += block_count()) {
-    const Work work =
-        schedule_unit(&parameters.schedule, unit, TILE_ROWS, TILE_COLUMNS / COLUMN_SPREAD, TRIANGLE);
-    if (MASKED && !marks_touch_tile(&parameters.marks, &work, TILE_ROWS, TILE_COLUMNS, TRIANGLE)) continue;
-    const int64_t row = work.row + shared.row, column = work.column + shared.column / COLUMN_SPREAD;
-    MultiplyAdd state;
-    accumulators_clear(&state.sums);
-#if ARITHMETIC == ARITHMETIC_SPLIT
-    accumulators_clear(&state.low);
-    const bool doubtful = guard_is_needed(&parameters, &work, row, column);
-#endif
-    multiply_tile(&state, &parameters, &work, shared);
-    if (LAYERS > 1) layers_join(&state.sums, shared.layer);
-    if (shared.layer > 0) continue;
-#if ARITHMETIC == ARITHMETIC_SPLIT
-    multiply_add_join_halves(&state);
-    if (!guard_settle(&parameters, &work, &state.sums, row, column, doubtful)) continue;
-#endif
-    staged_store(&staging, &parameters, &work, &state.sums, row, column);
-  }
+  int64_t unit = block_index();
+  do run_unit(&parameters, unit, shared, &staging);
+  while (PERSISTENT && (unit += block_count()) < parameters.schedule.units);
 }

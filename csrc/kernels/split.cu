@@ -113,7 +113,7 @@ INLINE void split_lines(const SplitOperand *operand, int64_t block, bool is_b) {
   summaries[line] = present ? summarize(census, float_from_bits(largest), scale, depth) : padding;
 }
 
-KERNEL(1024, 1) cgemm_split(PARAMETERS SplitParameters parameters) {
+KERNEL(SPLIT_THREADS, 1) cgemm_split(PARAMETERS SplitParameters parameters) {
   follow_previous_kernel();
   if (block_index() == 0 && thread_index() == 0) *parameters.any_marked = 0;
   if (block_index() < parameters.b.blocks)

@@ -36,7 +36,7 @@ PyObject *release_memory_function(PyObject *module, PyObject *unused) {
 // clang-format off
 #define HARDWARE_FIELDS(INTEGER, FLOAT)                                                                     \
   INTEGER(generation) INTEGER(multiprocessors) INTEGER(block_shared_bytes)                                  \
-  INTEGER(multiprocessor_shared_bytes) INTEGER(float64_slowdown) INTEGER(l2_bytes) INTEGER(memory_bytes)    \
+  INTEGER(multiprocessor_shared_bytes) INTEGER(float64_slowdown) INTEGER(memory_bytes)    \
   FLOAT(clock_hertz) FLOAT(memory_bandwidth)
 // clang-format on
 

@@ -99,7 +99,7 @@ double multiply_seconds(const Hardware *hardware, const Multiply *multiply, cons
 
   const double l2_cycles = share * stages * (a_bytes + b_bytes / tile->cluster) / loop->l2_bytes_per_cycle;
   const double operand_bytes = view_bytes(&multiply->a, batch) +
-                               (multiply->a.data == multiply->b.data ? 0 : view_bytes(&multiply->b, batch));
+                               (problem_is_gram(multiply->problem) ? 0 : view_bytes(&multiply->b, batch));
   const double result_bytes = epilogue_bytes(multiply->problem) * (double)multiply->parts *
                               (block->scattered ? costs.scattered_byte_factor : costs.result_byte_factor);
   // Code that runs once comes from memory as it goes, and a thread's results are most of it.
@@ -151,7 +151,7 @@ void multiply_attach(Step *step, MultiplyParameters *parameters, const Plan *pla
   if (multiply->arithmetic == ARITHMETIC_SPLIT) {
     step_define(step, "A_SOURCE_FORM", view_form(&multiply->guarded_a.source));
     step_define(step, "B_SOURCE_FORM", view_form(&multiply->guarded_b.source));
-    step_define(step, "GUARDED", guards_are_on());
+    step_define_guarded(step);
   }
   epilogue_attach(step, &parameters->epilogue, multiply->problem, view_form(&multiply->problem->out));
 }

@@ -77,6 +77,7 @@ Divisor divisor_of(int64_t divisor) {
   return (Divisor){.divisor = divisor, .multiplier = multiplier, .shift = shift};
 }
 
-bool guards_are_on(void) {
-  return getenv("CGEMM_TEST_WITHOUT_GUARDS") == NULL;
+void step_define_guarded(Step *step) {
+  if (step->definitions_length >= 0)
+    step_define(step, "GUARDED", getenv("CGEMM_TEST_WITHOUT_GUARDS") == NULL);
 }

@@ -61,5 +61,5 @@ void step_write(Step *step, const char *format, ...) __attribute__((format(print
 
 Divisor divisor_of(int64_t divisor);
 
-// False only under CGEMM_TEST_WITHOUT_GUARDS, with which the tests show that they would notice.
-bool guards_are_on(void);
+// GUARDED is 0 only under CGEMM_TEST_WITHOUT_GUARDS, with which the tests show that they would notice.
+void step_define_guarded(Step *step);

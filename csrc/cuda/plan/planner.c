@@ -128,7 +128,9 @@ static void consider_scheme(Search *search, const Scheme *scheme) {
 int planner_candidates(Candidate *candidates, int most, const Hardware *hardware, const Problem *problem,
                        int64_t workspace_limit) {
   static const Family *const families[] = {&hopper_family, &portable_family, &direct_family};
-  Search search = {hardware, problem, MINIMUM(workspace_limit, hardware->memory_bytes), candidates, 0, most};
+  // Whatever the caller allows, most of the GPU is left to the operands.
+  Search search = {hardware,   problem, MINIMUM(workspace_limit, hardware->memory_bytes / 3),
+                   candidates, 0,       most};
   Method method = {0};
   if (problem->k == 0) {
     consider(&search, &method);
@@ -147,10 +149,12 @@ int planner_candidates(Candidate *candidates, int most, const Hardware *hardware
 
 Status planner_choose(Candidate *chosen, const Hardware *hardware, const Problem *problem,
                       const PlanOptions *options) {
-  if (!options->kernel) {
-    planner_candidates(chosen, 1, hardware, problem, options->workspace_limit);
+  if (problem->k > (int64_t)1 << 60)
+    return fail(STATUS_VALUE_ERROR, "a GPU sums at most 2^60 terms, and a has %lld columns",
+                (long long)problem->k);
+  if (!options->kernel && planner_candidates(chosen, 1, hardware, problem, options->workspace_limit))
     return STATUS_OK;
-  }
+  if (!options->kernel) return fail(STATUS_CUDA_ERROR, "no kernel fits this GPU's shared memory");
   Candidate candidates[GPU_MOST_CANDIDATES];
   const int count =
       planner_candidates(candidates, GPU_MOST_CANDIDATES, hardware, problem, options->workspace_limit);

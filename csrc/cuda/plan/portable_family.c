@@ -20,6 +20,7 @@ static const Tile tiles[] = {
     TILE(DOUBLE, 64, 128, 32, 64, 128),
     TILE(UNSPLIT | SPLIT, 128, 64, 32, 32, 128),
     TILE(UNSPLIT | SPLIT, 64, 64, 32, 32, 128),
+    TILE(DOUBLE, 64, 32, 32, 16, 128),
     TILE(DOUBLE | NARROW, 32, 128, 16, 64, 128),
     TILE(UNSPLIT, 32, 32, 16, 16, 256),
     TILE(UNSPLIT, 16, 64, 16, 16, 256),
@@ -124,9 +125,10 @@ static int multiply_add_registers(const Multiply *multiply) {
   const Tile *tile = multiply->tile;
   const int sums = tile->warp_rows * tile->warp_columns / 32, lines = tile->warp_rows + tile->warp_columns;
   const int words = TYPE_BYTES(multiply->sum_type) / 4;
+  const bool both_complex = TYPE_IS_COMPLEX(multiply->a_type) && TYPE_IS_COMPLEX(multiply->b_type);
   switch (multiply->arithmetic) {
     case ARITHMETIC_SCALAR: return (sums + 2 * (tile->warp_rows / 8 + tile->warp_columns / 4)) * words;
-    case ARITHMETIC_DOUBLE: return MINIMUM((sums + lines * 3 / 8) * words, sums * words + 80);
+    case ARITHMETIC_DOUBLE: return (sums * (1 + both_complex) + lines * 3 / 8) * words;
     case ARITHMETIC_SPLIT: return 2 * sums + lines + 16;
     default: return sums + lines / 2;
   }
@@ -234,10 +236,13 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   Step *step = plan_add_step(plan, "portable", multiply_seconds(hardware, multiply, &block));
   if (!step) return true;
 
-  // The hardware balances tiles best. Small or skipped ones would cost more to launch than to do.
-  const bool persistent = KNOB("PERSISTENT", last_resort || plan->condition.flag || occupancy.residents == 1);
-  step->blocks = MINIMUM(multiply_units(multiply),
-                         persistent ? (int64_t)hardware->multiprocessors * occupancy.residents : 1 << 30);
+  // The hardware balances tiles best, and a loop around a large one costs registers. Small or skipped ones
+  // would cost more to launch than to do.
+  const int64_t units = multiply_units(multiply);
+  const bool persistent = last_resort || multiply->masked ||
+                          (plan->condition.flag && threads * occupancy.residents > 256) || units > INT32_MAX;
+  step->blocks =
+      persistent ? MINIMUM(units, (int64_t)hardware->multiprocessors * occupancy.residents) : units;
   step->threads = threads;
 
   step->shared_bytes = MAXIMUM(occupancy.stages * (a.bytes + b.bytes) + staging_bytes,
@@ -247,6 +252,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   step_define(step, "RESIDENTS", occupancy.residents);
   step_define(step, "STAGES", occupancy.stages);
   step_define(step, "STAGED", staged);
+  step_define(step, "PERSISTENT", persistent);
   step_define(step, "LAYERS", tile->layers);
   step_define(step, "TILE_DEPTH", depth);
   step_define(step, "WARP_ROWS", tile->warp_rows);

@@ -159,7 +159,7 @@ static Findings add_guard_steps(Plan *plan, const Problem *problem, const Layout
       .reducers = layout->reducers};
   memcpy(parameters->reducer_values, moduli_for(problem->sum_type)->reducers,
          sizeof parameters->reducer_values);
-  step_define(step, "GUARDED", guards_are_on());
+  step_define_guarded(step);
   return findings;
 }
 
@@ -253,7 +253,7 @@ static bool add_steps(Plan *plan, const Problem *problem, const Method *method) 
 }
 
 const Scheme residue_scheme = {.name = "residues",
-                               .most_panels = 60,
+                               .most_panels = 48,
                                .most_depth = MOST_DEPTH,
                                .guarded = true,
                                .serves = serves,

@@ -141,7 +141,7 @@ static bool add_steps(Plan *plan, const Problem *problem, const Method *method) 
 }
 
 const Scheme slice_scheme = {.name = "slices",
-                             .most_panels = 16,
+                             .most_panels = 8,
                              .most_depth = INT64_MAX,
                              .serves = serves,
                              .typical_product = typical_product,

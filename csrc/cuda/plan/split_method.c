@@ -7,7 +7,7 @@
 // Reserves an operand's halves and summaries. Each of its lines becomes `spread`, each value `reals`.
 static SplitOperand reserve_halves(Plan *plan, const MatrixView *source, const Batch *batch, int spread,
                                    int reals) {
-  const int64_t lines = source->rows * spread, padded = ROUND_UP(lines, SPLIT_LINE_PADDING);
+  const int64_t lines = source->rows * spread, padded = ROUND_UP(source->rows, SPLIT_LINE_PADDING) * spread;
   SplitOperand operand = {.guarded.source = *source, .batch = view_own_batch(source, batch)};
   operand.halves = plan_reserve_matrices(plan, TYPE_FLOAT16, lines,
                                          2 * ROUND_UP(source->columns * reals, SPLIT_GROUP), batch, source);
@@ -29,24 +29,25 @@ static double split_seconds(const Hardware *hardware, const SplitParameters *par
     blocks += ceil((double)operand->halves.rows / SPLIT_LINES) * (double)batch_count(&operand->batch);
   }
   const double rounds = 2 * ceil((double)parameters->a.halves.columns / (4.0 * threads)) + 1;
-  const double waves = ceil(blocks * threads / 1024 / hardware->multiprocessors);
+  const double waves = ceil(blocks * threads / SPLIT_THREADS / hardware->multiprocessors);
   return overlapped(cycles_to_seconds(hardware, waves * rounds * costs.run_latency),
                     memory_seconds(hardware, bytes * costs.split_factor));
 }
 
 static bool add_split_step(Plan *plan, const SplitParameters *parameters, ElementType sum_type) {
-  enum { MOST_THREADS = 1024 };
   const int64_t blocks = parameters->a.blocks + parameters->b.blocks;
   if (blocks > INT32_MAX) return false;
   // A thread takes two runs at a time.
   const int64_t wanted =
       ROUND_UP(DIVIDE_UP(parameters->a.halves.columns / 2 * SPLIT_LINES, 2 * SPLIT_RUN), 32);
-  const int threads = (int)MINIMUM(wanted, KNOB("SPLIT_THREADS", 512));
+  const int threads = wanted > 2 * SPLIT_THREADS
+                          ? SPLIT_THREADS
+                          : (int)MINIMUM(wanted, KNOB("SPLIT_THREADS", SPLIT_THREADS / 2));
   Step *step = plan_add_step(plan, "split", split_seconds(plan->hardware, parameters, threads));
   if (!step) return true;
   step->blocks = blocks;
   step->threads = threads;
-  step->shared_bytes = MOST_THREADS / 32 * SPLIT_LINES * 4;
+  step->shared_bytes = SPLIT_THREADS / 32 * SPLIT_LINES * 4;
   step->parameters.split = *parameters;
   step_define(step, "SUM_TYPE", sum_type);
   step_define(step, "A_SOURCE_FORM", view_form(&parameters->a.guarded.source));

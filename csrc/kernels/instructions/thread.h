@@ -63,6 +63,12 @@ INLINE uint64_t multiply_high(uint64_t x, uint64_t y) {
   return __umul64hi(x, y);
 }
 
+// The same value, which the compiler cannot tell is the same: what follows from it is computed afresh.
+INLINE int64_t disguised(int64_t value) {
+  asm volatile("" : "+l"(value));
+  return value;
+}
+
 // Lets the next kernel start its prologue once the previous one has ended. Comes before any access to
 // global memory and any exit.
 INLINE void follow_previous_kernel(void) {

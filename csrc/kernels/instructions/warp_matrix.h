@@ -68,16 +68,21 @@ INLINE void warp_multiply_integers(uint32_t sums[4], const uint32_t a[4], const 
 #undef MULTIPLY
 }
 
-// sums += a @ b, 8 deep, in IEEE arithmetic. A lane holds a's (g, t), (g + 8, t), (g, t + 4), (g + 8, t + 4)
-// and b's (t, g), (t + 4, g). Ampere and later.
-INLINE void warp_multiply_doubles(double sums[4], const double a[4], const double b[2]) {
+// sums += a @ b, 4 or 8 deep, in IEEE arithmetic. A lane holds a's (g, t), (g + 8, t) and b's (t, g), then
+// the same at t + 4. Ampere and later.
+INLINE void warp_multiply_doubles(double sums[4], const double *a, const double *b, int depth) {
 #if GENERATION >= 90
-  asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, "
-      "%1, %2, %3};"
-      : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
-      : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
+  if (depth == 8)
+    asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, "
+        "%1, %2, %3};"
+        : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+        : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
+  else
+    asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+        : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+        : "d"(a[0]), "d"(a[1]), "d"(b[0]));
 #else
-  UNROLL (i, 4)
+  UNROLL (i, depth / 2)
     asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
         : "+d"(sums[i % 2 * 2]), "+d"(sums[i % 2 * 2 + 1])
         : "d"(a[i]), "d"(b[i / 2]));

@@ -38,6 +38,10 @@ INLINE Real real_multiply_add(Real x, Real y, Real sum) {
   return (Real)fmaf((float)x, (float)y, (float)sum);
 }
 
+INLINE void multiply_add_begin(MultiplyAdd *state) {
+  accumulators_clear(&state->sums);
+}
+
 INLINE void multiply_add(MultiplyAdd *state, const Fragment *fragment) {
   UNROLL (p, PLANES)
     UNROLL (q, PLANES)
@@ -46,4 +50,8 @@ INLINE void multiply_add(MultiplyAdd *state, const Fragment *fragment) {
           Real *sum = &ACCUMULATOR(&state->sums, p ^ q, i, j);
           *sum = real_multiply_add(p & q ? -fragment->a[p][i] : fragment->a[p][i], fragment->b[q][j], *sum);
         }
+}
+
+INLINE void multiply_add_end(MultiplyAdd *state) {
+  (void)state;
 }

@@ -40,6 +40,10 @@ INLINE void fragment_copy(Fragment *fragment, WarpTile a, WarpTile b, int depth)
   }
 }
 
+INLINE void multiply_add_begin(MultiplyAdd *state) {
+  accumulators_clear(&state->sums), accumulators_clear(&state->low);
+}
+
 INLINE void multiply_add(MultiplyAdd *state, const Fragment *fragment) {
   UNROLL (i, WARP_ROWS / 16)
     UNROLL (j, WARP_COLUMNS / 8) {
@@ -60,11 +64,13 @@ INLINE void multiply_add(MultiplyAdd *state, const Fragment *fragment) {
     }
 }
 
+INLINE void multiply_add_end(MultiplyAdd *state) {
 #if ARITHMETIC == ARITHMETIC_SPLIT
-INLINE void multiply_add_join_halves(MultiplyAdd *state) {
   UNROLL (i, THREAD_ROWS)
     UNROLL (j, THREAD_COLUMNS)
       ACCUMULATOR(&state->sums, 0, i, j) =
           fmaf(ACCUMULATOR(&state->low, 0, i, j), 0x1p-11f, ACCUMULATOR(&state->sums, 0, i, j));
-}
+#else
+  (void)state;
 #endif
+}

@@ -86,3 +86,5 @@ INLINE void prefetch_near(const void *address) {
 INLINE void prefetch_far(const void *address) {
   prefetch_near(address);
 }
+
+#define disguised(value) (value)
