@@ -3,7 +3,7 @@
     python -m cgemm bench --group random --seed 1 --candidates 2 --seconds 0.002 --csv sweep.csv
     python tools/fit_costs.py sweep.csv
 
-It needs SciPy, gcc, and the CUDA headers in CUDA_HOME.
+A sweep that is named twice counts twice. It needs SciPy, gcc, and the CUDA headers in CUDA_HOME.
 """
 
 import csv
@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,7 @@ def build_planner(folder: Path) -> ctypes.CDLL:
 
 
 def read_samples(planner: ctypes.CDLL, paths: list[str]) -> Iterator[tuple[int, Case, float]]:
-    for path in paths:
+    for number, path in enumerate(paths):
         for row in csv.DictReader(Path(path).read_text().splitlines()):
             case = Case.parse(row)
             sample = planner.sample_of(
@@ -66,7 +67,7 @@ def read_samples(planner: ctypes.CDLL, paths: list[str]) -> Iterator[tuple[int, 
                 *(case.layout.encode(), row["kernel"].encode()),
             )
             if sample and row["status"] == "ok" and not case.epilogue:
-                yield sample, case, float(row["cgemm_us"]) / 1e6
+                yield sample, replace(case, group=f"{case.group} {number}"), float(row["cgemm_us"]) / 1e6
 
 
 def main(paths: list[str]) -> None:
@@ -97,20 +98,18 @@ def main(paths: list[str]) -> None:
     def residuals(changes: np.ndarray) -> np.ndarray:
         errors = np.log(estimates(changes) / measured)
         shared = np.bincount(group, errors * weights) / np.bincount(group, weights)
-        # What each case would lose if the planner chose at random among the kernels that it finds nearly best.
+        # What each case would lose by a random choice among the kernels that seem nearly the best.
         odds = (np.exp(errors) * measured / best[group]) ** -SHARPNESS
         losses = np.bincount(group, odds * np.log(measured / best[group])) / np.bincount(group, odds)
         misfits = weights * (errors - SHARED_ERROR_FORGIVEN * shared[group])
         return np.concatenate([misfits, LOSS_WEIGHT * losses, INERTIA * changes])
 
-    fitted = least_squares(residuals, np.zeros(len(old)), max_nfev=60).x
+    fitted = least_squares(residuals, np.zeros(len(old)), max_nfev=20).x
     for label, changes in ("before", 0 * fitted), ("after", fitted):
         estimated = estimates(changes)
         chosen = np.array([measured[indices[estimated[indices].argmin()]] for indices in members])
-        print(
-            f"{label}: median error {np.median(abs(estimated / measured - 1)):.1%}; the choice is "
-            f"{np.exp(np.log(chosen / best).mean()) - 1:.1%} slower than the best, at most {(chosen / best).max() - 1:.0%}"
-        )
+        error, loss = np.median(abs(estimated / measured - 1)), np.exp(np.log(chosen / best).mean()) - 1
+        print(f"{label}: median error {error:.1%}; the choice is {loss:.1%} slower than the best")
     values = iter(constants)
     (PLAN / "costs.c").write_text(
         source.replace(initializer, NUMBER.sub(lambda _: f"{next(values):.3g}", initializer))

@@ -50,10 +50,6 @@ INLINE MatrixView matrix_select(const MatrixView *view, BatchCoordinate coordina
   return matrix;
 }
 
-INLINE bool matrix_contains(const MatrixView *view, int64_t row, int64_t column) {
-  return (uint64_t)row < (uint64_t)view->rows && (uint64_t)column < (uint64_t)view->columns;
-}
-
 INLINE int64_t matrix_offset(const MatrixView *view, int64_t row, int64_t column) {
   return row * view->row_stride + column * view->column_stride;
 }

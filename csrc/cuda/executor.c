@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "cuda/compiler.h"
-#include "cuda/knob.h"
 #include "cuda/plan/run_steps.h"
 #include "cuda/plan_cache.h"
 
@@ -31,7 +30,7 @@ static Status launch(const Device *device, CUstream stream, Step *step, CUfuncti
   CUlaunchAttribute attributes[2];
   unsigned count = 0;
   // From Hopper on, every kernel waits for the one before it by itself, after its prologue.
-  if (device->hardware.generation >= 90 && KNOB("OVERLAP", 1))
+  if (device->hardware.generation >= 90)
     attributes[count++] = (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                               .value.programmaticStreamSerializationAllowed = 1};
   if (step->cluster > 1)

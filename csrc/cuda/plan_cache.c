@@ -2,8 +2,6 @@
 
 #include <pthread.h>
 
-#include "cuda/knob.h"
-
 // Each key has one place, and a newcomer takes it: planning again costs only tens of microseconds.
 enum { PLACE_BITS = 10 };
 static struct {
@@ -51,8 +49,7 @@ void plan_key_make(PlanKey *key, const Device *device, Problem *problem, const P
                            problem->sums.data != NULL,
                            problem->a.data == problem->b.data,
                            scalar_equals(epilogue->alpha.value, epilogue->type, 1),
-                           options->kernel != NULL,
-                           KNOB("EPOCH", 0)};
+                           options->kernel != NULL};
   key->length = 0;
   add_bytes(key, words, sizeof words);
   add_coefficient(key, &epilogue->alpha), add_coefficient(key, &epilogue->beta);

@@ -1,7 +1,6 @@
 #include "cuda/tensor_map.h"
 
 #include "cuda/driver.h"
-#include "cuda/knob.h"
 
 TensorMapShape tensor_map_shape(const MatrixView *view, const Batch *batch, int rank, int box_rows) {
   const int bytes = TYPE_BYTES(view->type), element_bytes = MINIMUM(bytes, 8);
@@ -36,8 +35,7 @@ static Status encode(TensorMap *map, const TensorMapShape *shape) {
   return driver_check(
       driver.encode_tensor_map((CUtensorMap *)map, data_type(shape), shape->rank, shape->address,
                                shape->sizes, shape->strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                               CU_TENSOR_MAP_SWIZZLE_128B,
-                               (CUtensorMapL2promotion)KNOB("PROMOTION", CU_TENSOR_MAP_L2_PROMOTION_L2_128B),
+                               CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
       "describing an operand to the copy engine");
 }

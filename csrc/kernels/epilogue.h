@@ -26,7 +26,8 @@ INLINE Window window_open(const MatrixView *view, Form form, BatchCoordinate bat
   return window;
 }
 
-INLINE char *window_at(const Window *window, int row, int column) {
+// Offsets are never negative, and unsigned ones widen for free.
+INLINE char *window_at(const Window *window, uint32_t row, uint32_t column) {
   return window->origin + row * window->row_stride + column * window->column_stride;
 }
 

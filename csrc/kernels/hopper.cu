@@ -89,14 +89,6 @@ INLINE void multiply_tile(MultiplyAdd *state, Ring *ring, int a_offset, int stag
 
 INLINE void consume(const HopperParameters *parameters, Ring ring, int warp) {
   const MultiplyParameters *multiply = &parameters->multiply;
-#if VARIANT > 1
-  if (warp >= 4) {
-    barrier_wait(ring.full, 0);
-    const long long start = clock64();
-    while (clock64() - start < VARIANT * 128) {
-    }
-  }
-#endif
   Staging staging = {shared_memory() + warp * WARP_STAGING_BYTES, &parameters->out, 0};
   for (int64_t unit = block_index() / CLUSTER; unit < multiply->schedule.units;
        unit += block_count() / CLUSTER) {

@@ -1,5 +1,4 @@
 // The Hopper kernel's tiles, what it asks of operands, and its launch.
-#include "cuda/knob.h"
 #include "cuda/plan/forms.h"
 #include "cuda/plan/multiply.h"
 
@@ -70,7 +69,7 @@ static int run_stages(const Hardware *hardware, const Multiply *multiply) {
   if (multiply->arithmetic != ARITHMETIC_SPLIT) return 1;
   const Problem *problem = multiply->problem;
   const bool many_tiles = (double)problem->m * (double)problem->n >= 128.0 * 128 * hardware->multiprocessors;
-  return KNOB("RUN", problem->k >= 2048 && many_tiles ? 4 : problem->k >= 512 ? 2 : 1);
+  return problem->k >= 2048 && many_tiles ? 4 : problem->k >= 512 ? 2 : 1;
 }
 
 static TensorMapShape operand_map(const Multiply *multiply, const MatrixView *operand, int rank, int lines) {
@@ -108,17 +107,15 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const bool by_tma =
       staged && view_fits_tensor_map(out, out_batch) && out->columns * TYPE_BYTES(out->type) % 16 == 0;
   const int fixed_bytes = BARRIER_BYTES + (staged + by_tma) * tile->rows * SWIZZLE_BYTES;
-  const int room =
-      MINIMUM(hardware->block_shared_bytes,
-              hardware->multiprocessor_shared_bytes / KNOB("SHARE", tile->residents) - RESERVED_SHARED_BYTES);
+  const int room = MINIMUM(hardware->block_shared_bytes,
+                           hardware->multiprocessor_shared_bytes / tile->residents - RESERVED_SHARED_BYTES);
   const int stage_bytes = (tile->rows + tile->columns) * SWIZZLE_BYTES,
             depth = SWIZZLE_BYTES / TYPE_BYTES(multiply->a_type);
   // A brief product starts sooner when its first stage does not queue behind many others.
   const bool brief = multiply_units(multiply) <= capacity(hardware, tile) &&
                      MINIMUM(multiply->part_depth, multiply->a.columns) <= 32 * (int64_t)depth;
-  const int stages =
-      MINIMUM((room - fixed_bytes) / stage_bytes,
-              KNOB("STAGES", brief ? MAXIMUM(4, (144 << 10) / stage_bytes) : HOPPER_MOST_STAGES));
+  const int stages = MINIMUM((room - fixed_bytes) / stage_bytes,
+                             brief ? MAXIMUM(4, (144 << 10) / stage_bytes) : HOPPER_MOST_STAGES);
   if (stages < 2) return false;
 
   const BlockWork block = {.loop = &costs.hopper,
@@ -136,10 +133,9 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const int registers = sum_registers(multiply);
   step->threads = tile->rows == 128 && registers >= 96 ? 384 : 2 * tile->rows + 32;
   step->cluster = tile->cluster;
-  step->blocks =
-      MINIMUM(multiply_units(multiply), KNOB("CAPACITY", capacity(hardware, tile))) * tile->cluster;
+  step->blocks = MINIMUM(multiply_units(multiply), capacity(hardware, tile)) * tile->cluster;
   step->shared_bytes = fixed_bytes + stages * stage_bytes;
-  const int rank = slabs.sizes[0] > 1 || KNOB("RANK5", 0) ? 5 : 2;
+  const int rank = slabs.sizes[0] > 1 ? 5 : 2;
   const int a_lines = loaded_lines(multiply, &multiply->a, tile->rows),
             b_lines = loaded_lines(multiply, &multiply->b, tile->columns);
   step->maps[0] = operand_map(multiply, &multiply->a, rank, a_lines);

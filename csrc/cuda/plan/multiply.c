@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "cuda/knob.h"
 #include "cuda/plan/epilogue_part.h"
 #include "cuda/plan/forms.h"
 
@@ -118,7 +117,7 @@ double multiply_seconds(const Hardware *hardware, const Multiply *multiply, cons
 static Schedule schedule_of(const Multiply *multiply) {
   const UnitGrid grid = unit_grid(multiply);
   // Tiles that run together cover about a square of the result, which asks the least of memory.
-  const int64_t band = MINIMUM(MAXIMUM(KNOB("BAND", 2048) / grid.side, 1), grid.rows);
+  const int64_t band = MINIMUM(MAXIMUM(2048 / grid.side, 1), grid.rows);
   return (Schedule){.batch = multiply->problem->batch,
                     .units = multiply_units(multiply),
                     .rows = grid.rows,
@@ -147,7 +146,7 @@ void multiply_attach(Step *step, MultiplyParameters *parameters, const Plan *pla
   step_define(step, "SUM_TYPE", multiply->sum_type);
   step_define(step, "TRIANGLE", multiply->triangle);
   step_define(step, "MASKED", multiply->masked);
-  step_define(step, "VARIANT", KNOB("VARIANT", 0));
+
   if (multiply->arithmetic == ARITHMETIC_SPLIT) {
     step_define(step, "A_SOURCE_FORM", view_form(&multiply->guarded_a.source));
     step_define(step, "B_SOURCE_FORM", view_form(&multiply->guarded_b.source));

@@ -1,5 +1,4 @@
 // The portable kernel's tiles, how it lays operands out in shared memory, and its launch.
-#include "cuda/knob.h"
 #include "cuda/plan/forms.h"
 #include "cuda/plan/multiply.h"
 
@@ -21,6 +20,8 @@ static const Tile tiles[] = {
     TILE(UNSPLIT | SPLIT, 128, 64, 32, 32, 128),
     TILE(UNSPLIT | SPLIT, 64, 64, 32, 32, 128),
     TILE(DOUBLE, 64, 32, 32, 16, 128),
+    TILE(DOUBLE, 32, 64, 16, 16, 128),
+    TILE(DOUBLE, 16, 128, 16, 32, 256),
     TILE(DOUBLE | NARROW, 32, 128, 16, 64, 128),
     TILE(UNSPLIT, 32, 32, 16, 16, 256),
     TILE(UNSPLIT, 16, 64, 16, 16, 256),
@@ -105,7 +106,7 @@ static OperandLayout layout_of(const Hardware *hardware, const Multiply *multipl
   const int row_bytes = (layout.depth_major ? depth : lines) * bytes, threads = tile_threads(multiply->tile);
   // ldmatrix reads swizzled rows as well as padded ones, if each pass of the tile iterator takes 8 or more.
   const bool swizzled = (1 << multiply->arithmetic & (NARROW | SPLIT)) && vectors &&
-                        row_bytes % SWIZZLE_BYTES == 0 && 16 * threads >= 8 * row_bytes && KNOB("SWIZZLE", 1);
+                        row_bytes % SWIZZLE_BYTES == 0 && 16 * threads >= 8 * row_bytes;
   layout.pitch = row_bytes + (swizzled ? 0 : padding);
   if (!swizzled && layout.pitch % SWIZZLE_BYTES == 0) layout.pitch += 16;  // Or the kernel would swizzle it.
   layout.bytes = (layout.depth_major ? lines : depth) * layout.pitch;
@@ -177,16 +178,16 @@ static Occupancy occupancy_of(const Hardware *hardware, int threads, int registe
             most_blocks = hardware->float64_slowdown <= 2 ? 32 : 16;
   const int by_registers = MINIMUM(MULTIPROCESSOR_REGISTERS / ROUND_UP(registers, 8), most_threads) / threads;
   const int by_shared = shared / (fewest_stages * stage_bytes + fixed_bytes);
-  const int residents = KNOB("RESIDENTS", MAXIMUM(1, MINIMUM(MINIMUM(by_registers, by_shared), most_blocks)));
+  const int residents = MAXIMUM(1, MINIMUM(MINIMUM(by_registers, by_shared), most_blocks));
   const int stages = MINIMUM(room, shared / residents - fixed_bytes) / stage_bytes;
-  return (Occupancy){residents, loads_ahead ? MINIMUM(MAXIMUM(stages, fewest_stages), KNOB("STAGES", 4)) : 2};
+  return (Occupancy){residents, loads_ahead ? MINIMUM(MAXIMUM(stages, fewest_stages), 4) : 2};
 }
 
 // Blocks that start early, behind the previous kernel, would crowd onto the first multiprocessors to have
 // room. Asking for this much shared memory, more than they use, spreads them.
 static int spreading_bytes(const Hardware *hardware, int64_t blocks, int residents) {
   const int64_t share = DIVIDE_UP(blocks, hardware->multiprocessors);
-  return hardware->generation >= 90 && share < residents && KNOB("SPREAD", 1)
+  return hardware->generation >= 90 && share < residents
              ? hardware->multiprocessor_shared_bytes / (int)(share + 1)
              : 0;
 }
@@ -207,9 +208,9 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   // Straight from registers, only wide results in aligned rows fill whole sectors.
   const MatrixView *out = &multiply->problem->out;
   const bool vectors = view_form(out) & FORM_VECTORS;
-  const bool staged = multiply_may_stage(multiply) &&
-                      KNOB("STAGED", !vectors || ((TYPE_BYTES(out->type) < 4 || out->row_stride % 32) &&
-                                                  tile->rows * tile->columns > 256));
+  const bool staged =
+      multiply_may_stage(multiply) &&
+      (!vectors || ((TYPE_BYTES(out->type) < 4 || out->row_stride % 32) && tile->rows * tile->columns > 256));
   const int staging_bytes = staged ? threads / 32 * BOX_BYTES : 0;
   const bool loads_ahead = a.asynchronous && b.asynchronous && !last_resort && multiply->a.columns > depth;
   const Occupancy occupancy =

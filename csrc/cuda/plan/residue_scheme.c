@@ -4,7 +4,6 @@
 // numbers. kernels/verdict.cu decides on the GPU whether that rounding is harmless; if not, the native method
 // runs instead.
 #include "core/operations.h"
-#include "cuda/knob.h"
 #include "cuda/plan/epilogue_part.h"
 #include "cuda/plan/forms.h"
 #include "cuda/plan/moduli.h"
@@ -16,6 +15,9 @@ enum {
   MOST_DEPTH = 1 << 16,  // Of a panel: it keeps sums within the range of OPERATION_RESIDUE.
   LINE_PADDING = 16,     // Surveys go on to a multiple of this, which leaves no gap between matrices.
 };
+
+// As estimated. Blocks that only find their step skipped make it about 9% in fact.
+static const double MOST_WASTE = 0.06;
 
 // The multiplies' epilogue. Past the first panel of the depth, it also adds the residue so far.
 enum { INVERSE, MODULUS, SO_FAR };
@@ -111,7 +113,7 @@ static double float64_instructions(const Hardware *hardware) {
 static MatrixView add_survey_step(Plan *plan, const Problem *problem, const MatrixView *source) {
   const Hardware *hardware = plan->hardware;
   const Batch own = view_own_batch(source, &problem->batch);
-  const int lines = view_is_row_major(source) ? KNOB("SURVEY_ROWS", 2) : KNOB("SURVEY_COLUMNS", 8);
+  const int lines = view_is_row_major(source) ? 2 : 8;
   const int64_t padded = ROUND_UP(source->rows, LINE_PADDING), blocks = padded / lines * batch_count(&own);
   const MatrixView surveys =
       plan_reserve_matrices(plan, TYPE_UINT8, 1, padded * (int64_t)sizeof(LineSurvey), &own, NULL);
@@ -120,9 +122,7 @@ static MatrixView add_survey_step(Plan *plan, const Problem *problem, const Matr
       6 + (TYPE_IS_COMPLEX(problem->sum_type) ? 14 : 2) * float64_instructions(hardware);
   const double seconds = run_seconds(hardware, (double)blocks * SURVEY_THREADS, ceil(values / 16) + 1,
                                      values * instructions / 4, view_bytes(source, &own) * costs.pack_factor);
-  // A survey is wasted when the guard refuses. Counting it twice keeps that loss small wherever this is
-  // chosen.
-  Step *step = plan_add_step(plan, "survey", 2 * seconds);
+  Step *step = plan_add_step(plan, "survey", seconds);
   if (!step) return surveys;
   step->blocks = blocks;
   step->threads = SURVEY_THREADS;
@@ -223,8 +223,9 @@ static bool add_panel(Plan *plan, const Layout *layout, Findings findings, const
   return true;
 }
 
-// It is expected not to run, and costs only its launches.
-static bool add_native_steps(Plan *plan, const Problem *problem, const Method *method) {
+// It is expected not to run, and costs only its launches. When it does, the guard's time was wasted: where
+// that would be a large part of it, this method is made to look no better than the native one.
+static bool add_native_steps(Plan *plan, const Problem *problem, const Method *method, double guard_seconds) {
   const Method native = {.family = &portable_family,
                          .tile = method->native_tile,
                          .arithmetic = method->native_arithmetic,
@@ -234,7 +235,10 @@ static bool add_native_steps(Plan *plan, const Problem *problem, const Method *m
   const double seconds = plan->seconds;
   const int steps = plan->step_count;
   const bool added = method_add_steps(plan, problem, &native);
+  const double native_seconds = plan->seconds - seconds,
+               wasted = guard_seconds + steps * costs.launch_seconds;
   plan->seconds = seconds + (plan->step_count - steps) * costs.launch_seconds;
+  if (wasted > MOST_WASTE * native_seconds) plan->seconds = MAXIMUM(plan->seconds, native_seconds + wasted);
   return added;
 }
 
@@ -242,12 +246,13 @@ static bool add_steps(Plan *plan, const Problem *problem, const Method *method) 
   Panel panel = panel_first(problem, method);
   const Layout layout = reserve(plan, &panel.problem, is_whole_gram(problem, method));
   const Findings findings = add_guard_steps(plan, problem, &layout);
+  const double guard_seconds = plan->seconds;
   plan->condition = (Condition){findings.admitted, 1};
   do {
     if (!add_panel(plan, &layout, findings, &panel, problem, method)) return false;
   } while (panel_next(&panel, problem, method));
   plan->condition.value = 0;
-  const bool added = add_native_steps(plan, problem, method);
+  const bool added = add_native_steps(plan, problem, method, guard_seconds);
   plan->condition = (Condition){0};
   return added;
 }

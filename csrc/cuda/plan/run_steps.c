@@ -1,6 +1,5 @@
 #include "cuda/plan/run_steps.h"
 
-#include "cuda/knob.h"
 #include "cuda/plan/costs.h"
 #include "cuda/plan/epilogue_part.h"
 #include "cuda/plan/forms.h"
@@ -35,9 +34,9 @@ void add_pack_step(Plan *plan, const MatrixView *to, const MatrixView *from, con
   const int run = MINIMUM(16 / TYPE_BYTES(target.type), 64 / TYPE_BYTES(source.type));
   const bool transposes = !view_is_row_major(&source) && source.columns > 1;
   // Enough rows side by side to read whole sectors.
-  const int lane_shift = transposes ? KNOB("PACK_LANES", TYPE_BYTES(source.type) == 1   ? 5
-                                                         : TYPE_BYTES(source.type) == 2 ? 4
-                                                                                        : 3)
+  const int lane_shift = transposes ? (TYPE_BYTES(source.type) == 1   ? 5
+                                       : TYPE_BYTES(source.type) == 2 ? 4
+                                                                      : 3)
                                     : 0;
   const int64_t rows = DIVIDE_UP(target.rows, (int64_t)1 << lane_shift),
                 row_runs = DIVIDE_UP(target.columns, run);

@@ -1,6 +1,5 @@
 #include "cuda/plan/scheme.h"
 
-#include "cuda/knob.h"
 #include "cuda/plan/forms.h"
 #include "cuda/plan/run_steps.h"
 
@@ -87,9 +86,9 @@ Method method_within_scheme(const Method *method) {
 Step *add_cut_step(Plan *plan, const char *name, const MatrixView *to, const MatrixView *from,
                    const Batch *batch, int planes, int64_t plane_stride, double instructions) {
   const Batch own = view_own_batch(from, batch);
-  const int run = TYPE_IS_COMPLEX(from->type) ? 8 : KNOB("CUT_RUN", 16);
+  const int run = TYPE_IS_COMPLEX(from->type) ? 8 : 16;
   const bool transposes = !view_is_row_major(from);
-  const int lane_shift = !transposes ? 0 : KNOB("CUT_LANES", TYPE_BYTES(from->type) <= 2 ? 4 : 3);
+  const int lane_shift = !transposes ? 0 : TYPE_BYTES(from->type) <= 2 ? 4 : 3;
   const int64_t rows = DIVIDE_UP(from->rows, (int64_t)1 << lane_shift),
                 row_runs = DIVIDE_UP(to->columns, run);
   const double threads = (double)batch_count(&own) * (double)(rows << lane_shift) * (double)row_runs;

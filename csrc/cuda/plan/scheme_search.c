@@ -1,6 +1,5 @@
 #include "cuda/plan/scheme_search.h"
 
-#include "cuda/knob.h"
 #include "cuda/plan/planner.h"
 
 enum {
@@ -60,7 +59,7 @@ int scheme_propose(Method proposals[MOST_PROPOSALS], const Scheme *scheme, const
                    const Problem *problem, int64_t workspace_limit) {
   if (MINIMUM(problem->m, problem->n) < LEAST_LINES || !scheme->serves(problem)) return 0;
   const int64_t usable = workspace_limit - workspace_limit / 16;  // The rest is for the guard.
-  const int64_t ample = hardware->memory_bytes / KNOB("MEMORY_SHARE", MEMORY_SHARE);
+  const int64_t ample = hardware->memory_bytes / MEMORY_SHARE;
   Method method = {.scheme = scheme, .panel = problem_extent(problem)};
   if (problem->k > scheme->most_depth)
     method.panel.depth =

@@ -1,6 +1,5 @@
 #include "cuda/plan/split_method.h"
 
-#include "cuda/knob.h"
 #include "cuda/plan/arithmetic.h"
 #include "cuda/plan/forms.h"
 
@@ -40,9 +39,7 @@ static bool add_split_step(Plan *plan, const SplitParameters *parameters, Elemen
   // A thread takes two runs at a time.
   const int64_t wanted =
       ROUND_UP(DIVIDE_UP(parameters->a.halves.columns / 2 * SPLIT_LINES, 2 * SPLIT_RUN), 32);
-  const int threads = wanted > 2 * SPLIT_THREADS
-                          ? SPLIT_THREADS
-                          : (int)MINIMUM(wanted, KNOB("SPLIT_THREADS", SPLIT_THREADS / 2));
+  const int threads = wanted > 2 * SPLIT_THREADS ? SPLIT_THREADS : (int)MINIMUM(wanted, SPLIT_THREADS / 2);
   Step *step = plan_add_step(plan, "split", split_seconds(plan->hardware, parameters, threads));
   if (!step) return true;
   step->blocks = blocks;
