@@ -32,7 +32,7 @@ SHARED_ERROR_FORGIVEN = 0.6
 SHARPNESS = 30
 LOSS_WEIGHT = 4
 # Keeps constants that the sweeps hardly touch near their old values.
-INERTIA = 0.2
+INERTIA = 0.15
 
 
 def build_planner(folder: Path) -> ctypes.CDLL:

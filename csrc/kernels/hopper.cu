@@ -37,7 +37,7 @@ INLINE void load_tile(char *tile, const TensorMap *map, const MatrixView *view, 
     tensor_load(tile + share * (lines / blocks) * SWIZZLE_BYTES, map, at, MAP_RANK, full, blocks);
     return;
   }
-  UNROLL (box, lines / 64) {
+  UNROLL (box, DIVIDE_UP(lines, 64)) {
     at[0] = line + 64 * box, at[1] = depth;
     if (box % blocks == share) tensor_load(tile + box * 64 * SWIZZLE_BYTES, map, at, MAP_RANK, full, blocks);
   }

@@ -5,7 +5,8 @@
 #include "kernels/tile_store.h"
 
 enum {
-  BOX_COLUMNS = MINIMUM(SWIZZLE_BYTES / OUT_BYTES, WARP_COLUMNS / COLUMN_SPREAD),
+  // As many as a row holds, but a power of two that divides the warp's.
+  BOX_COLUMNS = MINIMUM(SWIZZLE_BYTES / OUT_BYTES, (WARP_COLUMNS & -WARP_COLUMNS) / COLUMN_SPREAD),
   BOX_RESULTS = BOX_COLUMNS / 4,  // In each of a thread's two rows.
   BOX_RUNS = BOX_RESULTS / RESULT_RUN,
 };

@@ -24,10 +24,11 @@ typedef struct {
 // Every field is a double, and costs.c sets them all in order: tools/fit_costs.py relies on it.
 typedef struct {
   double launch_seconds, cluster_seconds;
-  double overlap_loss;      // When two equal times overlap.
-  double clock_share;       // Of the peak clock, under load.
-  double memory_share;      // Of the peak bandwidth.
-  double idle_power_share;  // Of an idle multiprocessor's time, which the others win back in clock.
+  double cluster_stage_cycles;  // For which the blocks of a cluster wait for each other.
+  double overlap_loss;          // When two equal times overlap.
+  double clock_share;           // Of the peak clock, under load.
+  double memory_share;          // Of the peak bandwidth.
+  double idle_power_share;      // Of an idle multiprocessor's time, which the others win back in clock.
   double result_byte_factor, scattered_byte_factor;  // On bytes that a multiply writes.
   double unstaged_result_cycles, guard_result_cycles;
   double element_load_cycles, converted_load_cycles;  // For a warp's load of single elements.

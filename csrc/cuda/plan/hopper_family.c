@@ -13,11 +13,12 @@ enum {
 #define TILE(arithmetics, rows, columns, cluster, residents) \
   {arithmetics, rows, columns, 16, columns, SWIZZLE_BYTES, cluster, residents, 1}
 static const Tile tiles[] = {
-    TILE(WIDE, 128, 256, 2, 1),  TILE(WIDE, 128, 256, 1, 1), TILE(WHOLE, 128, 192, 2, 1),
-    TILE(WHOLE, 128, 192, 1, 1), TILE(ANY, 128, 128, 2, 1),  TILE(ANY, 128, 128, 1, 1),
-    TILE(ANY, 128, 64, 1, 1),    TILE(WHOLE, 128, 64, 1, 2), TILE(WHOLE, 64, 256, 1, 1),
-    TILE(ANY, 64, 128, 1, 1),    TILE(WHOLE, 64, 128, 1, 2), TILE(ANY, 64, 64, 1, 1),
-    TILE(WHOLE, 64, 64, 1, 2),   TILE(WHOLE, 64, 128, 2, 1), TILE(WHOLE, 128, 64, 2, 1),
+    TILE(WIDE, 128, 256, 2, 1),  TILE(WIDE, 128, 256, 1, 1),  TILE(WHOLE, 128, 192, 2, 1),
+    TILE(WHOLE, 128, 192, 1, 1), TILE(WHOLE, 128, 160, 2, 1), TILE(WHOLE, 128, 160, 1, 1),
+    TILE(WHOLE, 128, 96, 2, 1),  TILE(WHOLE, 128, 96, 1, 1),  TILE(ANY, 128, 128, 2, 1),
+    TILE(ANY, 128, 128, 1, 1),   TILE(ANY, 128, 64, 1, 1),    TILE(WHOLE, 128, 64, 1, 2),
+    TILE(WHOLE, 64, 256, 1, 1),  TILE(ANY, 64, 128, 1, 1),    TILE(WHOLE, 64, 128, 1, 2),
+    TILE(ANY, 64, 64, 1, 1),     TILE(WHOLE, 64, 64, 1, 2),   TILE(WHOLE, 64, 128, 2, 1),
 };
 
 static bool offers(const Hardware *hardware, const Problem *problem, int arithmetic) {
@@ -94,22 +95,24 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const Hardware *hardware = plan->hardware;
   const Tile *tile = multiply->tile;
   const MatrixView *out = &multiply->problem->out;
-  if (!multiply_epilogue_fits(multiply) || (multiply->triangle && tile->columns == 192)) return false;
+  if (!multiply_epilogue_fits(multiply) || (multiply->triangle && (tile->columns & (tile->columns - 1))))
+    return false;
   if (tile->cluster > 1 && multiply->problem->m <= tile->rows) return false;
 
   const Batch slabs = {{batch_count(&multiply->problem->batch) * multiply->parts, 1, 1}};
   const Batch *out_batch = multiply->parts > 1 ? &slabs : &multiply->problem->batch;
   const int row_bytes = tile->columns / multiply_column_spread(multiply) * TYPE_BYTES(out->type);
-  const bool staged = multiply_may_stage(multiply) && row_bytes % SWIZZLE_BYTES == 0;
+  const bool staged = multiply_may_stage(multiply);
   if (multiply->triangle && !staged && tile->columns > 128)
     return false;  // Two unrolled epilogues compile slowly.
   // TMA stores whole pieces of 16 bytes, even past the end of a row.
-  const bool by_tma =
-      staged && view_fits_tensor_map(out, out_batch) && out->columns * TYPE_BYTES(out->type) % 16 == 0;
+  const bool by_tma = staged && row_bytes % SWIZZLE_BYTES == 0 && view_fits_tensor_map(out, out_batch) &&
+                      out->columns * TYPE_BYTES(out->type) % 16 == 0;
   const int fixed_bytes = BARRIER_BYTES + (staged + by_tma) * tile->rows * SWIZZLE_BYTES;
   const int room = MINIMUM(hardware->block_shared_bytes,
                            hardware->multiprocessor_shared_bytes / tile->residents - RESERVED_SHARED_BYTES);
-  const int stage_bytes = (tile->rows + tile->columns) * SWIZZLE_BYTES,
+  const int held_lines = is_depth_major(multiply, &multiply->b) ? tile->columns : ROUND_UP(tile->columns, 64);
+  const int stage_bytes = (tile->rows + held_lines) * SWIZZLE_BYTES,
             depth = SWIZZLE_BYTES / TYPE_BYTES(multiply->a_type);
   // A brief product starts sooner when its first stage does not queue behind many others.
   const bool brief = multiply_units(multiply) <= capacity(hardware, tile) &&
@@ -125,7 +128,8 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
                            .stage_cycles = stage_cycles(hardware, multiply, depth),
                            .warps = tile->rows / 16,
                            .staged = staged,
-                           .scattered = !by_tma || multiply->triangle};
+                           .extra_columns = held_lines - tile->columns,
+                           .scattered = !(view_form(out) & FORM_VECTORS) || multiply->triangle};
   Step *step = plan_add_step(plan, "hopper", multiply_seconds(hardware, multiply, &block));
   if (!step) return true;
 
@@ -137,7 +141,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   step->shared_bytes = fixed_bytes + stages * stage_bytes;
   const int rank = slabs.sizes[0] > 1 ? 5 : 2;
   const int a_lines = loaded_lines(multiply, &multiply->a, tile->rows),
-            b_lines = loaded_lines(multiply, &multiply->b, tile->columns);
+            b_lines = loaded_lines(multiply, &multiply->b, held_lines);
   step->maps[0] = operand_map(multiply, &multiply->a, rank, a_lines);
   step->maps[1] = operand_map(multiply, &multiply->b, rank, b_lines / tile->cluster);
   if (by_tma) step->maps[2] = tensor_map_shape(out, out_batch, rank, BOX_ROWS);

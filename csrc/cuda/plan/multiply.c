@@ -76,7 +76,8 @@ static double multiprocessor_cycles(const Multiply *multiply, const BlockWork *b
   const double busy = tiles * overlapped(stages * stage, block->tile_cycles + results);
   // A warp uses one quarter of the multiprocessor, and alone it cannot keep even that busy.
   const double alone = MAXIMUM(1, 4.0 / block->warps) * (block->warps <= 4 ? loop->lone_warp_factor : 1);
-  const double lone_stage = overlapped(stage * alone + loop->stage_cycles + block->stage_latency,
+  const double lone_stage = overlapped(stage * alone + loop->stage_cycles + block->stage_latency +
+                                           (multiply->tile->cluster - 1) * costs.cluster_stage_cycles,
                                        loop->load_latency / (block->stages - 1));
   const double lone_tile =
       stages * lone_stage + results * alone * loop->lone_result_factor + loop->tile_cycles;
@@ -92,7 +93,8 @@ double multiply_seconds(const Hardware *hardware, const Multiply *multiply, cons
   const double share = (double)multiply_units(multiply) / clusters, tiles = ceil(share);
   const double stages = ceil((double)MINIMUM(multiply->part_depth, multiply->a.columns) / block->depth);
   const double a_bytes = stage_traffic(loop, &multiply->a, tile->rows, block->depth);
-  const double b_bytes = stage_traffic(loop, &multiply->b, tile->columns, block->depth);
+  const double b_bytes =
+      stage_traffic(loop, &multiply->b, tile->columns + block->extra_columns, block->depth);
   double cycles = multiprocessor_cycles(multiply, block, tiles, stages, a_bytes + b_bytes);
   if (tiles > 1) cycles *= 1 - costs.idle_power_share * (1 - share / tiles);
 

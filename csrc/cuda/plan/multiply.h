@@ -67,6 +67,7 @@ typedef struct {
   double stage_cycles;   // For which a stage occupies the multiprocessor's busiest unit.
   double tile_cycles;    // Likewise, once a tile, beside the epilogue.
   double stage_latency;  // The cycles that a warp's own chain of instructions adds to a stage.
+  int extra_columns;     // That it loads and does not use.
   int warps;             // That multiply.
   bool staged;           // Whether results leave through shared memory.
   bool scattered;        // Whether results are stored one by one.

@@ -208,9 +208,9 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   // Straight from registers, only wide results in aligned rows fill whole sectors.
   const MatrixView *out = &multiply->problem->out;
   const bool vectors = view_form(out) & FORM_VECTORS;
-  const bool staged =
-      multiply_may_stage(multiply) &&
-      (!vectors || ((TYPE_BYTES(out->type) < 4 || out->row_stride % 32) && tile->rows * tile->columns > 256));
+  const bool whole_sectors = TYPE_BYTES(out->type) >= 4 && out->row_stride % 32 == 0,
+             tiny = tile->rows * tile->columns <= 256;
+  const bool staged = multiply_may_stage(multiply) && !(vectors && (whole_sectors || tiny));
   const int staging_bytes = staged ? threads / 32 * BOX_BYTES : 0;
   const bool loads_ahead = a.asynchronous && b.asynchronous && !last_resort && multiply->a.columns > depth;
   const Occupancy occupancy =

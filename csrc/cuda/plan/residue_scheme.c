@@ -17,7 +17,7 @@ enum {
 };
 
 // As estimated. Blocks that only find their step skipped make it about 9% in fact.
-static const double MOST_WASTE = 0.06;
+static const double MOST_WASTE = 0.045;
 
 // The multiplies' epilogue. Past the first panel of the depth, it also adds the residue so far.
 enum { INVERSE, MODULUS, SO_FAR };

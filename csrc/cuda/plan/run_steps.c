@@ -34,10 +34,7 @@ void add_pack_step(Plan *plan, const MatrixView *to, const MatrixView *from, con
   const int run = MINIMUM(16 / TYPE_BYTES(target.type), 64 / TYPE_BYTES(source.type));
   const bool transposes = !view_is_row_major(&source) && source.columns > 1;
   // Enough rows side by side to read whole sectors.
-  const int lane_shift = transposes ? (TYPE_BYTES(source.type) == 1   ? 5
-                                       : TYPE_BYTES(source.type) == 2 ? 4
-                                                                      : 3)
-                                    : 0;
+  const int lane_shift = transposes ? __builtin_ctz(MAXIMUM(32 / TYPE_BYTES(source.type), 8)) : 0;
   const int64_t rows = DIVIDE_UP(target.rows, (int64_t)1 << lane_shift),
                 row_runs = DIVIDE_UP(target.columns, run);
   const double threads = (double)batch_count(batch) * (double)(rows << lane_shift) * (double)row_runs;
