@@ -144,7 +144,7 @@ def test_work_is_ordered_with_the_current_stream_and_the_host_does_not_wait(give
     x, side, other = whole(64, 64), torch.cuda.Stream(), torch.cuda.Stream()
     torch.cuda.synchronize()
     with torch.cuda.stream(side):
-        for alpha in 1, 2:  # The first pass loads kernels and fills the stream's pool, which may wait.
+        for alpha in 2, 3:  # The first pass loads kernels and fills the stream's pool, which may wait.
             result = cgemm.gemm(late_copy(x), x, alpha, stream=given(other))
             host_waited = side.query()
             assert_equal(result, alpha * product(x, x))

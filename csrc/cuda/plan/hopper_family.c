@@ -15,10 +15,10 @@ enum {
 static const Tile tiles[] = {
     TILE(WIDE, 128, 256, 2, 1),  TILE(WIDE, 128, 256, 1, 1),  TILE(WHOLE, 128, 192, 2, 1),
     TILE(WHOLE, 128, 192, 1, 1), TILE(WHOLE, 128, 160, 2, 1), TILE(WHOLE, 128, 160, 1, 1),
-    TILE(WHOLE, 128, 96, 2, 1),  TILE(WHOLE, 128, 96, 1, 1),  TILE(ANY, 128, 128, 2, 1),
-    TILE(ANY, 128, 128, 1, 1),   TILE(ANY, 128, 64, 1, 1),    TILE(WHOLE, 128, 64, 1, 2),
-    TILE(WHOLE, 64, 256, 1, 1),  TILE(ANY, 64, 128, 1, 1),    TILE(WHOLE, 64, 128, 1, 2),
-    TILE(ANY, 64, 64, 1, 1),     TILE(WHOLE, 64, 64, 1, 2),   TILE(WHOLE, 64, 128, 2, 1),
+    TILE(ANY, 128, 128, 2, 1),   TILE(ANY, 128, 128, 1, 1),   TILE(ANY, 128, 64, 1, 1),
+    TILE(WHOLE, 128, 64, 1, 2),  TILE(WHOLE, 64, 256, 1, 1),  TILE(ANY, 64, 128, 1, 1),
+    TILE(WHOLE, 64, 128, 1, 2),  TILE(ANY, 64, 64, 1, 1),     TILE(WHOLE, 64, 64, 1, 2),
+    TILE(WHOLE, 64, 128, 2, 1),
 };
 
 static bool offers(const Hardware *hardware, const Problem *problem, int arithmetic) {
@@ -97,7 +97,12 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const MatrixView *out = &multiply->problem->out;
   if (!multiply_epilogue_fits(multiply) || (multiply->triangle && (tile->columns & (tile->columns - 1))))
     return false;
-  if (tile->cluster > 1 && multiply->problem->m <= tile->rows) return false;
+  // Small tiles lose more by keeping in step than they gain by sharing, unless their rows are costly to
+  // fetch.
+  const bool costly_rows = intake(multiply, &multiply->a, multiply->a_type) != TAKEN ||
+                           intake(multiply, &multiply->b, multiply->b_type) != TAKEN;
+  if (tile->cluster > 1 && (multiply->problem->m <= tile->rows || (tile->rows < 128 && !costly_rows)))
+    return false;
 
   const Batch slabs = {{batch_count(&multiply->problem->batch) * multiply->parts, 1, 1}};
   const Batch *out_batch = multiply->parts > 1 ? &slabs : &multiply->problem->batch;

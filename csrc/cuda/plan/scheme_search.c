@@ -73,8 +73,9 @@ int scheme_propose(Method proposals[MOST_PROPOSALS], const Scheme *scheme, const
     bytes = plan.workspace_bytes;
   } while (bytes > MINIMUM(usable, ample) &&
            shrink_panels(&method, problem, bytes > usable ? SMALLEST_SIDE : EFFICIENT_SIDE));
-  if (bytes > usable || (scheme->guarded && !choose_native(&method, hardware, problem, usable - bytes)))
-    return 0;
+  // The native method may pack, but within the same bound.
+  const int64_t spare = MINIMUM(usable, bytes > ample ? 2 * bytes : ample) - bytes;
+  if (bytes > usable || (scheme->guarded && !choose_native(&method, hardware, problem, spare))) return 0;
 
   Candidate candidates[SHORTLIST];
   const int found = planner_candidates(candidates, SHORTLIST, hardware, &product, usable - bytes);
