@@ -34,11 +34,15 @@ typedef struct {
   double element_load_cycles, converted_load_cycles;  // For a warp's load of single elements.
   double widening_cycles;                             // For each float32 that a warp gives the float64 units.
   double reading_factor;                              // On reads of shared memory.
-  double warp_tile_cycles;                            // For a warp to find, begin and end a tile.
-  double step_latency, pass_latency;                  // Of the portable kernel's load streams.
-  double run_latency;                                 // Cycles for one round of a thread's loads.
-  double run_thread_cycles;                           // For a warp to find its runs.
-  double run_lone_factor;                             // On a warp's cycles when it runs alone.
+  double complex_wait;                // On a complex stage, whose shallow instructions wait, divided among a
+                                      // multiprocessor's blocks.
+  double tail_loss;                   // Of memory's speed, in a last wave that is not full.
+  double direct_byte_factor;          // On the direct kernel's time in memory.
+  double warp_tile_cycles;            // For a warp to find, begin and end a tile.
+  double step_latency, pass_latency;  // Of the portable kernel's load streams.
+  double run_latency;                 // Cycles for one round of a thread's loads.
+  double run_thread_cycles;           // For a warp to find its runs.
+  double run_lone_factor;             // On a warp's cycles when it runs alone.
   double direct_product_cycles, direct_load_cycles;
   double pack_factor, transposing_factor, split_factor;  // On the time of a plain copy.
   LoopCosts portable, hopper;

@@ -67,8 +67,9 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
                        epilogue_bytes(problem) * (double)multiply->parts;
   const double warp_cycles =
       rounds * (loads + products) + run * (epilogue_instructions(problem) / 4 + lane_shift);
-  Step *step =
-      plan_add_step(plan, "direct", run_seconds(hardware, (double)runs * lanes, rounds, warp_cycles, bytes));
+  Step *step = plan_add_step(
+      plan, "direct",
+      run_seconds(hardware, (double)runs * lanes, rounds, warp_cycles, bytes * costs.direct_byte_factor));
   if (!step) return true;
 
   DirectParameters *parameters = &step->parameters.direct;

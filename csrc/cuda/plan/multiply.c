@@ -111,9 +111,10 @@ double multiply_seconds(const Hardware *hardware, const Multiply *multiply, cons
   const double blocks = MINIMUM(share, block->residents) * hardware->multiprocessors;
   const double in_flight = blocks * MINIMUM(block->stages - 1, stages) * MAXIMUM(a_bytes, b_bytes);
   cycles = overlapped(cycles, operand_bytes / in_flight * loop->flight_latency);
+  const double waves = share / block->residents, tail = waves > 1 ? 1 - waves / ceil(waves) : 0;
   return loop->start_seconds + code_seconds + serial_seconds + (tile->cluster - 1) * costs.cluster_seconds +
          overlapped(cycles_to_seconds(hardware, overlapped(cycles, l2_cycles)),
-                    memory_seconds(hardware, operand_bytes + result_bytes));
+                    memory_seconds(hardware, operand_bytes + result_bytes) * (1 + costs.tail_loss * tail));
 }
 
 static Schedule schedule_of(const Multiply *multiply) {

@@ -128,8 +128,10 @@ static int multiply_add_registers(const Multiply *multiply) {
   const int words = TYPE_BYTES(multiply->sum_type) / 4;
   const bool both_complex = TYPE_IS_COMPLEX(multiply->a_type) && TYPE_IS_COMPLEX(multiply->b_type);
   switch (multiply->arithmetic) {
-    case ARITHMETIC_SCALAR: return (sums + 2 * (tile->warp_rows / 8 + tile->warp_columns / 4)) * words;
-    case ARITHMETIC_DOUBLE: return (sums * (1 + both_complex) + lines * 3 / 8) * words;
+    case ARITHMETIC_SCALAR:
+      return (sums + 2 * (tile->warp_rows / 8 + tile->warp_columns / 4)) * words;
+      // Four real sums for each complex one, and a few registers in which to join them.
+    case ARITHMETIC_DOUBLE: return ((both_complex ? sums * 9 / 4 : sums) + lines * 3 / 8) * words;
     case ARITHMETIC_SPLIT: return 2 * sums + lines + 16;
     default: return sums + lines / 2;
   }
@@ -218,20 +220,21 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const int joining_bytes = (tile->layers - 1) * tile->rows * tile->columns * TYPE_BYTES(multiply->sum_type);
   if (occupancy.stages * (a.bytes + b.bytes) <= joining_bytes) return false;
 
+  const bool shallow = multiply->arithmetic == ARITHMETIC_DOUBLE && TYPE_IS_COMPLEX(multiply->b_type);
+  const double step_depth = multiply->arithmetic == ARITHMETIC_DOUBLE   ? 8
+                            : multiply->arithmetic == ARITHMETIC_SCALAR ? 4
+                                                                        : 32.0 / TYPE_BYTES(multiply->a_type);
   const BlockWork block = {
       .loop = &costs.portable,
       .depth = depth,
       .stages = occupancy.stages,
       .residents = occupancy.residents,
-      .stage_cycles = stage_cycles(hardware, multiply, depth, a.load_cycles + b.load_cycles),
+      .stage_cycles = stage_cycles(hardware, multiply, depth, a.load_cycles + b.load_cycles) *
+                      (1 + shallow * costs.complex_wait / occupancy.residents),
       .tile_cycles = costs.warp_tile_cycles * threads / 32,
       .warps = threads / 32,
       .stage_latency =
-          costs.step_latency * depth / tile->layers /
-              (multiply->arithmetic == ARITHMETIC_DOUBLE   ? 8
-               : multiply->arithmetic == ARITHMETIC_SCALAR ? 4
-                                                           : 32.0 / TYPE_BYTES(multiply->a_type)) +
-          costs.pass_latency * (a.passes + b.passes),
+          costs.step_latency * depth / tile->layers / step_depth + costs.pass_latency * (a.passes + b.passes),
       .staged = staged,
       .scattered = multiply->triangle || !vectors};
   Step *step = plan_add_step(plan, "portable", multiply_seconds(hardware, multiply, &block));
