@@ -77,7 +77,7 @@ INLINE Scalar epilogue_read(const Epilogue *epilogue, const Window *input, Form 
 
 // The lanes of a warp ask for an input's share of a tile, so that it is near when the sums are done.
 INLINE void window_prefetch(const Epilogue *epilogue, const Window *input, Form form, int rows, int columns) {
-  const int step = form & FORM_CONTIGUOUS ? 128 / FORM_BYTES(form) : columns;
+  const int step = form & FORM_CONTIGUOUS ? 32 / FORM_BYTES(form) : columns;  // A sector each.
   const int lines = DIVIDE_UP(columns, step), count = (form & FORM_SAME_ROWS ? 1 : rows) * lines;
   ROLLED
   for (int i = thread_index() % 32; i < count; i += 32) {

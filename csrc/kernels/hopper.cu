@@ -89,7 +89,7 @@ INLINE void multiply_tile(MultiplyAdd *state, Ring *ring, int a_offset, int stag
 
 INLINE void consume(const HopperParameters *parameters, Ring ring, int warp) {
   const MultiplyParameters *multiply = &parameters->multiply;
-  Staging staging = {shared_memory() + warp * WARP_STAGING_BYTES, &parameters->out, 0};
+  Staging staging = {shared_memory() + warp * WARP_STAGING_BYTES, &parameters->out, parameters->streamed, 0};
   for (int64_t unit = block_index() / CLUSTER; unit < multiply->schedule.units;
        unit += block_count() / CLUSTER) {
     const Work work = block_work(&multiply->schedule, unit);

@@ -120,6 +120,7 @@ typedef struct {
   int stages;
   int stage_bytes;  // What lands in a stage: less than it holds where an operand has fewer lines than a tile.
   int run_stages;   // How many stages the tensor cores sum before their sums are moved out.
+  bool streamed;  // Whether the result is too large to stay in the L2, and should not push the operands out.
   MultiplyParameters multiply;
 } HopperParameters;
 

@@ -132,7 +132,7 @@ KERNEL(THREADS, RESIDENTS) cgemm_portable(PARAMETERS MultiplyParameters paramete
   shared.row = warp % warps_down * WARP_ROWS;
   shared.column = LAYERS > 1 ? 0 : warp / warps_down * WARP_COLUMNS;
   shared.layer = LAYERS > 1 ? warp : 0;
-  Staging staging = {stage_a(STAGES) + warp * WARP_STAGING_BYTES, 0, 0};
+  Staging staging = {stage_a(STAGES) + warp * WARP_STAGING_BYTES, 0, false, 0};
   int64_t unit = block_index();
   do run_unit(&parameters, unit, shared, &staging);
   while (PERSISTENT && (unit += block_count()) < parameters.schedule.units);

@@ -12,6 +12,7 @@ enum { WARP_BOXES = STAGED + STORE_BY_TMA, WARP_STAGING_BYTES = WARP_BOXES * BOX
 typedef struct {
   char *boxes;
   const TensorMap *map;
+  bool streamed;
   int next;
 } Staging;
 
@@ -39,7 +40,7 @@ INLINE void staging_send(const Staging *staging, char *box, const EpilogueParame
     if (STORE_BY_TMA && leader)
       TENSOR_STORE_WAIT(0);  // With no store issued, counting would not free the other box.
   } else if (leader) {
-    tensor_store(staging->map, at, MAP_RANK, box);
+    tensor_store(staging->map, at, MAP_RANK, box, staging->streamed);
   }
   if (TRIANGLE) box_scatter(box, epilogue, work, column, row, true);
 }

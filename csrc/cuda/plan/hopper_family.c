@@ -7,6 +7,7 @@ enum {
   WIDE = WHOLE | 1 << ARITHMETIC_FLOAT8,
   ANY = WIDE | 1 << ARITHMETIC_SPLIT,
   BARRIER_BYTES = 2 * HOPPER_MOST_STAGES * 8,
+  HOPPER_L2_BYTES = 50 << 20,
 
 };
 
@@ -154,6 +155,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
 
   HopperParameters *parameters = &step->parameters.hopper;
   parameters->stages = stages;
+  parameters->streamed = 2 * view_bytes(out, out_batch) > HOPPER_L2_BYTES;
   parameters->stage_bytes = (a_lines + b_lines) * SWIZZLE_BYTES;
   parameters->run_stages = run_stages(hardware, multiply);
   multiply_attach(step, &parameters->multiply, plan, multiply);

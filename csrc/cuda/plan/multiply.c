@@ -5,6 +5,9 @@
 #include "cuda/plan/epilogue_part.h"
 #include "cuda/plan/forms.h"
 
+// For which a block waits on the loads of an epilogue. The sweeps have no such inputs, so it is not fitted.
+enum { INPUT_WAIT_CYCLES = 2000 };
+
 // The result in units, or for a triangle in the squares that hold `per_square` units each.
 typedef struct {
   int64_t rows, columns, places;
@@ -60,8 +63,11 @@ static double epilogue_cycles(const Multiply *multiply, const BlockWork *block) 
                             : block->staged   ? loop->scattered_result_cycles
                                               : costs.unstaged_result_cycles;
   const double guard = multiply->arithmetic == ARITHMETIC_SPLIT ? costs.guard_result_cycles : 0;
+  // A scheduler needs two warps to issue an instruction in every cycle.
+  const double program =
+      epilogue_instructions(problem) / 128 * MAXIMUM(1, 8.0 / (block->warps * block->residents));
   const double each = loop->result_cycles + loop->result_byte_cycles * TYPE_BYTES(problem->out.type) +
-                      scattering + guard + epilogue_instructions(problem) / 128;
+                      scattering + guard + program;
   // Warps work side by side, so a few rows take nearly as long as many.
   const int64_t rows = MINIMUM(multiply->tile->rows, MAXIMUM(problem->m, 64));
   return (double)(rows * MINIMUM(multiply->tile->columns, ROUND_UP(problem->n, 32))) * each;
@@ -79,8 +85,10 @@ static double multiprocessor_cycles(const Multiply *multiply, const BlockWork *b
   const double lone_stage = overlapped(stage * alone + loop->stage_cycles + block->stage_latency +
                                            (multiply->tile->cluster - 1) * costs.cluster_stage_cycles,
                                        loop->load_latency / (block->stages - 1));
+  const Epilogue *epilogue = &multiply->problem->epilogue;
+  const double input_waits = epilogue->c.data || epilogue->argument_count ? INPUT_WAIT_CYCLES : 0;
   const double lone_tile =
-      stages * lone_stage + results * alone * loop->lone_result_factor + loop->tile_cycles;
+      input_waits + stages * lone_stage + results * alone * loop->lone_result_factor + loop->tile_cycles;
   const double waiting = (block->residents > 1 ? MAXIMUM(tiles / block->residents, 1) : tiles) * lone_tile;
   return tiles > 1 && block->residents > 1 ? overlapped(busy, waiting) : waiting;
 }

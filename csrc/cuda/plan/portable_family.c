@@ -199,7 +199,9 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const Hardware *hardware = plan->hardware;
   const Tile *tile = multiply->tile;
   const int threads = tile_threads(tile), depth = stage_depth(hardware, multiply);
-  if (tile->layers > 1 && multiply->a.columns < 32) return false;
+  // Layers are for products that leave most of the GPU idle.
+  if (tile->layers > 1 && (multiply->a.columns < 32 || multiply_units(multiply) > hardware->multiprocessors))
+    return false;
   const OperandLayout a = layout_of(hardware, multiply, &multiply->a, multiply->a_type, tile->rows, depth);
   const OperandLayout b = layout_of(hardware, multiply, &multiply->b, multiply->b_type, tile->columns, depth);
   const int registers = OTHER_REGISTERS + multiply_add_registers(multiply) +

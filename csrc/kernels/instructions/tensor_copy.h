@@ -33,14 +33,20 @@ INLINE void tensor_store_fence(void) {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-// Starts to store a box.
-INLINE void tensor_store(const TensorMap *map, const int at[5], int rank, const char *source) {
-#define STORE(dimensions, coordinates)                                                                 \
-  asm volatile("cp.async.bulk.tensor." dimensions ".global.shared::cta.bulk_group [%0, {" coordinates  \
-               "}], [%1];"                                                                             \
-               "cp.async.bulk.commit_group;" ::"l"(map),                                               \
-               "r"(shared_address(source)), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]) \
-               : "memory")
+// Starts to store a box. The L2 gives up what is `streamed` before anything else.
+INLINE void tensor_store(const TensorMap *map, const int at[5], int rank, const char *source, bool streamed) {
+  uint64_t policy;
+  if (streamed)
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  else
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
+#define STORE(dimensions, coordinates)                                                                      \
+  asm volatile(                                                                                             \
+      "cp.async.bulk.tensor." dimensions ".global.shared::cta.bulk_group.L2::cache_hint [%0, {" coordinates \
+      "}], [%1], %7;"                                                                                       \
+      "cp.async.bulk.commit_group;" ::"l"(map),                                                             \
+      "r"(shared_address(source)), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "l"(policy)  \
+      : "memory")
   if (rank == 2) STORE("2d", "%2, %3");
   if (rank == 5) STORE("5d", "%2, %3, %4, %5, %6");
 #undef STORE

@@ -97,7 +97,7 @@ INLINE void vector_store(char *address, const uint32_t *words, int bytes) {
   if (bytes == 16) *(uint4 *)address = make_uint4(words[0], words[1], words[2], words[3]);
 }
 
-// Starts the cache line at a valid global address on its way to this multiprocessor, or only to the L2.
+// Starts the sector at a valid global address on its way to this multiprocessor, or only to the L2.
 INLINE void prefetch_near(const void *address) {
   asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
 }
