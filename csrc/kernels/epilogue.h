@@ -1,8 +1,8 @@
 // The epilogue: program(alpha * sum + beta * c, arguments), for one element at a time.
 //
 // Macros: EPILOGUE_TYPE; OUT_FORM and C_FORM; SCALED, 0 when alpha is 1; ALPHA_FORM and BETA_FORM, absent
-// unless the value lies on the GPU; PROGRAM_LENGTH, PROGRAM(INSTRUCTION) and PROGRAM_TYPE, the type of its
-// value; ARGUMENT_COUNT and ARGUMENTS(ARGUMENT).
+// unless the value lies on the GPU; LONG_PROGRAM; PROGRAM_LENGTH, PROGRAM(INSTRUCTION) and PROGRAM_TYPE, the
+// type of its value; ARGUMENT_COUNT and ARGUMENTS(ARGUMENT).
 #pragma once
 #include "kernels/run.h"
 #include "kernels/scheduler.h"
@@ -23,6 +23,14 @@ INLINE Window window_open(const MatrixView *view, Form form, BatchCoordinate bat
                           int64_t column) {
   Window window = {view->data, form_row_stride(view, form), form_column_stride(view, form)};
   window.origin += matrix_batch_offset(view, batch) + row * window.row_stride + column * window.column_stride;
+  return window;
+}
+
+// The compiler would take an input's origin apart again, and add its pieces anew for every element.
+INLINE Window input_open(const MatrixView *view, Form form, BatchCoordinate batch, int64_t row,
+                         int64_t column) {
+  Window window = window_open(view, form, batch, row, column);
+  window.origin = (char *)disguised((int64_t)window.origin);
   return window;
 }
 
@@ -55,9 +63,9 @@ INLINE void epilogue_open(Epilogue *epilogue, const EpilogueParameters *paramete
   row = MINIMUM(row, parameters->out.rows - 1), column = MINIMUM(column, parameters->out.columns - 1);
   epilogue->last_row = shortened(parameters->out.rows - 1 - row);
   epilogue->last_column = shortened(parameters->out.columns - 1 - column);
-  if (C_FORM != FORM_ABSENT) epilogue->c = window_open(&parameters->c, C_FORM, work->batch, row, column);
+  if (C_FORM != FORM_ABSENT) epilogue->c = input_open(&parameters->c, C_FORM, work->batch, row, column);
 #define ARGUMENT(i, form) \
-  epilogue->arguments[i] = window_open(&parameters->arguments[i], form, work->batch, row, column);
+  epilogue->arguments[i] = input_open(&parameters->arguments[i], form, work->batch, row, column);
   ARGUMENTS(ARGUMENT)
 #undef ARGUMENT
 }
@@ -70,9 +78,8 @@ INLINE bool epilogue_contains(const Epilogue *epilogue, int row, int column) {
 // where the input is broadcast.
 INLINE Scalar epilogue_read(const Epilogue *epilogue, const Window *input, Form form, int row, int column,
                             ElementType to) {
-  return scalar_load(
-      window_at(input, MINIMUM(row, epilogue->last_row), MINIMUM(column, epilogue->last_column)),
-      FORM_TYPE(form), FORM_FLAGS(form), to);
+  return scalar_load(window_at(input, lesser(row, epilogue->last_row), lesser(column, epilogue->last_column)),
+                     FORM_TYPE(form), FORM_FLAGS(form), to);
 }
 
 // The lanes of a warp ask for an input's share of a tile, so that it is near when the sums are done.

@@ -63,17 +63,23 @@ INLINE void produce(const HopperParameters *parameters, Ring ring) {
 
 // The main loop. Each stage is started before the one before it is waited for, so the tensor cores never
 // idle.
-INLINE void multiply_tile(MultiplyAdd *state, Ring *ring, int a_offset, int stages, int run_stages) {
+INLINE void multiply_tile(MultiplyAdd *state, Ring *ring, const HopperParameters *parameters,
+                          const Work *work, int warp) {
+  const int stages = DIVIDE_UP((int)(work->depth_end - work->depth_begin), STAGE_DEPTH),
+            a_offset = warp / 4 * 64 * SWIZZLE_BYTES;
   multiply_add_begin(state);
   int done = 0;
   do {
-    const int length = SUMS_IN_RUNS ? MINIMUM(run_stages, stages - done) : stages;
+    const int length = SUMS_IN_RUNS ? MINIMUM(parameters->run_stages, stages - done) : stages;
     int in_run = 0, previous = 0;
     ROLLED
     do {
       ring_wait_full(ring);
       multiply_add_start(state, ring_tile(ring) + a_offset, ring_tile(ring) + A_STAGE_BYTES, in_run,
                          done + in_run);
+      if (done + in_run == 0)  // Now that the tensor cores are busy.
+        epilogue_prefetch(&parameters->multiply.epilogue, work, work->row + warp * WARP_ROWS, work->column,
+                          WARP_ROWS, WARP_COLUMNS / COLUMN_SPREAD);
       WARPGROUP_WAIT(1);
       if (in_run > 0) ring_release(ring, previous);
       previous = ring->stage;
@@ -94,13 +100,12 @@ INLINE void consume(const HopperParameters *parameters, Ring ring, int warp) {
        unit += block_count() / CLUSTER) {
     const Work work = block_work(&multiply->schedule, unit);
     const int64_t row = work.row + warp * WARP_ROWS;
-    epilogue_prefetch(&multiply->epilogue, &work, row, work.column, WARP_ROWS, WARP_COLUMNS / COLUMN_SPREAD);
+
 #if ARITHMETIC == ARITHMETIC_SPLIT
     const bool doubtful = guard_is_needed(multiply, &work, row, work.column);
 #endif
     MultiplyAdd state;
-    multiply_tile(&state, &ring, warp / 4 * 64 * SWIZZLE_BYTES,
-                  DIVIDE_UP((int)(work.depth_end - work.depth_begin), STAGE_DEPTH), parameters->run_stages);
+    multiply_tile(&state, &ring, parameters, &work, warp);
 #if ARITHMETIC == ARITHMETIC_SPLIT
     if (!guard_settle(multiply, &work, &state.sums, row, work.column, doubtful)) continue;
 #endif

@@ -9,6 +9,8 @@ enum {
   BOX_COLUMNS = MINIMUM(SWIZZLE_BYTES / OUT_BYTES, (WARP_COLUMNS & -WARP_COLUMNS) / COLUMN_SPREAD),
   BOX_RESULTS = BOX_COLUMNS / 4,  // In each of a thread's two rows.
   BOX_RUNS = BOX_RESULTS / RESULT_RUN,
+  BOX_SUMS = BOX_RESULTS * COLUMN_SPREAD,
+  BOXES_ACROSS = RESULT_COLUMNS / BOX_RESULTS,
 };
 
 // The 128-byte swizzle, which spreads a column of 16-byte pieces over all the banks.
@@ -20,14 +22,27 @@ typedef struct {
   uint32_t runs[BOX_RUNS][2][RUN_WORDS(RESULT_RUN, OUT_TYPE)];
 } BoxFragment;
 
-// The thread's part of the box that is `down` and `across` boxes into its warp's share.
+// The thread's part of the box that is `down` and `across` boxes into its warp's share. Its sums are first
+// moved to fixed registers, so that `across` need not be a constant.
 INLINE void box_compute(BoxFragment *fragment, const Epilogue *epilogue, const Accumulators *sums, int down,
                         int across) {
+  Accumulators chosen;
+  UNROLL (box, BOXES_ACROSS) {
+    if (box != across) continue;
+    UNROLL (plane, PLANES)
+      UNROLL (i, 2)
+        UNROLL (j, BOX_SUMS)
+          ACCUMULATOR(&chosen, plane, i, j) = ACCUMULATOR(sums, plane, 2 * down + i, box * BOX_SUMS + j);
+    if (LONG_PROGRAM) (void)disguised(0);  // Keeps this a branch: selections would cost a move for every box.
+  }
   UNROLL (run, BOX_RUNS)
     UNROLL (i, 2) {
       Scalar values[RESULT_RUN];
-      UNROLL (j, RESULT_RUN)
-        values[j] = result_value(epilogue, sums, 2 * down + i, across * BOX_RESULTS + run * RESULT_RUN + j);
+      UNROLL (j, RESULT_RUN) {
+        const int result = run * RESULT_RUN + j;
+        values[j] = epilogue_apply(epilogue, accumulators_sum(&chosen, i, result * COLUMN_SPREAD), SUM_TYPE,
+                                   row_offset(2 * down + i), across * BOX_COLUMNS + result_column(result));
+      }
       run_encode(fragment->runs[run][i], values, RESULT_RUN, PROGRAM_TYPE, OUT_FORM);
     }
 }

@@ -55,15 +55,20 @@ INLINE void staged_store(Staging *staging, const MultiplyParameters *parameters,
   epilogue_open(&epilogue, &parameters->epilogue, work, row + lane_row(),
                 column + lane_column() / COLUMN_SPREAD);
   UNROLL (down, WARP_ROWS / BOX_ROWS)
-    UNROLL (across, RESULT_COLUMNS / BOX_RESULTS) {
-      if (down * BOX_ROWS >= rows || across * BOX_COLUMNS >= columns) break;
-      BoxFragment fragment;
-      box_compute(&fragment, &epilogue, sums, down, across);
-      char *box = staging_claim(staging);
-      box_write(box, &fragment);
-      staging_send(staging, box, &parameters->epilogue, work, row + down * BOX_ROWS,
-                   column + across * BOX_COLUMNS);
-    }
+#if LONG_PROGRAM  // Unrolled, it would be slow to compile.
+    ROLLED
+#else
+    UNROLL_FULLY
+#endif
+  for (int across = 0; across < BOXES_ACROSS; across++) {
+    if (down * BOX_ROWS >= rows || across * BOX_COLUMNS >= columns) break;
+    BoxFragment fragment;
+    box_compute(&fragment, &epilogue, sums, down, across);
+    char *box = staging_claim(staging);
+    box_write(box, &fragment);
+    staging_send(staging, box, &parameters->epilogue, work, row + down * BOX_ROWS,
+                 column + across * BOX_COLUMNS);
+  }
 #else
   (void)staging;
   tile_store(parameters, work, sums, row, column);

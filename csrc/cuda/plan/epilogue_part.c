@@ -56,6 +56,7 @@ void epilogue_attach(Step *step, EpilogueParameters *parameters, const Problem *
   step_define(step, "SCALED", is_scaled(problem));
   step_define(step, "ALPHA_FORM", coefficient_form(&epilogue->alpha));
   step_define(step, "BETA_FORM", epilogue->c.data ? coefficient_form(&epilogue->beta) : FORM_ABSENT);
+  step_define(step, "LONG_PROGRAM", epilogue_instructions(problem) > 32);
   define_program(step, epilogue);
 }
 

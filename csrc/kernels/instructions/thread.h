@@ -63,6 +63,12 @@ INLINE uint64_t multiply_high(uint64_t x, uint64_t y) {
   return __umul64hi(x, y);
 }
 
+// One instruction, which the compiler cannot turn into a choice between two 64-bit addresses.
+INLINE uint32_t lesser(uint32_t x, uint32_t y) {
+  asm("min.u32 %0, %0, %1;" : "+r"(x) : "r"(y));
+  return x;
+}
+
 // The same value, which the compiler cannot tell is the same: what follows from it is computed afresh.
 INLINE int64_t disguised(int64_t value) {
   asm volatile("" : "+l"(value));

@@ -88,3 +88,4 @@ INLINE void prefetch_far(const void *address) {
 }
 
 #define disguised(value) (value)
+#define lesser(x, y) MINIMUM(x, y)
