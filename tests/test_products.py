@@ -258,6 +258,13 @@ def test_every_candidate_on_a_gram_matrix(backend, thorough):
     )
 
 
+@small
+@pytest.mark.parametrize(("c_type", "c_shape"), [("float16", (70,)), ("float32", (137, 70))])
+def test_c_with_aligned_rows_that_end_inside_a_tile(backend, c_type, c_shape):
+    a, b = operands(137, 70, 80, "float16", layout="nt", values="whole", align=16)
+    check_candidates(backend, main_loop, a, b, 1, 2, place(draw(c_shape, c_type, "whole"), align=16))
+
+
 @pytest.mark.parametrize("c_shape", [(), (136,), (150, 1), (150, 136), (2, 1, 136), (2, 150, 136)], ids=str)
 def test_c_broadcasts(backend, c_shape):
     a, b = operands(150, 136, 72, "bfloat16", batch=(2,))

@@ -29,7 +29,7 @@ INLINE Window window_open(const MatrixView *view, Form form, BatchCoordinate bat
 // The compiler would take an input's origin apart again, and add its pieces anew for every element.
 INLINE Window input_open(const MatrixView *view, Form form, BatchCoordinate batch, int64_t row,
                          int64_t column) {
-  Window window = window_open(view, form, batch, row, column);
+  Window window = window_open(view, form, batch, row, form & FORM_PAIRS ? column - column % 2 : column);
   window.origin = (char *)disguised((int64_t)window.origin);
   return window;
 }
@@ -78,8 +78,12 @@ INLINE bool epilogue_contains(const Epilogue *epilogue, int row, int column) {
 // where the input is broadcast.
 INLINE Scalar epilogue_read(const Epilogue *epilogue, const Window *input, Form form, int row, int column,
                             ElementType to) {
-  return scalar_load(window_at(input, lesser(row, epilogue->last_row), lesser(column, epilogue->last_column)),
-                     FORM_TYPE(form), FORM_FLAGS(form), to);
+  const int count = form & FORM_PAIRS ? 2 : 1;
+  const uint32_t first = lesser(column & -count, epilogue->last_column & -count);
+  uint32_t words[4];
+  run_fetch(words, window_at(input, lesser(row, epilogue->last_row), first), FORM_BYTES(form), count, count,
+            form & FORM_PAIRS ? form | FORM_VECTORS : form);
+  return run_value(words, column & (count - 1), form, to);
 }
 
 // The lanes of a warp ask for an input's share of a tile, so that it is near when the sums are done.
@@ -146,7 +150,9 @@ INLINE Scalar epilogue_apply(const Epilogue *epilogue, Scalar sum, ElementType s
   if (SCALED) value = epilogue_term(epilogue->alpha, ALPHA_FORM, value);
   if (C_FORM != FORM_ABSENT) {
     const Scalar c = epilogue_read(epilogue, &epilogue->c, C_FORM, row, column, EPILOGUE_TYPE);
-    value = scalar_add(value, epilogue_term(epilogue->beta, BETA_FORM, c), EPILOGUE_TYPE);
+    const bool fused = BETA_FORM == FORM_ABSENT && !TYPE_IS_COMPLEX(EPILOGUE_TYPE);
+    value = fused ? scalar_multiply_add(value, epilogue->beta, c, EPILOGUE_TYPE)
+                  : scalar_add(value, epilogue_term(epilogue->beta, BETA_FORM, c), EPILOGUE_TYPE);
   }
 #if PROGRAM_LENGTH > 0
   value = program_run(epilogue, value, row, column);

@@ -81,7 +81,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   step_define(step, "SUM_TYPE", problem->sum_type);
   step_define(step, "A_FORM", view_form(&multiply->a));
   step_define(step, "B_FORM", view_form(&b));
-  epilogue_attach(step, &parameters->epilogue, problem, view_form(&problem->out));
+  epilogue_attach(step, &parameters->epilogue, problem, false);
   return true;
 }
 

@@ -3,10 +3,13 @@
 #include "core/operations.h"
 #include "cuda/plan/forms.h"
 
-static Form input_form(const MatrixView *view) {
+static Form input_form(const MatrixView *view, bool in_pairs) {
   if (!view->data) return FORM_ABSENT;
   const Form columns = view->column_stride == 0 ? FORM_SAME_COLUMNS : view_form(view) & FORM_CONTIGUOUS;
-  return FORM_OF(view->type, view->flags) | columns | (view->row_stride == 0 ? FORM_SAME_ROWS : 0);
+  const bool pairs =
+      in_pairs && view_form(view) & FORM_VECTORS && view->columns % 2 == 0 && TYPE_BYTES(view->type) <= 4;
+  return FORM_OF(view->type, view->flags) | columns | (pairs ? FORM_PAIRS : 0) |
+         (view->row_stride == 0 ? FORM_SAME_ROWS : 0);
 }
 
 static Form coefficient_form(const Coefficient *coefficient) {
@@ -20,14 +23,15 @@ static bool is_scaled(const Problem *problem) {
 }
 
 // Only numbers are written: nothing that users typed reaches the compiler.
-static void define_program(Step *step, const Epilogue *epilogue) {
+static void define_program(Step *step, const Epilogue *epilogue, bool in_pairs) {
   const Program *program = epilogue->program;
   const int length = program ? program->length : 0, arguments = program ? epilogue->argument_count : 0;
   step_define(step, "PROGRAM_LENGTH", length);
   step_define(step, "PROGRAM_TYPE", program ? program->instructions[length - 1].type : epilogue->type);
   step_define(step, "ARGUMENT_COUNT", arguments);
   step_write(step, "#define ARGUMENTS(X)");
-  for (int i = 0; i < arguments; i++) step_write(step, " X(%d, %d)", i, input_form(&epilogue->arguments[i]));
+  for (int i = 0; i < arguments; i++)
+    step_write(step, " X(%d, %d)", i, input_form(&epilogue->arguments[i], in_pairs));
   step_write(step, "\n#define PROGRAM(X)");
   for (int i = 0; i < length; i++) {
     const Instruction *instruction = &program->instructions[i];
@@ -38,7 +42,7 @@ static void define_program(Step *step, const Epilogue *epilogue) {
   step_write(step, "\n");
 }
 
-void epilogue_attach(Step *step, EpilogueParameters *parameters, const Problem *problem, Form out_form) {
+void epilogue_attach(Step *step, EpilogueParameters *parameters, const Problem *problem, bool in_pairs) {
   const Epilogue *epilogue = &problem->epilogue;
   parameters->out = problem->out, parameters->c = epilogue->c;
   parameters->alpha = epilogue->alpha, parameters->beta = epilogue->beta;
@@ -51,13 +55,13 @@ void epilogue_attach(Step *step, EpilogueParameters *parameters, const Problem *
   }
   if (step->definitions_length < 0) return;
   step_define(step, "EPILOGUE_TYPE", epilogue->type);
-  step_define(step, "OUT_FORM", out_form);
-  step_define(step, "C_FORM", input_form(&epilogue->c));
+  step_define(step, "OUT_FORM", view_form(&problem->out));
+  step_define(step, "C_FORM", input_form(&epilogue->c, in_pairs));
   step_define(step, "SCALED", is_scaled(problem));
   step_define(step, "ALPHA_FORM", coefficient_form(&epilogue->alpha));
   step_define(step, "BETA_FORM", epilogue->c.data ? coefficient_form(&epilogue->beta) : FORM_ABSENT);
   step_define(step, "LONG_PROGRAM", epilogue_instructions(problem) > 32);
-  define_program(step, epilogue);
+  define_program(step, epilogue, in_pairs);
 }
 
 static double operation_instructions(const Instruction *instruction) {

@@ -2,7 +2,8 @@
 #pragma once
 #include "cuda/plan/plan.h"
 
-void epilogue_attach(Step *step, EpilogueParameters *parameters, const Problem *problem, Form out_form);
+// `in_pairs` tells that each thread's results are pairs of neighbours, from even columns.
+void epilogue_attach(Step *step, EpilogueParameters *parameters, const Problem *problem, bool in_pairs);
 
 // About how many instructions it spends on one result, beyond rounding and storing it.
 double epilogue_instructions(const Problem *problem);

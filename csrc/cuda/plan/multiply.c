@@ -163,5 +163,7 @@ void multiply_attach(Step *step, MultiplyParameters *parameters, const Plan *pla
     step_define(step, "B_SOURCE_FORM", view_form(&multiply->guarded_b.source));
     step_define_guarded(step);
   }
-  epilogue_attach(step, &parameters->epilogue, multiply->problem, view_form(&multiply->problem->out));
+  const bool in_pairs = multiply->arithmetic != ARITHMETIC_SCALAR && multiply_column_spread(multiply) == 1 &&
+                        !multiply->triangle;
+  epilogue_attach(step, &parameters->epilogue, multiply->problem, in_pairs);
 }

@@ -202,7 +202,7 @@ static void add_rebuild_step(Plan *plan, const Problem *panel, const Layout *lay
   parameters->a_surveys = findings->a_surveys, parameters->b_surveys = findings->b_surveys;
   parameters->remainders = moduli_for(panel->sum_type)->remainders;
   step_define(step, "SUM_TYPE", panel->sum_type);
-  epilogue_attach(step, &parameters->epilogue, panel, view_form(&panel->out));
+  epilogue_attach(step, &parameters->epilogue, panel, false);
 }
 
 static bool add_panel(Plan *plan, const Layout *layout, Findings findings, const Panel *panel,

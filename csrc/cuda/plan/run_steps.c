@@ -75,5 +75,5 @@ void add_finish_step(Plan *plan, const Problem *problem, const MatrixView *sums,
   step_define(step, "RUN", RUN);
   step_define(step, "SUM_TYPE", problem->sum_type);
   step_define(step, "SUMS_FORM", parts ? view_form(sums) : problem->sum_type);
-  epilogue_attach(step, &parameters->epilogue, problem, view_form(&problem->out));
+  epilogue_attach(step, &parameters->epilogue, problem, false);
 }
