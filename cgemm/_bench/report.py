@@ -102,7 +102,8 @@ def summary(rows: list[Row]) -> list[str]:
             judged = [row for row in chosen if row["target"] and (row["ratio"] or row["status"] != "ok")]
             met = f"; {sum(not misses_target(row) for row in judged)} of {len(judged)} targets met"
             lines.append(f"{group}: {len(ratios)} against the peer, {_spread(ratios)}{met * bool(judged)}")
-    times = [[float(row["cgemm_us"]) for row in tried if row["status"] == "ok"] for tried in cases]
+    rivals = [tried for tried in cases if len({row["kernel"] for row in tried}) > 1]
+    times = [[float(row["cgemm_us"]) for row in tried if row["status"] == "ok"] for tried in rivals]
     if choices := [min(tried) / tried[0] for tried in times if len(tried) > 1]:
         lines.append(f"the planner's choice against the best candidate: {_spread(choices)}")
     if bad := sum(row["status"] != "ok" for row in rows):
