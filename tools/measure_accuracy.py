@@ -31,14 +31,14 @@ def errors(dtype: torch.dtype, k: int, draw: Callable[..., torch.Tensor]) -> lis
     return found + [""] * (3 - len(found))
 
 
-def microseconds(a: torch.Tensor, b: torch.Tensor, precision: str | None = None) -> str:
-    for repeats in 1, 20:
+def microseconds(a: torch.Tensor, b: torch.Tensor, precision: str | None) -> float:
+    for repeats in 1, 4:
         torch.cuda.synchronize()
         start = time.perf_counter()
         for _ in range(repeats):
             cgemm.gemm(a, b, precision=precision)
         torch.cuda.synchronize()
-    return f"{(time.perf_counter() - start) / repeats * 1e6:.0f}"
+    return (time.perf_counter() - start) / repeats * 1e6
 
 
 def print_row(*cells: object) -> None:
@@ -57,7 +57,7 @@ for dtype, k in [
 a, b, uniform = (draw(SIZE, SIZE, device="cuda") for draw in (torch.randn, torch.randn, torch.rand))
 units, with_nan = 10 ** (6 * torch.rand(SIZE, device="cuda") - 3), a.clone()
 with_nan[5, 5] = torch.nan
-for name, x, y in [
+cases = [
     ("Normal", a, b),
     ("Uniform", uniform, uniform.clone()),
     ("After a ReLU", a.relu(), b),
@@ -65,10 +65,18 @@ for name, x, y in [
     ("A sharp softmax", (8 * a).softmax(1), b),
     ("One NaN", with_nan, b),
     ("The identity", torch.eye(SIZE, device="cuda"), b),
-]:
-    print_row(name, microseconds(x, y), microseconds(x.double(), y.double()))
-print_row(
-    'Any, with `precision="native"`',
-    microseconds(a, b, "native"),
-    microseconds(a.double(), b.double(), "native"),
-)
+    ('Normal, with `precision="native"`', a, b),
+]
+# The cases take turns, so that the clock's drift hits them alike.
+times = [
+    [
+        [
+            microseconds(x.to(dtype), y.to(dtype), "native" if "native" in name else None)
+            for name, x, y in cases
+        ]
+        for _ in range(7)
+    ]
+    for dtype in (torch.float32, torch.float64)
+]
+for (name, _, _), medians in zip(cases, np.median(times, axis=1).T, strict=True):
+    print_row(name, *(f"{median:.0f}" for median in medians))
