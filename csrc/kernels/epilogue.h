@@ -1,8 +1,8 @@
 // The epilogue: program(alpha * sum + beta * c, arguments), for one element at a time.
 //
-// Macros: EPILOGUE_TYPE; OUT_FORM and C_FORM; SCALED, 0 when alpha is 1; ALPHA_FORM and BETA_FORM, absent
-// unless the value lies on the GPU; LONG_PROGRAM; PROGRAM_LENGTH, PROGRAM(INSTRUCTION) and PROGRAM_TYPE, the
-// type of its value; ARGUMENT_COUNT and ARGUMENTS(ARGUMENT).
+// Macros: EPILOGUE_TYPE; OUT_FORM and C_FORM; SCALED and C_SCALED, 0 if alpha or beta is left out for being
+// 1; ALPHA_FORM and BETA_FORM, absent unless the value lies on the GPU; LONG_PROGRAM; PROGRAM_LENGTH,
+// PROGRAM(INSTRUCTION) and PROGRAM_TYPE, the type of its value; ARGUMENT_COUNT and ARGUMENTS(ARGUMENT).
 #pragma once
 #include "kernels/run.h"
 #include "kernels/scheduler.h"
@@ -117,6 +117,22 @@ INLINE Scalar epilogue_term(Scalar coefficient, Form form, Scalar term) {
                              : scale_term(coefficient, term, EPILOGUE_TYPE);
 }
 
+// sum + coefficient * term, in one instruction where it can be.
+INLINE Scalar epilogue_add_term(Scalar sum, Scalar coefficient, Form form, Scalar term) {
+  return form == FORM_ABSENT && !TYPE_IS_COMPLEX(EPILOGUE_TYPE)
+             ? scalar_multiply_add(sum, coefficient, term, EPILOGUE_TYPE)
+             : scalar_add(sum, epilogue_term(coefficient, form, term), EPILOGUE_TYPE);
+}
+
+// alpha's product is the one to fuse, since the rows that a bias is broadcast along can share beta's.
+INLINE Scalar linear_scaling(const Epilogue *epilogue, Scalar sum, int row, int column) {
+  if (C_FORM == FORM_ABSENT) return SCALED ? epilogue_term(epilogue->alpha, ALPHA_FORM, sum) : sum;
+  Scalar c = epilogue_read(epilogue, &epilogue->c, C_FORM, row, column, EPILOGUE_TYPE);
+  if (!SCALED) return epilogue_add_term(sum, epilogue->beta, BETA_FORM, c);
+  if (C_SCALED) c = epilogue_term(epilogue->beta, BETA_FORM, c);
+  return epilogue_add_term(c, epilogue->alpha, ALPHA_FORM, sum);
+}
+
 #if PROGRAM_LENGTH > 0
 INLINE Scalar epilogue_argument(const Epilogue *epilogue, int index, int row, int column, ElementType to) {
 #define ARGUMENT(i, form) \
@@ -146,14 +162,7 @@ INLINE Scalar program_run(const Epilogue *epilogue, Scalar sum, int row, int col
 // The result's element at an offset from the origin, of PROGRAM_TYPE, from its sum of `sum_type`.
 INLINE Scalar epilogue_apply(const Epilogue *epilogue, Scalar sum, ElementType sum_type, int row,
                              int column) {
-  Scalar value = scalar_convert(sum, sum_type, EPILOGUE_TYPE);
-  if (SCALED) value = epilogue_term(epilogue->alpha, ALPHA_FORM, value);
-  if (C_FORM != FORM_ABSENT) {
-    const Scalar c = epilogue_read(epilogue, &epilogue->c, C_FORM, row, column, EPILOGUE_TYPE);
-    const bool fused = BETA_FORM == FORM_ABSENT && !TYPE_IS_COMPLEX(EPILOGUE_TYPE);
-    value = fused ? scalar_multiply_add(value, epilogue->beta, c, EPILOGUE_TYPE)
-                  : scalar_add(value, epilogue_term(epilogue->beta, BETA_FORM, c), EPILOGUE_TYPE);
-  }
+  Scalar value = linear_scaling(epilogue, scalar_convert(sum, sum_type, EPILOGUE_TYPE), row, column);
 #if PROGRAM_LENGTH > 0
   value = program_run(epilogue, value, row, column);
 #endif

@@ -16,10 +16,20 @@ static Form coefficient_form(const Coefficient *coefficient) {
   return coefficient->address ? FORM_OF(coefficient->type, coefficient->flags) : FORM_ABSENT;
 }
 
+static bool is_one(const Coefficient *coefficient, ElementType type) {
+  return !coefficient->address && scalar_equals(coefficient->value, type, 1);
+}
+
 static bool is_scaled(const Problem *problem) {
-  const Coefficient *alpha = &problem->epilogue.alpha;
   if (problem->k == 0 && !problem->sums.data) return false;  // The sum is zero, even if alpha is NaN.
-  return alpha->address || !scalar_equals(alpha->value, problem->epilogue.type, 1);
+  return !is_one(&problem->epilogue.alpha, problem->epilogue.type);
+}
+
+// Leaving beta out takes a kernel of its own, which pays only where a program makes instructions count.
+static bool is_c_scaled(const Problem *problem) {
+  const Epilogue *epilogue = &problem->epilogue;
+  return !(epilogue->program && epilogue->c.data && is_scaled(problem) &&
+           is_one(&epilogue->beta, epilogue->type));
 }
 
 // Only numbers are written: nothing that users typed reaches the compiler.
@@ -58,6 +68,7 @@ void epilogue_attach(Step *step, EpilogueParameters *parameters, const Problem *
   step_define(step, "OUT_FORM", view_form(&problem->out));
   step_define(step, "C_FORM", input_form(&epilogue->c, in_pairs));
   step_define(step, "SCALED", is_scaled(problem));
+  step_define(step, "C_SCALED", is_c_scaled(problem));
   step_define(step, "ALPHA_FORM", coefficient_form(&epilogue->alpha));
   step_define(step, "BETA_FORM", epilogue->c.data ? coefficient_form(&epilogue->beta) : FORM_ABSENT);
   step_define(step, "LONG_PROGRAM", epilogue_instructions(problem) > 32);
