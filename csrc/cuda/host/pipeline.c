@@ -15,12 +15,13 @@ typedef struct {
   char *address;
   int64_t key[AXES];
   int64_t last_step;  // The latest to use it; -1 while it is empty.
-  Transfer transfer;
+  Transfer download;  // If it holds results.
 } Slot;
 
 typedef struct {
   PanelStep step;
-  Slot *slots[MOST_OPERANDS];  // NULL for the operands that it does not use.
+  Slot *slots[MOST_OPERANDS];       // NULL for the operands that it does not use.
+  Transfer uploads[MOST_OPERANDS];  // Of the panels that no earlier step left in a slot.
 } Stage;
 
 typedef struct {
@@ -34,31 +35,33 @@ typedef struct {
   // A step is fetched (its uploads are queued), launched, and computed (its download is queued), in order.
   int64_t total, fetched, launched, computed;
   PanelStep next;
-  Stage stages[STEPS_AHEAD];
+  Stage *stages;  // A ring of STEPS_AHEAD.
   bool wrote;
 } Pipeline;
 
-// The slot that holds the panel, else the one that has gone longest unused, for which `vacated` is set.
-// NULL if that one is still needed.
-static Slot *take_slot(bool *vacated, Pipeline *pipeline, const Panel *panel, int64_t step) {
-  Slot *slots = pipeline->slots[panel->owner], *slot = slots;
-  *vacated = true;
-  for (int i = 0; i < pipeline->tiling.slots[panel->owner] && *vacated; i++) {
-    *vacated = slots[i].last_step < 0 || memcmp(slots[i].key, panel->key, sizeof panel->key) != 0;
-    if (!*vacated || slots[i].last_step < slot->last_step) slot = &slots[i];
-  }
-  if (*vacated && (slot->last_step >= pipeline->computed || slot->transfer.unfinished)) return NULL;
-  slot->last_step = step;
-  if (*vacated) {
-    MatrixView gpu = panel->gpu;
-    gpu.data = slot->address;
-    memcpy(slot->key, panel->key, sizeof panel->key);
-    chunks_describe(&slot->transfer.chunks, &gpu, &panel->host, &panel->batch);
-  }
-  return slot;
+static bool holds(const Slot *slot, const Panel *panel) {
+  return slot->last_step >= 0 && memcmp(slot->key, panel->key, sizeof panel->key) == 0;
 }
 
-// Queues the uploads of the next step. If some input has no free slot, a later try finds the others in place.
+// The slot that holds the panel, else the one that has gone longest unused.
+static Slot *find_slot(const Pipeline *pipeline, const Panel *panel) {
+  Slot *slots = pipeline->slots[panel->owner], *oldest = slots;
+  for (int i = 0; i < pipeline->tiling.slots[panel->owner]; i++) {
+    if (holds(&slots[i], panel)) return &slots[i];
+    if (slots[i].last_step < oldest->last_step) oldest = &slots[i];
+  }
+  return oldest;
+}
+
+// Gives the slot to the panel, and describes the copy between the two.
+static void assign_slot(Slot *slot, Transfer *transfer, const Panel *panel) {
+  MatrixView gpu = panel->gpu;
+  gpu.data = slot->address;
+  memcpy(slot->key, panel->key, sizeof panel->key);
+  chunks_describe(&transfer->chunks, &gpu, &panel->host, &panel->batch);
+}
+
+// Queues the uploads of the next step. Their slots may still be in use.
 static bool fetch(Pipeline *pipeline, Staging *staging) {
   const Nest *nest = &pipeline->nest;
   const Tiling *tiling = &pipeline->tiling;
@@ -68,11 +71,14 @@ static bool fetch(Pipeline *pipeline, Staging *staging) {
   for (int i = 0; i < nest->operand_count; i++) {
     if (i == OPERAND_OUT || !step_uses(&stage->step, i, nest, tiling)) continue;
     Panel panel;
-    bool vacated;
     step_panel(&panel, &stage->step, i, nest, tiling);
-    stage->slots[i] = take_slot(&vacated, pipeline, &panel, pipeline->fetched);
-    if (!stage->slots[i]) return false;
-    if (vacated) staging_submit(staging, &stage->slots[i]->transfer, UPWARD);
+    Slot *slot = stage->slots[i] = find_slot(pipeline, &panel);
+    if (!holds(slot, &panel)) {
+      assign_slot(slot, &stage->uploads[i], &panel);
+      stage->uploads[i].room_at = slot->last_step + 1;
+      staging_submit(staging, &stage->uploads[i], UPWARD);
+    }
+    slot->last_step = pipeline->fetched;
   }
   step_advance(&pipeline->next, nest, tiling);
   pipeline->fetched++;
@@ -85,13 +91,17 @@ static bool can_launch(Pipeline *pipeline) {
   if (pipeline->launched == MINIMUM(pipeline->fetched, pipeline->computed + LANE_DEPTH)) return false;
   Stage *stage = &pipeline->stages[pipeline->launched % STEPS_AHEAD];
   for (int i = 0; i < pipeline->nest.operand_count; i++)
-    if (stage->slots[i] && stage->slots[i]->transfer.unfinished) return false;
+    if (stage->uploads[i].unfinished) return false;
   if (!step_uses(&stage->step, OPERAND_OUT, &pipeline->nest, &pipeline->tiling)) return true;
   Panel block;
-  bool vacated;
   step_panel(&block, &stage->step, OPERAND_OUT, &pipeline->nest, &pipeline->tiling);
-  stage->slots[OPERAND_OUT] = take_slot(&vacated, pipeline, &block, pipeline->launched);
-  return stage->slots[OPERAND_OUT] != NULL;
+  Slot *slot = stage->slots[OPERAND_OUT] = find_slot(pipeline, &block);
+  if (!holds(slot, &block)) {
+    if (slot->last_step >= pipeline->computed || slot->download.unfinished) return false;
+    assign_slot(slot, &slot->download, &block);
+  }
+  slot->last_step = pipeline->launched;
+  return true;
 }
 
 // Steps run in order on one stream, so they all have the same workspace.
@@ -132,7 +142,7 @@ static Status collect(Pipeline *pipeline, Staging *staging) {
     const Stage *stage = &pipeline->stages[pipeline->computed % STEPS_AHEAD];
     if (!step_completes_block(&stage->step, &pipeline->nest, &pipeline->tiling)) continue;
     pipeline->wrote = true;
-    staging_submit(staging, &stage->slots[OPERAND_OUT]->transfer, DOWNWARD);
+    staging_submit(staging, &stage->slots[OPERAND_OUT]->download, DOWNWARD);
   }
   return STATUS_OK;
 }
@@ -150,7 +160,7 @@ static Status conduct(void *context, Staging *staging, Progress *progress) {
   progress->done = pipeline->computed;
   if (progress->done < progress->total) return STATUS_OK;
   for (int i = 0; i < pipeline->tiling.slots[OPERAND_OUT]; i++)
-    if (pipeline->slots[OPERAND_OUT][i].transfer.unfinished) progress->done = progress->total - 1;
+    if (pipeline->slots[OPERAND_OUT][i].download.unfinished) progress->done = progress->total - 1;
   return STATUS_OK;
 }
 
@@ -175,7 +185,8 @@ static Status divide_memory(Pipeline *pipeline) {
   size_t count = (size_t)tiling->slots[OPERAND_OUT];
   for (int i = 0; i < MOST_OPERANDS; i++) count += i == OPERAND_OUT ? 0 : (size_t)tiling->slots[i];
   Slot *slot = pipeline->all_slots = calloc(count, sizeof *slot);
-  if (!slot) return fail(STATUS_MEMORY_ERROR, "out of memory while preparing a product");
+  pipeline->stages = calloc((size_t)MINIMUM(pipeline->total, STEPS_AHEAD), sizeof *pipeline->stages);
+  if (!slot || !pipeline->stages) return fail(STATUS_MEMORY_ERROR, "out of memory while preparing a product");
   char *address = pipeline->memory;
   for (int i = 0; i < MOST_OPERANDS; i++) {
     pipeline->slots[i] = slot;
@@ -192,13 +203,14 @@ static Status run(Pipeline *pipeline, const Problem *problem, int64_t limit, dou
   TRY(lane_take(&pipeline->lane, pipeline->device, LANE_FOR_KERNELS));
   TRY(tile_and_allocate(pipeline, problem, limit, patience));
   TRY(stream_finish(pipeline->lane->stream));  // Now the other lanes may use the memory too.
-  TRY(divide_memory(pipeline));
   pipeline->total = step_count(&pipeline->nest, &pipeline->tiling);
+  TRY(divide_memory(pipeline));
   return staging_run(pipeline->device, pipeline->tiling.moved_bytes, conduct, pipeline, monitor);
 }
 
 static void dismantle(Pipeline *pipeline) {
   free(pipeline->all_slots);
+  free(pipeline->stages);
   if (!pipeline->lane) return;
   memory_free(pipeline->device, pipeline->lane->stream, pipeline->memory);
   // So the pool can lend that memory on any stream. A failure here is a lost context, which the run has

@@ -1,6 +1,6 @@
-// Every dependency is settled on the host: a transfer is queued once its source is ready, and counts as
-// complete once its copies have been seen to finish. So no stream waits for another, and stopping early is
-// simple.
+// Every dependency is settled on the host: a transfer is queued once its source is ready, sent once its
+// destination is, and complete once its copies have been seen to finish. So no stream waits for another, and
+// stopping early is simple.
 #define _GNU_SOURCE
 #include "cuda/host/staging.h"
 
@@ -33,6 +33,7 @@ static const double POLL_SECONDS = 0.05, YIELD_SECONDS = 2e-3, LONGEST_NAP_SECON
 
 typedef struct {
   Transfer *first, *last;
+  _Atomic int64_t unclaimed;  // Chunks, so that idle threads leave the lock alone.
 } Queue;
 
 struct Staging {
@@ -43,9 +44,9 @@ struct Staging {
   int movers;
   atomic_int helpers;
   atomic_bool over;
+  _Atomic int64_t done;  // Of the conductor's progress.
   pthread_mutex_t lock;
   Queue queues[DIRECTIONS];
-  _Atomic int64_t unclaimed;  // Chunks in the queues, so that idle threads leave the lock alone.
   char *pages;
   _Atomic int64_t page_count, next_page;
 };
@@ -59,6 +60,7 @@ typedef struct {
   struct {
     Transfer *transfer;
     Chunk chunk;
+    bool sent;
   } held[LANE_DEPTH];
 } Mover;
 
@@ -73,18 +75,18 @@ void staging_submit(Staging *staging, Transfer *transfer, Direction direction) {
   pthread_mutex_lock(&staging->lock);
   *(queue->first ? &queue->last->next : &queue->first) = transfer;
   queue->last = transfer;
-  staging->unclaimed += transfer->chunks.count;
+  queue->unclaimed += transfer->chunks.count;
   pthread_mutex_unlock(&staging->lock);
 }
 
-static Transfer *claim(int64_t *index, Staging *staging, Direction favourite) {
-  if (!staging->unclaimed) return NULL;
+static Transfer *claim(int64_t *index, Staging *staging, Direction direction) {
+  Queue *queue = &staging->queues[direction];
+  if (!queue->unclaimed) return NULL;
   pthread_mutex_lock(&staging->lock);
-  Queue *queue = &staging->queues[staging->queues[favourite].first ? favourite : !favourite];
   Transfer *transfer = queue->first;
   if (transfer) {
     *index = transfer->claimed++;
-    staging->unclaimed--;
+    queue->unclaimed--;
     if (transfer->claimed == transfer->chunks.count) queue->first = transfer->next;
   }
   pthread_mutex_unlock(&staging->lock);
@@ -115,21 +117,33 @@ static char *buffer_of(const Mover *mover, int buffer) {
   return mover->lane->pinned + (ptrdiff_t)buffer * LANE_BUFFER_BYTES;
 }
 
-static Status begin_chunk(Mover *mover, int buffer, Transfer *transfer, int64_t index) {
+static bool has_room(const Mover *mover, int buffer) {
+  return mover->held[buffer].transfer->room_at <= mover->staging->done;
+}
+
+static Status send_chunk(Mover *mover, int buffer) {
   const Lane *lane = mover->lane;
-  const Chunk chunk = chunks_select(&transfer->chunks, index);
+  const Chunk *chunk = &mover->held[buffer].chunk;
   char *pinned = buffer_of(mover, buffer);
-  CUresult result;
-  if (transfer->direction == UPWARD) {
-    chunk_gather(pinned, &transfer->chunks, &chunk);
-    result = driver.upload((CUdeviceptr)chunk.gpu, pinned, (size_t)chunk.bytes, lane->stream);
-  } else {
-    result = driver.download(pinned, (CUdeviceptr)chunk.gpu, (size_t)chunk.bytes, lane->stream);
-  }
+  mover->held[buffer].sent = true;
+  CUresult result =
+      mover->held[buffer].transfer->direction == UPWARD
+          ? driver.upload((CUdeviceptr)chunk->gpu, pinned, (size_t)chunk->bytes, lane->stream)
+          : driver.download(pinned, (CUdeviceptr)chunk->gpu, (size_t)chunk->bytes, lane->stream);
   if (result == CUDA_SUCCESS) result = driver.record_event(lane->events[buffer], lane->stream);
-  mover->held[buffer].transfer = transfer;
-  mover->held[buffer].chunk = chunk;
   return driver_check(result, "copying between the host and the GPU");
+}
+
+// Begins the next chunk that goes in that direction, if there is one.
+static Status begin_chunk(Mover *mover, int buffer, Direction direction) {
+  int64_t index;
+  Transfer *transfer = mover->held[buffer].transfer = claim(&index, mover->staging, direction);
+  if (!transfer) return STATUS_OK;
+  mover->held[buffer].chunk = chunks_select(&transfer->chunks, index);
+  mover->held[buffer].sent = false;
+  if (direction == UPWARD)
+    chunk_gather(buffer_of(mover, buffer), &transfer->chunks, &mover->held[buffer].chunk);
+  return has_room(mover, buffer) ? send_chunk(mover, buffer) : STATUS_OK;
 }
 
 static Status finish_chunk(Mover *mover, int buffer) {
@@ -143,13 +157,27 @@ static Status finish_chunk(Mover *mover, int buffer) {
   return STATUS_OK;
 }
 
+// The thread is ahead of the GPU, with a chunk that had no room. It sends that as soon as it may, and until
+// then serves downloads, which the room may depend on.
+static Status await_room(Mover *mover, bool may_claim, bool *moved) {
+  const int vacant = mover->turn, other = !vacant;
+  if (has_room(mover, other)) {
+    *moved = true;
+    TRY(send_chunk(mover, other));
+    return finish_chunk(mover, other);
+  }
+  if (may_claim) TRY(begin_chunk(mover, vacant, DOWNWARD));
+  if (mover->held[vacant].transfer) *moved = true;
+  return finish_chunk(mover, vacant);
+}
+
 // Begins a chunk in the free buffer, if there is one to claim, and then finishes the other buffer's.
 static Status move(Mover *mover, bool may_claim, bool *moved) {
   const int vacant = mover->turn, other = !vacant;
-  int64_t index;
-  Transfer *transfer = may_claim ? claim(&index, mover->staging, mover->favourite) : NULL;
-  if (transfer || mover->held[other].transfer) *moved = true;
-  if (transfer) TRY(begin_chunk(mover, vacant, transfer, index));
+  if (mover->held[other].transfer && !mover->held[other].sent) return await_room(mover, may_claim, moved);
+  if (may_claim) TRY(begin_chunk(mover, vacant, mover->favourite));
+  if (may_claim && !mover->held[vacant].transfer) TRY(begin_chunk(mover, vacant, !mover->favourite));
+  if (mover->held[vacant].transfer || mover->held[other].transfer) *moved = true;
   mover->turn = other;
   return finish_chunk(mover, other);
 }
@@ -179,6 +207,7 @@ static Status lead(Mover *mover) {
   while (!staging->over) {  // A helper that fails ends the run, and reports for it.
     Progress progress = {0};
     TRY(staging->conduct(staging->context, staging, &progress));
+    if (staging->done != progress.done) staging->done = progress.done;  // Idle helpers keep reading it.
     const bool complete = progress.done == progress.total;
     if (complete) staging->over = true;
     if (complete || threads_clock() > polled_at + POLL_SECONDS) {
@@ -203,9 +232,9 @@ static Status help(Mover *mover) {
   if (!mover->lane) return taken == STATUS_MEMORY_ERROR ? STATUS_OK : taken;  // The others can do without it.
   staging->helpers++;
   for (double busy_at = threads_clock(); !staging->over;) {
-    const bool ahead = (mover->favourite == DOWNWARD || !staging->unclaimed) && prefault_page(staging);
-    bool moved = ahead;
-    TRY(move(mover, !ahead, &moved));
+    bool moved = mover->favourite == DOWNWARD && prefault_page(staging);
+    TRY(move(mover, !moved, &moved));
+    if (!moved && !mover->held[!mover->turn].transfer) moved = prefault_page(staging);
     rest(&busy_at, moved);
   }
   return STATUS_OK;

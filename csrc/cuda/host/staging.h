@@ -11,6 +11,7 @@ typedef enum { UPWARD, DOWNWARD, DIRECTIONS } Direction;
 // All zero is a complete transfer.
 typedef struct Transfer {
   Chunks chunks;
+  int64_t room_at;  // An upload is gathered at once, but is sent only when so much progress is done.
   Direction direction;
   struct Transfer *next;
   int64_t claimed;
