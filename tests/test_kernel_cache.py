@@ -35,15 +35,23 @@ def test_another_gpu_has_its_own_entries(tmp_path):
     assert compilations(tmp_path, EMULATOR_GPU="rtx4090", CGEMM_GPU_ARCH=80) > 0
 
 
-def test_a_damaged_entry_is_rebuilt(tmp_path):
+def test_a_damaged_or_stale_entry_is_rebuilt(tmp_path):
     compilations(tmp_path)
     entry = next(tmp_path.iterdir())
     sound = entry.read_bytes()
     flipped, another_kernel = bytes([sound[0] ^ 1]) + sound[1:], sound.replace(b"#define", b"#defina", 1)
-    for damaged in (b"", sound[:-1], flipped, another_kernel):
+    another_release = sound.replace(_cgemm.source_hash.encode(), _cgemm.source_hash[::-1].encode())
+    for damaged in (b"", sound[:-1], flipped, another_kernel, another_release):
         entry.write_bytes(damaged)
         assert compilations(tmp_path) == 1
     assert compilations(tmp_path) == 0
+
+
+@pytest.mark.parametrize(("folder_mode", "entry_mode"), [(0o700, 0o600), (0o1777, 0o644)])
+def test_whoever_may_read_the_folder_may_read_its_entries(tmp_path, folder_mode, entry_mode):
+    tmp_path.chmod(folder_mode)
+    compilations(tmp_path)
+    assert {entry.stat().st_mode & 0o777 for entry in tmp_path.iterdir()} == {entry_mode}
 
 
 def test_an_unusable_folder_costs_only_time(tmp_path):

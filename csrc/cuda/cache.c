@@ -79,6 +79,10 @@ void cache_write(const char *folder, const char *recipe, const Compiled *compile
   if (!entry_path(path, folder, recipe, ".kernel") || !entry_path(draft, folder, recipe, ".XXXXXX")) return;
   const int file = mkostemp(draft, O_CLOEXEC);
   if (file < 0) return;
+  // A draft is private. Whoever may read the folder should have its kernels; without them they compile.
+  struct stat state;
+  if (stat(folder, &state) == 0)
+    (void)fchmod(file, S_IRUSR | S_IWUSR | (state.st_mode & (S_IRGRP | S_IROTH)));
   uint64_t checksum = hash_bytes(hash_recipe(recipe), compiled->cubin, compiled->cubin_bytes);
   const struct iovec parts[] = {{compiled->cubin, compiled->cubin_bytes},
                                 {(char *)recipe, strlen(recipe)},
