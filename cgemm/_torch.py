@@ -109,8 +109,8 @@ def _coefficient(x: Any) -> Any:
 def _dtype(dtype: Any) -> Any:
     if dtype is None or isinstance(dtype, torch.dtype):
         return dtype
-    known = isinstance(dtype, str) and dtype in _cgemm._type_names
-    return getattr(torch, dtype if known else np.dtype(dtype).name)
+    name = dtype.rpartition(".")[2] if isinstance(dtype, str) else None  # As from str(tensor.dtype).
+    return getattr(torch, name if name and name in _cgemm._type_names else np.dtype(dtype).name)
 
 
 @contextlib.contextmanager

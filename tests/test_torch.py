@@ -82,6 +82,27 @@ def test_a_view_outlives_a_change_of_storage():
     assert view.numpy().sum() == 10**6
 
 
+@pytest.mark.parametrize(
+    "move",
+    [lambda x: x.resize_(99, 99), torch.Tensor.share_memory_, lambda x: x.untyped_storage().resize_(0)],
+    ids=["resized", "shared", "freed"],
+)
+def test_a_view_refuses_storage_that_has_moved(move):
+    x = torch.ones(4, 4)
+    view = cgemm.TensorView(x)[1:].T
+    assert view.numpy().sum() == 12
+    move(x)
+    for use in lambda v: v.T @ v, cgemm.TensorView, cgemm.TensorView.numpy, np.asarray, np.from_dlpack:
+        with pytest.raises(ValueError, match="memory has moved"):
+            use(view)
+
+
+def test_names_from_str_serve_with_and_without_gradients():
+    for x in torch.ones(2, 2), torch.ones(2, 2, requires_grad=True):
+        result = cgemm.gemm(x, x, out_dtype=str(torch.float64), device=torch.device("cpu", 0))
+        assert result.dtype == torch.float64 and result.sum() == 8
+
+
 def test_autograd_learns_that_out_was_written():
     weight, x = torch.ones(2, 2, requires_grad=True), torch.ones(2, 2)
     loss = (weight * x).sum()

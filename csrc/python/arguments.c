@@ -78,7 +78,7 @@ Status device_read(int *where, PyObject *object) {
   TRY_PYTHON(string);
   const char *text = "";
   TRY(read_text(&text, string, "device"));
-  *where = strcmp(text, "cpu") == 0 ? HOST_CPU : HOST_CURRENT_GPU;
+  *where = strcmp(text, "cpu") == 0 || strcmp(text, "cpu:0") == 0 ? HOST_CPU : HOST_CURRENT_GPU;
   if (*where == HOST_CPU || strcmp(text, "cuda") == 0) return STATUS_OK;
   char digits[10], more = 0;
   if (sscanf(text, "cuda:%9[0-9]%c", digits, &more) != 1)

@@ -176,7 +176,8 @@ static Status choose_types(Call *call) {
   return types_check(&given);
 }
 
-Status call_read(Call *call, bool keeps_gradients) {
+// It ends with release_call, whatever its status.
+static Status read_call(Call *call, bool keeps_gradients) {
   memset((char *)call + offsetof(Call, delegate), 0, offsetof(Call, result) - offsetof(Call, delegate));
   operand_start(&call->result, NULL, "the result");
   call->device = ON_HOST;
@@ -221,6 +222,9 @@ static Status check_out(const Call *call) {
   return product_check_out(&out->view, &call->result.view);
 }
 
+// No memory has more bytes, and a longer sum would never end. Planners may round up sizes that are within it.
+static const int64_t LARGEST_SIZE = (int64_t)1 << 60;
+
 static Status check_shapes(Call *call) {
   TensorView *result = &call->result.view;
   if (call->sums) {
@@ -232,7 +236,7 @@ static Status check_shapes(Call *call) {
   for (const Operand *operand = call->b + 1; operand < call->operands + call->operand_count; operand++)
     if (operand != call->out) TRY(product_check_addend(&operand->view, operand->name, result));
   if (call->out) TRY(check_out(call));
-  if (!tensor_make_compact(result, &call->result_bytes))
+  if (!tensor_make_compact(result, &call->result_bytes) || call->result_bytes > LARGEST_SIZE)
     return fail(STATUS_MEMORY_ERROR, "the result, of shape %s, has more bytes than any memory",
                 tensor_shape_text(result).text);
   return STATUS_OK;
@@ -261,7 +265,9 @@ Status call_check(Call *call) {
   if (call->c && (product->beta.address || !scalar_equals(product->beta.value, type, 0)))
     product->c = &call->c->view;
   product->precision = call->options.precision;
-
+  if (call->result_bytes > 0 && product_depth(product) > LARGEST_SIZE)
+    return fail(STATUS_VALUE_ERROR, "a has shape %s, but a sum has at most 2^60 terms",
+                tensor_shape_text(product->a).text);
   return STATUS_OK;
 }
 
@@ -284,7 +290,32 @@ bool call_redirect_out(Call *call) {
   return true;
 }
 
-void call_release(Call *call) {
+static void release_call(Call *call) {
   for (int i = 0; i < call->operand_count; i++) operand_release(&call->operands[i]);
   operand_release(&call->result);
+}
+
+static PyObject *delegate(const char *module_name, Vectorcall given) {
+  OWNED PyObject *module = PyImport_ImportModule(module_name);
+  OWNED PyObject *function = module ? PyObject_GetAttrString(module, "gemm") : NULL;
+  return function ? PyObject_Vectorcall(function, given.values, given.positional_count, given.keywords)
+                  : NULL;
+}
+
+// Not inlined, so that the stack is checked before it holds a Call.
+__attribute__((noinline)) static PyObject *answer_call(const Entry *entry, Vectorcall given) {
+  Call call;
+  Status status = arguments_parse(&call.arguments, entry->name, given);
+  if (status != STATUS_OK) return raise_status(status);
+  call.arguments.sums = entry->sums;
+  PyObject *result = NULL;
+  status = read_call(&call, entry->keeps_gradients);
+  if (status == STATUS_OK && !call.delegate) status = entry->answer(&result, &call, entry->context);
+  if (status != STATUS_OK) raise_status(status);
+  release_call(&call);
+  return status == STATUS_OK && call.delegate ? delegate(call.delegate, given) : result;
+}
+
+PyObject *call_enter(const Entry *entry, Vectorcall given) {
+  return check_stack() == STATUS_OK ? answer_call(entry, given) : NULL;
 }

@@ -16,10 +16,8 @@ typedef struct {
   Arguments arguments;
   Options options;
 
-  // call_read zeroes the fields from here to `result`. The later ones are too large for a small call to
-  // clear. Set when the Python side must take the call, to the module that does.
-  const char *delegate;
-
+  // The fields from here to `result` start as zeros. The later ones are too large for a small call to clear.
+  const char *delegate;  // The Python module that must take the call, if any.
   int operand_count;
   Operand *a, *b, *c, *sums, *out;  // NULL where absent.
   Factor alpha, beta;
@@ -36,8 +34,18 @@ typedef struct {
   Operand operands[QUEUE_MOST_OPERANDS - 1];
 } Call;
 
-// Reads `arguments`, which must be set, as far as the types. Ends with call_release, whatever its status.
-Status call_read(Call *call, bool keeps_gradients);
+// A function of the module that takes gemm's arguments.
+typedef struct {
+  const char *name;
+  // Makes what it returns, from a call that has been read as far as the types.
+  Status (*answer)(PyObject **answer, Call *call, const void *context);
+  const void *context;
+  PyObject *sums;        // As in Arguments.
+  bool keeps_gradients;  // Only such a call may be handed to the Python side.
+} Entry;
+
+// Reads the arguments, answers, and releases them. NULL stands for an exception.
+PyObject *call_enter(const Entry *entry, Vectorcall given);
 
 // Checks the shapes, and completes the product.
 Status call_check(Call *call);
@@ -48,5 +56,3 @@ bool call_reads(const Call *call, const Operand *operand);
 // Whether `out` is on the wrong side, or overlaps an input. If so, points the product at `spare`, whose data
 // is left to the caller.
 bool call_redirect_out(Call *call);
-
-void call_release(Call *call);

@@ -87,6 +87,7 @@ static Status allocate_and_copy(Queue *queue, Operand *copy, const Operand *sour
 
 Status copy_operand(Operand *copy, const Operand *source, int device, ElementType type) {
   operand_start(copy, NULL, "the copy");
+  TRY(check_stack());
   copy->device = device;
   copy->is_long_long = source->is_long_long;
   copy->view = source->view;

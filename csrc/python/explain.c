@@ -5,21 +5,6 @@
 #include "python/gemm.h"
 #include "python/runtime.h"
 
-// Makes the answer to a question about a call that has been read.
-typedef Status (*Answer)(PyObject **answer, Call *call, const void *context);
-
-static PyObject *ask(Answer answer, const void *context, const char *function, Vectorcall given) {
-  Call call;
-  Status status = arguments_parse(&call.arguments, function, given);
-  if (status != STATUS_OK) return raise_status(status);
-  PyObject *result = NULL;
-  status = call_read(&call, false);
-  if (status == STATUS_OK) status = answer(&result, &call, context);
-  if (status != STATUS_OK) raise_status(status);
-  call_release(&call);
-  return result;
-}
-
 // The parts of a batch differ only in their addresses, so the first speaks for all.
 static Status keep_first(void *context, const Problem *problem, Part part) {
   if (part.index == 0) *(Problem *)context = *problem;
@@ -99,7 +84,8 @@ static Status answer_explain(PyObject **plan, Call *call, const void *context) {
 
 PyObject *explain_function(PyObject *module, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
   (void)module;
-  return ask(answer_explain, NULL, "explain", (Vectorcall){values, count, keywords});
+  return call_enter(&(Entry){.name = "explain", .answer = answer_explain},
+                    (Vectorcall){values, count, keywords});
 }
 
 static Status answer_types(PyObject **pair, Call *call, const void *context) {
@@ -112,7 +98,8 @@ static Status answer_types(PyObject **pair, Call *call, const void *context) {
 
 PyObject *types_function(PyObject *module, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
   (void)module;
-  return ask(answer_types, NULL, "_types", (Vectorcall){values, count, keywords});
+  return call_enter(&(Entry){.name = "_types", .answer = answer_types},
+                    (Vectorcall){values, count, keywords});
 }
 
 // Takes the reference to `item`.
@@ -156,5 +143,6 @@ PyObject *plan_function(PyObject *module, PyObject *const *values, Py_ssize_t co
   Hardware hardware = {0};
   const Status status = hardware_read(&hardware, count > 0 ? values[0] : Py_None);
   if (status != STATUS_OK) return raise_status(status);
-  return ask(answer_plan, &hardware, "_plan", (Vectorcall){values + 1, count - 1, keywords});
+  return call_enter(&(Entry){.name = "_plan", .answer = answer_plan, .context = &hardware},
+                    (Vectorcall){values + 1, count - 1, keywords});
 }

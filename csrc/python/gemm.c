@@ -162,7 +162,8 @@ static Status run_on_gpu(Call *call) {
 
 // Either.
 
-static Status run(PyObject **result, Call *call) {
+static Status run(PyObject **result, Call *call, const void *context) {
+  (void)context;
   TRY(call_check(call));
   const Operand *out = call->out;
   if (out && out->library == LIBRARY_TORCH) TRY(torch_mark_written(out->object));
@@ -173,38 +174,15 @@ static Status run(PyObject **result, Call *call) {
   return STATUS_OK;
 }
 
-static PyObject *delegate(const char *module_name, Vectorcall given) {
-  OWNED PyObject *module = PyImport_ImportModule(module_name);
-  OWNED PyObject *function = module ? PyObject_GetAttrString(module, "gemm") : NULL;
-  return function ? PyObject_Vectorcall(function, given.values, given.positional_count, given.keywords)
-                  : NULL;
-}
-
 PyObject *gemm_function(PyObject *module, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
   (void)module;
-  const Vectorcall given = {values, count, keywords};
-  Call call;
-  Status status = arguments_parse(&call.arguments, "gemm", given);
-  if (status != STATUS_OK) return raise_status(status);
-  PyObject *result = NULL;
-  status = call_read(&call, true);
-  if (status == STATUS_OK && !call.delegate) status = run(&result, &call);
-  if (status != STATUS_OK) raise_status(status);
-  call_release(&call);
-  return status == STATUS_OK && call.delegate ? delegate(call.delegate, given) : result;
+  return call_enter(&(Entry){.name = "gemm", .answer = run, .keeps_gradients = true},
+                    (Vectorcall){values, count, keywords});
 }
 
 PyObject *finish_function(PyObject *module, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
   (void)module;
   if (count == 0) return raise_status(fail(STATUS_TYPE_ERROR, "_finish() is missing the sums"));
-  Call call;
-  Status status = arguments_parse(&call.arguments, "_finish", (Vectorcall){values + 1, count - 1, keywords});
-  if (status != STATUS_OK) return raise_status(status);
-  call.arguments.sums = values[0];
-  PyObject *result = NULL;
-  status = call_read(&call, false);
-  if (status == STATUS_OK) status = run(&result, &call);
-  if (status != STATUS_OK) raise_status(status);
-  call_release(&call);
-  return result;
+  return call_enter(&(Entry){.name = "_finish", .answer = run, .sums = values[0]},
+                    (Vectorcall){values + 1, count - 1, keywords});
 }

@@ -25,7 +25,8 @@ enum { ON_ANY_GPU = -2, ON_HOST = -1 };
 typedef struct {
   const char *name;  // The argument's, for messages.
   PyObject *object;
-  PyObject *memory;  // What keeps the elements alive, where `object` does not.
+  PyObject *memory;    // What keeps the elements alive, where `object` does not.
+  const char *origin;  // In a TensorView of a PyTorch tensor: the tensor's address when it was viewed.
   Library library;
   int device;
   // The stream on which its library works and frees, or NULL where that is unknown. The default stream is

@@ -1,5 +1,6 @@
 #include "python/support.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 
 Names names;
@@ -13,6 +14,31 @@ Status support_start(void) {
                  "cgemm.CudaError", "The GPU, its driver or NVRTC failed. The message says what to do.",
                  PyExc_RuntimeError, NULL));
   return STATUS_OK;
+}
+
+// The lowest address of this thread's stack; 1 where the system does not tell.
+static uintptr_t find_stack_end(void) {
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return 1;
+  void *end = NULL;
+  size_t bytes = 0;
+  const bool found = pthread_attr_getstack(&attributes, &end, &bytes) == 0;
+  pthread_attr_destroy(&attributes);
+  return found ? (uintptr_t)end : 1;
+}
+
+Status check_stack(void) {
+  enum { NEEDED_KIB = 192 };  // Our deepest chain of calls takes about half.
+  static _Thread_local uintptr_t end;
+  if (!end) end = find_stack_end();
+  const uintptr_t left = (uintptr_t)__builtin_frame_address(0) - end;
+  if (left >= NEEDED_KIB << 10) return STATUS_OK;
+  PyErr_Format(
+      PyExc_RecursionError,
+      "cgemm needs %d KiB of this thread's stack, and %zu are left: look for a call that repeats itself, "
+      "or raise threading.stack_size",
+      NEEDED_KIB, (size_t)left >> 10);
+  return STATUS_RAISED;
 }
 
 PyObject *raise_status(Status status) {
@@ -31,7 +57,7 @@ PyObject *result_or_raise(Status status, PyObject *result) {
 }
 
 Status fail_from_exception(Status status, const char *name, const char *problem) {
-  if (!PyErr_ExceptionMatches(PyExc_Exception) ||
+  if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_RecursionError) ||
       (status != STATUS_MEMORY_ERROR && PyErr_ExceptionMatches(PyExc_MemoryError)))
     return STATUS_RAISED;
   OWNED PyObject *class = NULL;

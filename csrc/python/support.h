@@ -68,6 +68,10 @@ extern PyObject *cuda_error;  // The class CudaError.
 
 Status support_start(void);
 
+// Python counts calls and not their bytes, so it would let a callback that multiplies, without end, overflow
+// the stack. This raises RecursionError first, and fails only as STATUS_RAISED.
+Status check_stack(void);
+
 // Sets the exception that a failed status stands for, and returns NULL.
 PyObject *raise_status(Status status);
 
@@ -75,7 +79,7 @@ PyObject *raise_status(Status status);
 PyObject *result_or_raise(Status status, PyObject *result);
 
 // Turns Python's pending Exception into `status`, with the text "`name` `problem`: its first line", or
-// with no name that line alone. A KeyboardInterrupt or a MemoryError stays as it is.
+// with no name that line alone. KeyboardInterrupt, RecursionError and MemoryError stay as they are.
 Status fail_from_exception(Status status, const char *name, const char *problem);
 
 // module.function(*arguments), for a `format` of Py_BuildValue's that makes a tuple.

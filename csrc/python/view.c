@@ -23,20 +23,28 @@ Status view_read(Operand *operand) {
   operand->device = held->device, operand->stream = held->stream;
   operand->freed_at_will = held->freed_at_will;
   operand->read_only = held->read_only, operand->is_long_long = held->is_long_long;
-  if (!operand_on_gpu(held) || !held->object || held->freed_at_will) return STATUS_OK;
   // The array's library may have moved on to another stream, and destroyed the one it had.
+  const bool has_stream = operand_on_gpu(held) && held->object && !held->freed_at_will;
+  if (!has_stream && !held->origin) return STATUS_OK;
   OWNED_OPERAND source;
   TRY(operand_read(&source, held->object, operand->name));
-  operand->stream = source.stream ? source.stream : CU_STREAM_LEGACY;
+  if (held->origin && source.view.data != held->origin)
+    return fail(STATUS_VALUE_ERROR,
+                "%s points into a PyTorch tensor whose memory has moved, as by resize_ or share_memory_: "
+                "view the tensor again",
+                operand->name);
+  if (has_stream) operand->stream = source.stream ? source.stream : CU_STREAM_LEGACY;
   return STATUS_OK;
 }
 
-// A PyTorch tensor can be given other storage, while its alias keeps the old.
+// A PyTorch tensor can be given other storage, while its alias keeps the old. Nothing keeps the storage
+// itself from moving, so view_read compares addresses.
 static Status hold_storage(Operand *operand) {
   if (operand->library != LIBRARY_TORCH) return STATUS_OK;
   PyObject *alias = PyObject_CallMethod(operand->object, "detach", NULL);
   TRY_PYTHON(alias);
   Py_SETREF(operand->object, alias);
+  if (!tensor_is_empty(&operand->view)) operand->origin = operand->view.data;
   return STATUS_OK;
 }
 
@@ -91,11 +99,14 @@ static int traverse(View *self, visitproc visit, void *arg) {
   return 0;
 }
 
+// Views of arrays made from views can form a chain of any length, which the trashcan frees without recursion.
 static void destroy(View *self) {
   PyObject_GC_UnTrack(self);
+  Py_TRASHCAN_BEGIN(self, destroy);
   if (self->weak_references) PyObject_ClearWeakRefs((PyObject *)self);
   operand_release(&self->held);
   PyObject_GC_Del(self);
+  Py_TRASHCAN_END;
 }
 
 static PyObject *get_shape(View *self, void *unused) {

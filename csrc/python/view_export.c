@@ -8,7 +8,7 @@
 #include "python/dtypes.h"
 #include "python/gpu_memory.h"
 
-// The view with its present stream.
+// The view with its present stream, if its memory is still there.
 static Status read_self(Operand *operand, View *self) {
   return operand_read(operand, (PyObject *)self, "the view");
 }
@@ -18,7 +18,10 @@ static bool numpy_can_share(const Operand *operand) {
 }
 
 static PyObject *share_with_numpy(View *self) {
-  const TensorView *view = &self->held.view;
+  OWNED_OPERAND operand;
+  const Status status = read_self(&operand, self);
+  if (status != STATUS_OK) return raise_status(status);
+  const TensorView *view = &operand.view;
   PyArray_Descr *dtype = dtype_of_view(view, self->held.is_long_long);
   if (!dtype) return NULL;
   PyObject *array =
@@ -55,22 +58,26 @@ PyObject *view_array(View *self, PyObject *arguments, PyObject *keywords) {
   return copy == Py_True ? copy_of(self, ON_HOST) : view_numpy(self, NULL);
 }
 
+static PyObject *export_interface(View *self) {
+  OWNED_OPERAND operand;
+  const Status status = read_self(&operand, self);
+  if (status != STATUS_OK) return raise_status(status);
+  gpu_memory_mark_shared(self->held.memory);
+  return array_interface_write(&operand);
+}
+
 PyObject *view_host_interface(View *self, void *unused) {
   (void)unused;
   if (operand_on_gpu(&self->held))
     return PyErr_Format(PyExc_AttributeError, "a view on a GPU has no __array_interface__");
-  return array_interface_write(&self->held);
+  return export_interface(self);
 }
 
 PyObject *view_gpu_interface(View *self, void *unused) {
   (void)unused;
   if (!operand_on_gpu(&self->held))
     return PyErr_Format(PyExc_AttributeError, "a view on the host has no __cuda_array_interface__");
-  OWNED_OPERAND operand;
-  const Status status = read_self(&operand, self);
-  if (status != STATUS_OK) return raise_status(status);
-  gpu_memory_mark_shared(self->held.memory);
-  return array_interface_write(&operand);
+  return export_interface(self);
 }
 
 PyObject *view_dlpack_device(View *self, PyObject *unused) {
