@@ -2,19 +2,12 @@
 
 import os
 import platform
-from importlib.metadata import PackageNotFoundError, version
 
 import _cgemm
 import numpy as np
 
+from cgemm import __version__
 from cgemm._locate import cache_folder
-
-
-def _version() -> str:
-    try:
-        return version("cgemm")
-    except PackageNotFoundError:
-        return "(built in place)"
 
 
 def _cache() -> str:
@@ -29,7 +22,7 @@ def _cache() -> str:
 def main() -> int:
     """Prints the report. A machine without a GPU is no failure."""
     found = _cgemm._report()
-    print(f"cgemm {_version()}, Python {platform.python_version()}, NumPy {np.__version__}")
+    print(f"cgemm {__version__}, Python {platform.python_version()}, NumPy {np.__version__}")
     print(f"CPU: {found['instruction_set']}, {found['threads']} threads")
     print(found["gpus"], end="")
     print(f"kernel cache: {_cache()}")

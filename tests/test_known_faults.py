@@ -3,9 +3,11 @@
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
+import _cgemm
 import numpy as np
 import pytest
 from support import assert_product, draw, operands, place, run_python
+from support.hardware import HARDWARE
 
 import cgemm
 
@@ -143,6 +145,18 @@ def test_deep_transposed_and_stepped_operands(backend):
     backend.check(*operands(3, 100, 100_000, "bfloat16", layout="tn", values="whole"), bound="exact")
     a = draw((1024, 1024), "bfloat16", "whole")
     backend.check(a[::2, ::2], a[1::2, 1::2], bound="exact")
+
+
+@pytest.mark.parametrize("model", HARDWARE)
+def test_those_operands_are_planned_to_cost_about_as_much_as_plain_ones(model):
+    def seconds(a, b):
+        return _cgemm._plan(HARDWARE[model], a, b)["seconds"]
+
+    thin, wide, square = (
+        np.empty(shape, "bfloat16") for shape in [(100_000, 3), (100_000, 100), (8192, 8192)]
+    )
+    for a, b in (thin.T, wide), (square[::2, ::2], square[1::2, 1::2]):
+        assert seconds(a, b) < 2 * seconds(np.empty(a.shape, a.dtype), np.empty(b.shape, b.dtype))
 
 
 def test_row_scales_are_not_read_past_their_end(backend):
