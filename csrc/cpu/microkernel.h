@@ -16,6 +16,7 @@
 #define GROUP (TYPE_BYTES(SUM_TYPE) / TYPE_BYTES(A_TYPE))
 #define PARTS (TYPE_IS_COMPLEX(SUM_TYPE) ? 2 : 1)
 #define LANES (VECTOR_BYTES / (int)sizeof(Lane))
+#define LANE_WORDS ((int)sizeof(Lane) / 4)
 #define PANEL_BYTES (PANEL_VECTORS * VECTOR_BYTES)
 #define UNROLLED_STEPS 4
 #define Vector KERNEL(Vector)
@@ -45,11 +46,17 @@ TARGET INLINE Vector KERNEL(broadcast)(const char *address) {
   return lane - (Vector){0};  // Unlike adding zero, this changes no value, and so costs nothing.
 }
 
+// 0, 1, 2 and so on. Arithmetic on all of it folds to a constant, which setting words one by one may not.
+TARGET INLINE Words KERNEL(word_indices)(void) {
+  static const int32_t counting[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  Words indices;
+  memcpy(&indices, counting, sizeof indices);
+  return indices;
+}
+
 // Swaps each lane with the one `distance` away, a power of two.
 TARGET INLINE Vector KERNEL(exchange)(Vector vector, int distance) {
-  Words indices = {0};
-  UNROLLED for (int i = 0; i < VECTOR_BYTES / 4; i++) indices[i] = i ^ distance * (int)sizeof(Lane) / 4;
-  return (Vector)SHUFFLE((Words)vector, (Words)vector, indices);
+  return (Vector)SHUFFLE((Words)vector, (Words)vector, KERNEL(word_indices)() ^ distance * LANE_WORDS);
 }
 
 // A complex row of a is multiplied as two real rows. This joins their sums: real + i imaginary.
@@ -170,60 +177,7 @@ DEFINE_MICROKERNEL(outer, 8)
 #endif
 
 #if GROUP == 1
-#define DOT_COLUMNS 4
-
-// A complex row is multiplied twice: as it is, and with its parts swapped.
-TARGET INLINE void KERNEL(dot_step)(Vector fragment[2][DOT_COLUMNS], const Strip *strip,
-                                    const char *const b[DOT_COLUMNS], int64_t offset, int rows, int bytes) {
-  Vector a_rows[2];
-  UNROLLED for (int row = 0; row < rows; row++) a_rows[row] =
-      KERNEL(load)(strip->a + row * strip->a_row_stride + offset, bytes);
-  if (PARTS == 2) a_rows[1] = KERNEL(exchange)(a_rows[0], 1);
-  UNROLLED for (int column = 0; column < DOT_COLUMNS; column++) {
-    const Vector b_column = KERNEL(load)(b[column] + offset, bytes);
-    UNROLLED for (int row = 0; row < rows * PARTS; row++) fragment[row][column] =
-        MULTIPLY_ADD(fragment[row][column], a_rows[row], b_column);
-  }
-}
-
-// Adds up the lanes of each part.
-TARGET INLINE Vector KERNEL(reduce)(Vector vector) {
-  UNROLLED for (int distance = LANES / 2; distance >= PARTS; distance /= 2) vector +=
-      KERNEL(exchange)(vector, distance);
-  return vector;
-}
-
-TARGET INLINE void KERNEL(dot)(const Strip *strip, int rows) {
-  const int64_t bytes = strip->steps * TYPE_BYTES(SUM_TYPE), columns = strip->columns;
-  for (int64_t first = 0; first < columns; first += DOT_COLUMNS) {
-    const char *b[DOT_COLUMNS];  // Past the edge, the last column is repeated.
-    UNROLLED for (int i = 0; i < DOT_COLUMNS; i++) b[i] =
-        strip->b + MINIMUM(first + i, columns - 1) * strip->b_stride;
-    Vector fragment[2][DOT_COLUMNS] = {0};
-    int64_t offset = 0;
-    for (; offset + VECTOR_BYTES <= bytes; offset += VECTOR_BYTES)
-      KERNEL(dot_step)(fragment, strip, b, offset, rows, VECTOR_BYTES);
-    if (offset < bytes) KERNEL(dot_step)(fragment, strip, b, offset, rows, (int)(bytes - offset));
-
-    UNROLLED for (int row = 0; row < rows; row++) {
-      UNROLLED for (int i = 0; i < DOT_COLUMNS; i++) {
-        if (first + i >= columns) break;
-        char *address = strip->sums + row * strip->sums_row_stride + (first + i) * TYPE_BYTES(SUM_TYPE);
-        const Vector straight = KERNEL(reduce)(fragment[row][i]), crossed = KERNEL(reduce)(fragment[1][i]);
-        Lane sum[2] = {PARTS == 2 ? straight[0] - straight[1] : straight[0], crossed[0] + crossed[1]};
-        Lane earlier[2] = {0, 0};
-        if (strip->accumulate) memcpy(earlier, address, PARTS * sizeof(Lane));
-        sum[0] += earlier[0], sum[1] += earlier[1];
-        memcpy(address, sum, PARTS * sizeof(Lane));
-      }
-    }
-  }
-}
-
-DEFINE_MICROKERNEL(dot, 1)
-#if PARTS == 1
-DEFINE_MICROKERNEL(dot, 2)
-#endif
+#include "cpu/vector_microkernels.h"
 #endif
 
 static const MultiplyAdd KERNEL(kernels) = {
@@ -256,6 +210,10 @@ static const MultiplyAdd KERNEL(kernels) = {
     .dot = {1, {KERNEL(dot_1)}},
 #elif GROUP == 1
     .dot = {2, {KERNEL(dot_1), KERNEL(dot_2)}},
+#endif
+#if GROUP == 1
+    .sweep = {1, {KERNEL(sweep)}},
+    .lone_dot = {1, {KERNEL(lone_dot)}},
 #endif
 };
 

@@ -48,6 +48,9 @@ typedef struct {
   Microkernels outer;   // Sums of outer products: b's rows are contiguous within a panel.
   Microkernel *packed;  // The same, only for the most rows of a contiguous a, and whole packed panels of b.
   Microkernels dot;     // Dot products: a and b are contiguous along k. Only where `group` is 1.
+  // The same, for a result of one row and of one element. They add in another order, so they cannot serve the
+  // edges of a larger result, which may have to be symmetric.
+  Microkernels sweep, lone_dot;
 } MultiplyAdd;
 
 // Groups of four bytes multiply unsigned by signed, so an operand may have to be shifted by 128 into the

@@ -11,6 +11,7 @@ enum {
   SMALL_BYTES = 16 << 10,  // An operand this small stays in the first-level cache, whatever its layout.
   PACKED_STEPS = 320,
   STREAMED_ROWS = 8,  // Of b, read side by side in the direct form: few enough for the hardware to prefetch.
+  SWEPT_STEPS = 1024,
   DOT_BYTES = 16 << 10,
   MOST_BLOCK_BYTES = 768 << 10,
   MOST_SLICES = 64,
@@ -69,6 +70,14 @@ static const MultiplyAdd *choose_multiply_add(const Oriented *oriented, Form for
   }
 }
 
+static const Microkernels *choose_microkernels(const MultiplyAdd *multiply_add, const Oriented *oriented,
+                                               Form form) {
+  if (form == FORM_DOT)
+    return oriented->n == 1 && oriented->m == 1 ? &multiply_add->lone_dot : &multiply_add->dot;
+  return form == FORM_DIRECT && oriented->m == 1 && oriented->k >= 2 * STREAMED_ROWS ? &multiply_add->sweep
+                                                                                     : &multiply_add->outer;
+}
+
 static bool is_small(const MatrixView *view) {
   return view->rows <= SMALL_BYTES && view->columns <= SMALL_BYTES &&
          view->rows * view->columns * TYPE_BYTES(view->type) <= SMALL_BYTES;
@@ -88,6 +97,7 @@ static void choose_layouts(CpuPlan *plan, const Oriented *oriented, Form form) {
   const MatrixView *a = &oriented->a, *b = &oriented->b, *out = &oriented->out,
                    b_columns = matrix_transpose(b);
   plan->form = form, plan->multiply_add = multiply_add;
+  plan->microkernels = choose_microkernels(multiply_add, oriented, form);
   plan->a_in_place = multiply_add->group == 1 && matrix_holds(a, multiply_add->a_type) &&
                      (matrix_has_contiguous_rows(a) || (form == FORM_DIRECT && is_small(a)));
   plan->b_in_place = form != FORM_PACKED && matrix_holds(b, multiply_add->b_type) &&
@@ -104,10 +114,15 @@ static int64_t even_part(int64_t size, int64_t most, int64_t grain) {
   return size <= most ? size : ROUND_UP(DIVIDE_UP(size, DIVIDE_UP(size, most)), grain);
 }
 
+// Then no block of b needs to fit any cache.
+static bool sweeps_in_place(const CpuPlan *plan) {
+  return plan->microkernels == &plan->multiply_add->sweep && plan->b_in_place;
+}
+
 // Whether b is read a few long rows at a time, as it comes from memory.
 static bool streams_rows(const CpuPlan *plan, const Oriented *oriented) {
   return plan->form == FORM_DIRECT && oriented->n * TYPE_BYTES(plan->multiply_add->b_type) > 512 &&
-         !is_small(&oriented->b);
+         !is_small(&oriented->b) && !sweeps_in_place(plan);
 }
 
 static int64_t deepest_block(const CpuPlan *plan, const Oriented *oriented) {
@@ -115,6 +130,7 @@ static int64_t deepest_block(const CpuPlan *plan, const Oriented *oriented) {
   if (plan->form == FORM_DOT)  // A packed band of a must fit its scratch memory too.
     return (oriented->m <= 8 ? DOT_BYTES : DOT_BYTES / 4) / bytes;
   const MultiplyAdd *multiply_add = plan->multiply_add;
+  if (sweeps_in_place(plan)) return SWEPT_STEPS;
   if (streams_rows(plan, oriented)) return STREAMED_ROWS * MAXIMUM(1, 2048 / (oriented->n * bytes));
   // A narrow b leaves room for long runs of a, which memory delivers faster.
   if (plan->a_in_place && oriented->n <= multiply_add->panel_columns)
@@ -145,13 +161,15 @@ static Costs estimate_costs(const CpuPlan *plan, const Oriented *oriented) {
   const Epilogue *epilogue = &oriented->problem->epilogue;
   Costs costs;
   if (plan->form == FORM_DOT) {
-    costs.result =
-        (ceil(k / lanes) * multiply_add->cycles * (m == 2 ? 1.5 : 2) + 5 * blocks) * 4 * ceil(n / 4) / n;
+    const double width = plan->microkernels == &multiply_add->lone_dot ? 1.5 : 4 * ceil(n / 4);
+    costs.result = (ceil(k / lanes) * multiply_add->cycles * (m == 2 ? 1.5 : 2) + 3 * blocks) * width / n;
   } else {
     // A step takes at least an addition's latency. It is slower at the edge, and from a large unpacked b.
     const double panels = floor(n / multiply_add->panel_columns), wide = multiply_add->panel_columns / lanes;
     const double edge = ceil(n / lanes) - panels * wide,
-                 latency = 4 / MINIMUM(m, multiply_add->outer.most_rows);
+                 latency = plan->microkernels == &multiply_add->sweep
+                               ? 1
+                               : 4 / MINIMUM(m, multiply_add->outer.most_rows);
     const double cycles = multiply_add->cycles * (plan->form == FORM_DIRECT && !is_small(&b) ? 1.3 : 1);
     const double step = panels * MAXIMUM(wide * cycles, latency) + edge * MAXIMUM(1.7 * cycles, latency);
     costs.result = (ceil(k / multiply_add->group) * step + 2 * blocks * (panels * wide + 2 * edge)) / n;
@@ -206,8 +224,8 @@ static int64_t widest_tile(const CpuPlan *plan, const Oriented *oriented) {
   // b's block shares the cache with a, the sums, and perhaps another thread.
   const int64_t column_bytes =
       padded_stride(ROUND_UP(plan->depth_block, 4) * TYPE_BYTES(multiply_add->b_type));
-  const bool streams =
-      plan->form == FORM_DOT && plan->b_in_place && oriented->m <= multiply_add->dot.most_rows;
+  const bool streams = sweeps_in_place(plan) || (plan->form == FORM_DOT && plan->b_in_place &&
+                                                 oriented->m <= multiply_add->dot.most_rows);
   const int64_t cached =
       streams ? INT64_MAX
               : MINIMUM(processor()->cache_bytes / 2, MOST_BLOCK_BYTES) / MAXIMUM(column_bytes, 16);

@@ -29,8 +29,9 @@ typedef struct {
   Form form;
   bool transposed;  // The plan is for out.T = b.T @ a.T.
   const MultiplyAdd *multiply_add;
-  int64_t depth_block;          // Values of k summed in registers.
-  int64_t slices, slice_depth;  // Parts of k that are summed apart, and added at the end.
+  const Microkernels *microkernels;  // Among its own.
+  int64_t depth_block;               // Values of k summed in registers.
+  int64_t slices, slice_depth;       // Parts of k that are summed apart, and added at the end.
 
   bool a_in_place, b_in_place;  // The microkernel reads the operand itself.
   bool sums_in_out;             // It sums in `out`.
@@ -44,10 +45,6 @@ typedef struct {
 } CpuPlan;
 
 void cpu_plan(CpuPlan *plan, const Problem *problem, Form form);
-
-INLINE const Microkernels *plan_microkernels(const CpuPlan *plan) {
-  return plan->form == FORM_DOT ? &plan->multiply_add->dot : &plan->multiply_add->outer;
-}
 
 // A row stride for scratch memory: an odd number of cache lines, so that rows fall in different sets.
 INLINE int64_t padded_stride(int64_t bytes) {

@@ -59,7 +59,7 @@ void stack_multiply(const Problem *problem, const CpuPlan *plan, BatchCoordinate
   const int64_t a_stride = plan->a_in_place ? a.batch_strides[0] : m * strip.a_row_stride;
   const int64_t b_stride = plan->b_in_place ? b.batch_strides[0] : k * strip.b_step;
   const int64_t sums_stride = plan->sums_in_out ? sums.batch_strides[0] : m * sums.row_stride;
-  const Microkernels *kernels = plan_microkernels(plan);
+  const Microkernels *kernels = plan->microkernels;
   for (int64_t i = 0; i < count; i++) {
     strip.a = a_data + i * a_stride, strip.b = b_data + i * b_stride,
     strip.sums = sums.data + i * sums_stride;

@@ -95,7 +95,7 @@ static void multiply_band(const Worker *worker, Strip strip, const MatrixView *a
   if (plan->form == FORM_PACKED && strip.steps >= LEAST_PACKED_STEPS)
     multiply_packed_strips(plan->multiply_add, &strip, a->rows);
   else
-    multiply_strips(plan_microkernels(plan), &strip, a->rows);
+    multiply_strips(plan->microkernels, &strip, a->rows);
 }
 
 // What follows the band at `row` of a's block at `k`: rows further down, or the top of the next block.
