@@ -35,6 +35,11 @@ INLINE void run_move_out(MultiplyAdd *state, int section) {
 }
 
 INLINE void multiply_add_begin(MultiplyAdd *state) {
+  // The first multiply ignores the sums, but before 12.9 ptxas makes every wgmma synchronous if they are
+  // unset.
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 9
+  accumulators_clear(&state->sums);
+#endif
   if (!SUMS_IN_RUNS) return;
   accumulators_clear(&state->sums);
   // The first multiply ignores these, but left unset they would hold their registers through the epilogue.
