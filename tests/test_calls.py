@@ -169,6 +169,19 @@ def test_memory_limit_bounds_the_workspace_of_gpu_operands(gpu):
 
 
 @pytest.mark.small
+def test_a_host_array_beside_a_gpu_one_must_fit_the_memory_limit(gpu):
+    x, out = np.ones((64, 64), np.float32), np.zeros((64, 64), np.float32)
+    on_gpu = gpu.put(x)
+    for function in cgemm.gemm, cgemm.explain:
+        with pytest.raises(MemoryError, match=r"^a is on the host and has 16384 bytes.*streamed"):
+            function(x, on_gpu, memory_limit=x.nbytes - 1)
+        with pytest.raises(MemoryError, match=r"^out is on the host"):
+            function(on_gpu, on_gpu, out=out, memory_limit=x.nbytes - 1)
+    assert not out.any()
+    assert (cgemm.gemm(x, on_gpu, out=out, memory_limit=x.nbytes) == 64).all()
+
+
+@pytest.mark.small
 @pytest.mark.parametrize("shape", [(0, 7), (5, 7), (2, 2, 2, 2, 2, 5, 7)])
 def test_progress_rises_to_its_total(backend, shape):
     a = np.broadcast_to(np.float32(1), shape).copy("F" if len(shape) > 2 else "C")

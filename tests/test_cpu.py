@@ -6,7 +6,9 @@ import hashlib
 import os
 import platform
 import re
+import resource
 import shutil
+import signal
 import subprocess
 import threading
 import time
@@ -37,6 +39,16 @@ def multiply_every_way():
             a, b = operands(m, n, k, a_type, b_type, layout=layout)
             for kernel in KERNELS:
                 cpu.check(a, b, out_dtype=out_dtype, kernel=kernel)
+    for dtype, _, _ in floats[1:] + integers[2:4]:  # A vector has microkernels of its own.
+        for (n, k), layout in [
+            ((1, 3), "nt"),
+            ((1, 203), "nt"),
+            ((3, 21), "nn"),
+            ((83, 1045), "nn"),
+            ((83, 3), "nt"),
+        ]:
+            for kernel in KERNELS[1:]:
+                cpu.check(*operands(1, n, k, dtype, layout=layout), kernel=kernel)
     a, b = operands(20, 37, 9, "float32", values="whole")
     np.testing.assert_array_equal(
         gemm(a, b, 2, 3, b[0], epilogue="relu"), np.maximum(2 * a @ b + 3 * b[0], 0)
@@ -183,6 +195,43 @@ def multiply_from_many_threads():
 
 def test_callers_share_the_pool():
     in_new_process(multiply_from_many_threads, CGEMM_NUM_THREADS=4, timeout=120)
+
+
+def interrupt_and_go_on():
+    a = np.broadcast_to(np.float32(1), (2048, 1 << 25))
+    sent = []
+
+    def press_control_c():
+        sent.append(time.monotonic())
+        os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Timer(0.2, press_control_c).start()
+    with pytest.raises(KeyboardInterrupt):
+        gemm(a, a[1:].T)
+    assert time.monotonic() - sent[0] < 2
+    CPU().check(*operands(300, 310, 320, "float32"))
+
+
+def test_control_c_stops_a_long_product():
+    in_new_process(interrupt_and_go_on, CGEMM_NUM_THREADS=3)
+
+
+def run_out_of_memory():
+    packed, sliced = operands(200, 200, 200, "float16"), operands(64, 64, 1 << 16, "float32")
+    usual = resource.getrlimit(resource.RLIMIT_AS)
+    for (a, b), wanted in [(packed, "scratch memory"), (sliced, "partial sums")]:
+        out = np.empty((len(a), len(a)), a.dtype)
+        pages = int(Path("/proc/self/statm").read_text().split()[0])
+        resource.setrlimit(resource.RLIMIT_AS, (pages * resource.getpagesize() + (1 << 18), usual[1]))
+        with pytest.raises(MemoryError, match=wanted):
+            gemm(a, b, out=out)
+        resource.setrlimit(resource.RLIMIT_AS, usual)
+        assert_product(gemm(a, b, out=out), a, b)
+
+
+def test_a_failed_allocation_leaves_the_next_call_working():
+    # With this threshold, a large block always needs new address space.
+    in_new_process(run_out_of_memory, CGEMM_NUM_THREADS=1, MALLOC_MMAP_THRESHOLD_=1 << 16)
 
 
 def test_a_progress_callback_may_multiply():

@@ -52,6 +52,18 @@ def test_large_products_go_to_the_gpu_unless_told_otherwise(call):
     call(choose, **FULL_SIZE)
 
 
+def choose_with_few_cpus():
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    for shape in (8192, 1, 8192), (1, 8192, 8192), (1, 1, 2**26), (10**6, 1, 3), (10**6, 3, 3):
+        assert device_for(*shape) == "cpu", shape
+    stack = np.empty((100_000, 4, 4), np.float32)
+    assert cgemm.explain(stack, np.empty_like(stack)).device == "cpu"
+
+
+def test_what_costs_more_to_copy_than_to_multiply_stays_on_the_cpu():
+    call_emulated(choose_with_few_cpus, **FULL_SIZE)
+
+
 def choose_on_a_small_card():
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # So that any machine is a fair rival.
     assert device_for(8192, 8192, 8192, np.float16) == "cuda:0"
@@ -90,6 +102,16 @@ UNUSABLE = {
 @pytest.mark.parametrize("reason", UNUSABLE)
 def test_an_unusable_gpu_gives_one_warning_that_says_why(reason):
     call_emulated(fall_back, reason, 1, **UNUSABLE[reason], **FULL_SIZE)
+
+
+def fall_back_after_a_fault():
+    cgemm.to_device(np.zeros(1))
+    emulator.fail("cuStreamSynchronize", times=10**6, error=700)  # As after another library's bad address.
+    fall_back("restart", 1)
+
+
+def test_a_gpu_that_breaks_later_gives_one_warning_too():
+    call_emulated(fall_back_after_a_fault, **FULL_SIZE)
 
 
 @pytest.mark.parametrize("reason", UNUSABLE)

@@ -3,7 +3,7 @@
     python -m cgemm bench --group random --seed 1 --candidates 2 --seconds 0.002 --csv sweep.csv
     python tools/fit_costs.py sweep.csv
 
-A sweep that is named twice counts twice. It needs SciPy, gcc, and the CUDA headers in CUDA_HOME.
+A sweep that is named twice counts twice. It needs SciPy and gcc.
 """
 
 import csv
@@ -42,8 +42,7 @@ def build_planner(folder: Path) -> ctypes.CDLL:
         (folder / "cuda/plan" / name).write_text((PLAN / name).read_text().replace("const Costs", "Costs"))
     sources = [path for path in PLAN.glob("*.c") if path.name != "costs.c"]
     sources += [folder / "cuda/plan/costs.c", ROOT / "tools/weigh.c", *ROOT.glob("csrc/core/*.c")]
-    cuda = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include")
-    includes = [f"-I{path}" for path in (folder, ROOT / "csrc", cuda)]
+    includes = [f"-I{path}" for path in (folder, ROOT / "csrc")]
     subprocess.run(
         ["gcc", "-O2", "-shared", "-fPIC", *includes, *sources, "-lm", "-o", folder / "planner.so"],
         check=True,

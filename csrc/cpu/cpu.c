@@ -25,6 +25,10 @@ static Status make_plan(CpuPlan *plan, const Problem *problem, const char *kerne
   return STATUS_OK;
 }
 
+double cpu_threads_worth(int threads) {
+  return 1 + HELPER_SHARE * (threads - 1);
+}
+
 Status cpu_explain(CpuExplanation *explanation, const Problem *problem, const char *kernel) {
   CpuPlan plan;
   TRY(make_plan(&plan, problem, kernel));
@@ -38,7 +42,7 @@ Status cpu_explain(CpuExplanation *explanation, const Problem *problem, const ch
                        .candidate_count = FORM_COUNT,
                        .workspace_bytes = plan_partial_bytes(&plan, problem) +
                                           (plan.needs_scratch ? (int64_t)plan.workers * SCRATCH_BYTES : 0),
-                       .seconds = plan.cycles / (1 + HELPER_SHARE * (workers - 1)) / CYCLES_PER_SECOND +
+                       .seconds = plan.cycles / cpu_threads_worth(workers) / CYCLES_PER_SECOND +
                                   result_bytes / BYTES_PER_SECOND};
   return STATUS_OK;
 }

@@ -24,3 +24,6 @@ void cpu_copy_matrix(const MatrixView *to, const MatrixView *from);
 
 // The instruction set in use, after CGEMM_CPU_ISA.
 const char *cpu_instruction_set(void);
+
+// How many times as much as one thread so many get done.
+double cpu_threads_worth(int threads);

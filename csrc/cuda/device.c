@@ -141,6 +141,11 @@ Status device_describe(const Device **device, int ordinal) {
   return STATUS_OK;
 }
 
+Status device_choose(const Device **device, int ordinal) {
+  if (ordinal < 0) TRY(device_current(&ordinal));
+  return device_describe(device, ordinal);
+}
+
 Status device_open(Device **device, int ordinal) {
   TRY(reach(ordinal, OPEN));
   *device = &devices[ordinal];

@@ -28,6 +28,9 @@ Status device_open(Device **device, int ordinal);
 // The GPU that "cuda" means: that of this thread's current context, else 0.
 Status device_current(int *ordinal);
 
+// device_describe, of the current GPU if the ordinal is negative.
+Status device_choose(const Device **device, int ordinal);
+
 // The devices that this process has opened, one a call: pass NULL for the first. NULL after the last.
 Device *device_next_open(const Device *previous);
 

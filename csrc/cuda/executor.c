@@ -2,8 +2,10 @@
 #include <stdlib.h>
 
 #include "cuda/compiler.h"
+#include "cuda/gpu.h"
 #include "cuda/plan/run_steps.h"
 #include "cuda/plan_cache.h"
+#include "cuda/tensor_map.h"
 
 static Status load_functions(CUfunction *functions, const Device *device, const Plan *plan) {
   Specialization kernels[PLAN_MOST_STEPS];

@@ -3,11 +3,7 @@
 #include "core/problem.h"
 #include "cuda/allocator.h"
 #include "cuda/device.h"
-
-typedef struct {
-  const char *kernel;       // NULL, or a candidate; any other name is a STATUS_VALUE_ERROR that lists them.
-  int64_t workspace_limit;  // Bytes; INT64_MAX for none. Some plan always needs none.
-} PlanOptions;
+#include "cuda/plan/options.h"
 
 // Plans the problem and queues it on `stream`, without waiting. The device's context must be current.
 // When the allocator fails, a plan that needs less is taken.
@@ -17,8 +13,6 @@ Status gpu_multiply(const Device *device, CUstream stream, const Problem *proble
 // Queues a copy of a batch of matrices, converting and applying flags. They must not overlap.
 Status gpu_copy(const Device *device, CUstream stream, const MatrixView *to, const MatrixView *from,
                 const Batch *batch);
-
-enum { GPU_MOST_CANDIDATES = 96, GPU_MOST_STEPS = 24, GPU_NAME_BYTES = 64, GPU_DEFINITIONS_BYTES = 6144 };
 
 typedef struct {
   char kernel[GPU_NAME_BYTES];

@@ -1,5 +1,6 @@
 // Remembers recent problems' methods and kernels, so that a repeated call neither plans nor looks for code.
 #pragma once
+#include "cuda/device.h"
 #include "cuda/plan/planner.h"
 
 // Everything that a plan depends on: of addresses only the alignment, and of numbers only whether alpha is 1.

@@ -1,21 +1,7 @@
-// Tensor maps: MatrixViews as Hopper's copy engine takes them.
+// Tensor maps, which the driver encodes from their shapes.
 #pragma once
-#include "core/matrix_view.h"
 #include "core/status.h"
+#include "cuda/plan/tensor_map_shape.h"
 #include "kernels/parameters.h"
-
-// Along any axis. It leaves 32-bit coordinates room for a tile's overhang and for split or complex elements.
-enum { TENSOR_MAP_LARGEST_SIZE = (1 << 30) - 1024 };
-
-// Boxes are 128 swizzled bytes wide. It has no padding, so that it can be compared as bytes.
-typedef struct {
-  void *address;
-  uint64_t sizes[5], strides[4];
-  uint32_t rank, box_rows, element_bytes;
-  uint32_t rounds_to_tf32;
-} TensorMapShape;
-
-// `rank` is 2, or 5 with a batch. Axes along which the view is broadcast get size 1.
-TensorMapShape tensor_map_shape(const MatrixView *view, const Batch *batch, int rank, int box_rows);
 
 Status tensor_map_encode(TensorMap *map, const TensorMapShape *shape);

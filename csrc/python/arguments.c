@@ -89,9 +89,9 @@ Status device_read(int *where, PyObject *object) {
 
 Status device_resolve(int *ordinal, int where) {
   const Device *device = NULL;
-  *ordinal = where;
-  if (where < 0) TRY(device_current(ordinal));
-  return device_describe(&device, *ordinal);
+  TRY(device_choose(&device, where));
+  *ordinal = device->ordinal;
+  return STATUS_OK;
 }
 
 PyObject *device_name(int device) {

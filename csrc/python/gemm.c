@@ -8,13 +8,14 @@
 
 // Host operands.
 
-static Status warn(const char *text) {
-  return PyErr_WarnEx(PyExc_RuntimeWarning, text, 1) == 0 ? STATUS_OK : STATUS_RAISED;
+static Status pass_on_warning(const Placement *placement) {
+  if (!placement->warning) return STATUS_OK;
+  return WITH_GIL(PyErr_WarnEx(PyExc_RuntimeWarning, placement->warning, 1) == 0 ? STATUS_OK : STATUS_RAISED);
 }
 
 Status gemm_place(Placement *placement, const Problem *problem, const HostOptions *options) {
   TRY(host_place(placement, problem, options));
-  return placement->warning ? WITH_GIL(warn(placement->warning)) : STATUS_OK;
+  return pass_on_warning(placement);
 }
 
 typedef struct {
@@ -27,7 +28,8 @@ static Status multiply_on_host(void *context, const Problem *problem, Part part)
   Placement placement;
   TRY(gemm_place(&placement, problem, run->options));
   TRY(progress_begin_part(run->progress, part));
-  return host_multiply(&placement, problem, run->options, &run->progress->monitor);
+  TRY(host_multiply(&placement, problem, run->options, &run->progress->monitor));
+  return pass_on_warning(&placement);
 }
 
 // Taking the GIL back from another thread can cost milliseconds, far more than such a product.
@@ -61,8 +63,17 @@ static Status find_room(TensorView *view, int64_t bytes, Queue *queue) {
   return STATUS_OK;
 }
 
+static Status check_limit(const Call *call, const Operand *operand, int64_t bytes) {
+  if (operand_on_gpu(operand) || bytes <= call->options.host.memory_limit) return STATUS_OK;
+  return fail(STATUS_MEMORY_ERROR,
+              "%s is on the host and has %lld bytes, more than memory_limit. Beside a GPU array it is copied "
+              "whole: to have it streamed, put every array on the host",
+              operand->name, (long long)bytes);
+}
+
 // Axes that broadcast are sent once, and go on broadcasting.
-static Status upload(int64_t *total, TensorView *view, Queue *queue) {
+static Status upload(int64_t *total, Operand *operand, const Call *call, Queue *queue) {
+  TensorView *view = &operand->view;
   TensorView from = *view;
   for (int axis = 0; axis < from.rank; axis++)
     if (from.strides[axis] == 0) from.sizes[axis] = 1;
@@ -70,6 +81,7 @@ static Status upload(int64_t *total, TensorView *view, Queue *queue) {
   to.flags = 0;
   int64_t bytes = 0;
   (void)tensor_make_compact_in_order(&to, &bytes);  // No more than tensor_check has let through.
+  TRY(check_limit(call, operand, bytes));
   *total += bytes;
   TRY(find_room(&to, bytes, queue));
   if (queue) TRY(copy_on_queue(queue, COPY_UPLOAD, &to, &from));
@@ -93,13 +105,14 @@ static Status place_number(TensorView *view, Queue *queue) {
 
 Status gemm_stage(int64_t *bytes, Call *call, Queue *queue) {
   if (call_redirect_out(call)) {
+    TRY(check_limit(call, call->out, call->result_bytes));
     *bytes += call->result_bytes;
     TRY(find_room(&call->spare, call->result_bytes, queue));
   }
   for (Operand *operand = call->operands; operand < call->operands + call->operand_count; operand++)
     if (!operand_on_gpu(operand) && call_reads(call, operand))
       TRY(operand_is_number(operand) ? place_number(&operand->view, queue)
-                                     : upload(bytes, &operand->view, queue));
+                                     : upload(bytes, operand, call, queue));
   return STATUS_OK;
 }
 

@@ -3,12 +3,14 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
+#include "core/threads.h"
 #include "cpu/cpu.h"
 #include "cuda/compiler.h"
 #include "cuda/host/lane.h"
 #include "cuda/host/pipeline.h"
 #include "cuda/host/tiling_cache.h"
 #include "cuda/memory.h"
+#include "cuda/plan/forms.h"
 
 // No CPU takes long over this many multiply-adds, so they need no estimate.
 static const double FEW_MULTIPLY_ADDS = 1 << 18;
@@ -16,28 +18,22 @@ static const double FEW_MULTIPLY_ADDS = 1 << 18;
 // No GPU saves enough of a shorter time to be worth starting CUDA for, nor is any link faster than this.
 static const double SHORTEST_GPU_SECONDS = 0.5e-3, FASTEST_LINK = 55e9;
 
+static const double COPIED_BYTES_PER_SECOND = 6e9;  // By one thread, to or from pinned memory.
+
 // A near tie goes to the CPU, which compiles nothing and leaves the GPU to others.
 static const double GPU_MARGIN = 1.15;
 
-static double bytes_of(const MatrixView *view, const Batch *batch) {
-  double bytes = TYPE_BYTES(view->type);
-  bytes *= view->row_stride ? (double)view->rows : 1;
-  bytes *= view->column_stride ? (double)view->columns : 1;
-  for (int i = 0; i < BATCH_RANK; i++) bytes *= view->batch_strides[i] ? (double)batch->sizes[i] : 1;
-  return bytes;
+// Every byte passes through a thread on its way. Like the CPU's estimate, this ignores the thread setting.
+static double copy_seconds(double bytes) {
+  return bytes / fmin(FASTEST_LINK, COPIED_BYTES_PER_SECOND * cpu_threads_worth(threads_allowed()));
 }
 
-// What the best GPU would need just to move the data.
+// What the best GPU would need just to get the data and give it back.
 static double least_gpu_seconds(const Problem *problem) {
   const Batch *batch = &problem->batch;
-  const double a = bytes_of(&problem->a, batch), b = bytes_of(&problem->b, batch);
+  const double a = view_bytes(&problem->a, batch), b = view_bytes(&problem->b, batch);
   const double up = problem->a.data == problem->b.data ? fmax(a, b) : a + b;
-  return fmax(SHORTEST_GPU_SECONDS, fmax(up, bytes_of(&problem->out, batch)) / FASTEST_LINK);
-}
-
-static Status describe_gpu(const Device **device, int ordinal) {
-  if (ordinal < 0) TRY(device_current(&ordinal));
-  return device_describe(device, ordinal);
+  return fmax(SHORTEST_GPU_SECONDS, copy_seconds(up + view_bytes(&problem->out, batch)));
 }
 
 // The current GPU, if it should finish within `cpu_seconds`.
@@ -46,12 +42,12 @@ static Status try_gpu(const Device **chosen, const Problem *problem, const HostO
   static atomic_bool has_no_compiler;  // Looking for one again would be slow.
   if (has_no_compiler) return STATUS_OK;
   const Device *device;
-  TRY(describe_gpu(&device, HOST_CURRENT_GPU));
+  TRY(device_choose(&device, HOST_CURRENT_GPU));
   Tiling tiling;
   Nest nest;
   const Status tiled = tiling_recall(&tiling, &nest, device, problem, options->kernel, options->memory_limit);
   if (tiled != STATUS_OK) return tiled == STATUS_MEMORY_ERROR ? STATUS_OK : tiled;
-  if (tiling.seconds * GPU_MARGIN > cpu_seconds) return STATUS_OK;
+  if (fmax(tiling.seconds, copy_seconds(tiling.moved_bytes)) * GPU_MARGIN > cpu_seconds) return STATUS_OK;
   const Status checked = compiler_check(NULL, device);
   if (checked == STATUS_CUDA_ERROR) has_no_compiler = true;
   TRY(checked);
@@ -73,7 +69,7 @@ static const char *warn_once(void) {
 Status host_place(Placement *placement, const Problem *problem, const HostOptions *options) {
   *placement = (Placement){0};
   if (options->where == HOST_CPU) return STATUS_OK;
-  if (options->where != HOST_ANYWHERE) return describe_gpu(&placement->device, options->where);
+  if (options->where != HOST_ANYWHERE) return device_choose(&placement->device, options->where);
   const double work =
       (double)problem->m * (double)problem->n * (double)problem->k * (double)batch_count(&problem->batch);
   if (!options->kernel && work <= FEW_MULTIPLY_ADDS) return STATUS_OK;
@@ -88,8 +84,9 @@ Status host_place(Placement *placement, const Problem *problem, const HostOption
   return STATUS_OK;
 }
 
-Status host_multiply(const Placement *placement, const Problem *problem, const HostOptions *options,
+Status host_multiply(Placement *placement, const Problem *problem, const HostOptions *options,
                      const Monitor *monitor) {
+  placement->warning = NULL;
   if (!placement->device) return cpu_multiply(problem, options->kernel, monitor);
   Device *device;
   TRY(device_open(&device, placement->device->ordinal));
@@ -99,8 +96,9 @@ Status host_multiply(const Placement *placement, const Problem *problem, const H
   bool wrote = false;
   const Status status = pipeline_multiply(device, problem, options, cpu.seconds, monitor, &wrote);
   // Once some of the result is written, a `c` that shares its memory is lost.
-  return status == STATUS_MEMORY_ERROR && may_retreat && !wrote ? cpu_multiply(problem, NULL, monitor)
-                                                                : status;
+  if (!may_retreat || wrote || (status != STATUS_MEMORY_ERROR && status != STATUS_CUDA_ERROR)) return status;
+  if (status == STATUS_CUDA_ERROR) placement->warning = warn_once();
+  return cpu_multiply(problem, NULL, monitor);
 }
 
 Status host_explain(GpuExplanation *explanation, const Hardware *hardware, const Problem *problem,

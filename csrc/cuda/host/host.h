@@ -20,8 +20,9 @@ typedef struct {
 Status host_place(Placement *placement, const Problem *problem, const HostOptions *options);
 
 // Runs the product where it was placed, and returns when `out` is written. With HOST_ANYWHERE, a GPU that
-// turns out to be full leaves it to the CPU. It needs no current context. `monitor` may be NULL.
-Status host_multiply(const Placement *placement, const Problem *problem, const HostOptions *options,
+// turns out to be full or broken leaves it to the CPU, and the warning is set anew. It needs no current
+// context. `monitor` may be NULL.
+Status host_multiply(Placement *placement, const Problem *problem, const HostOptions *options,
                      const Monitor *monitor);
 
 // For a product placed on a GPU: the plan of its first panel, but with the `seconds` of the whole call, and

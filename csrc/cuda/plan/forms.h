@@ -1,7 +1,7 @@
 // What the planner reads off a view: its orientation, its alignment and its size.
 #pragma once
 #include "core/matrix_view.h"
-#include "cuda/tensor_map.h"
+#include "cuda/plan/tensor_map_shape.h"
 #include "kernels/parameters.h"
 
 // Whether neighbours in a row are nearer than neighbours in a column.

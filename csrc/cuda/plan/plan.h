@@ -4,8 +4,9 @@
 // launches, so an estimate cannot drift from what runs.
 #pragma once
 #include "core/problem.h"
-#include "cuda/gpu.h"
-#include "cuda/tensor_map.h"
+#include "cuda/hardware.h"
+#include "cuda/plan/options.h"
+#include "cuda/plan/tensor_map_shape.h"
 #include "kernels/scheme_parameters.h"
 
 enum { PLAN_MOST_STEPS = 256, WORKSPACE_ALIGNMENT = 256 };

@@ -149,9 +149,6 @@ int planner_candidates(Candidate *candidates, int most, const Hardware *hardware
 
 Status planner_choose(Candidate *chosen, const Hardware *hardware, const Problem *problem,
                       const PlanOptions *options) {
-  if (problem->k > (int64_t)1 << 60)
-    return fail(STATUS_VALUE_ERROR, "a GPU sums at most 2^60 terms, and a has %lld columns",
-                (long long)problem->k);
   if (!options->kernel && planner_candidates(chosen, 1, hardware, problem, options->workspace_limit))
     return STATUS_OK;
   if (!options->kernel) return fail(STATUS_CUDA_ERROR, "no kernel fits this GPU's shared memory");

@@ -1,6 +1,7 @@
 // The planner: weighs every method that suits a problem. It is a pure function of the problem and the
 // hardware.
 #pragma once
+#include "core/status.h"
 #include "cuda/plan/method.h"
 
 typedef struct {

@@ -1,6 +1,7 @@
 // Tells what the planner would do, and runs nothing.
 #include <stdlib.h>
 
+#include "cuda/gpu.h"
 #include "cuda/plan/planner.h"
 
 Status gpu_estimate(double *seconds, int64_t *workspace_bytes, const Hardware *hardware,

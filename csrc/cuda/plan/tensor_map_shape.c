@@ -1,0 +1,18 @@
+#include "cuda/plan/tensor_map_shape.h"
+
+TensorMapShape tensor_map_shape(const MatrixView *view, const Batch *batch, int rank, int box_rows) {
+  const int bytes = TYPE_BYTES(view->type), element_bytes = MINIMUM(bytes, 8);
+  TensorMapShape shape = {
+      .address = view->data,
+      .sizes = {view->columns * (bytes / element_bytes), view->rows},
+      .strides = {view->rows > 1 ? view->row_stride : ROUND_UP(view->columns * bytes, 16)},
+      .rank = rank,
+      .box_rows = box_rows,
+      .element_bytes = element_bytes};
+  for (int axis = 0; axis < BATCH_RANK; axis++) {
+    const int64_t stride = view->batch_strides[axis];
+    shape.sizes[2 + axis] = stride ? batch->sizes[axis] : 1;
+    shape.strides[1 + axis] = stride ? (uint64_t)stride : shape.strides[axis];
+  }
+  return shape;
+}
