@@ -9,6 +9,7 @@
 
 enum {
   SMALL_BYTES = 16 << 10,  // An operand this small stays in the first-level cache, whatever its layout.
+  NEAR_BYTES = 512,
   PACKED_STEPS = 320,
   STREAMED_ROWS = 8,  // Of b, read side by side in the direct form: few enough for the hardware to prefetch.
   SWEPT_STEPS = 1024,
@@ -83,6 +84,11 @@ static bool is_small(const MatrixView *view) {
          view->rows * view->columns * TYPE_BYTES(view->type) <= SMALL_BYTES;
 }
 
+// Then a block of its columns is compact enough to be read across them, as in x.T @ y for a tall x.
+static bool has_near_columns(const MatrixView *view) {
+  return llabs(view->column_stride) <= NEAR_BYTES;
+}
+
 // Sums cannot be kept in `out` while it is still to be read.
 static bool out_is_an_input(const Problem *problem) {
   const Epilogue *epilogue = &problem->epilogue;
@@ -98,8 +104,9 @@ static void choose_layouts(CpuPlan *plan, const Oriented *oriented, Form form) {
                    b_columns = matrix_transpose(b);
   plan->form = form, plan->multiply_add = multiply_add;
   plan->microkernels = choose_microkernels(multiply_add, oriented, form);
-  plan->a_in_place = multiply_add->group == 1 && matrix_holds(a, multiply_add->a_type) &&
-                     (matrix_has_contiguous_rows(a) || (form == FORM_DIRECT && is_small(a)));
+  plan->a_in_place =
+      multiply_add->group == 1 && matrix_holds(a, multiply_add->a_type) &&
+      (matrix_has_contiguous_rows(a) || (form == FORM_DIRECT && (is_small(a) || has_near_columns(a))));
   plan->b_in_place = form != FORM_PACKED && matrix_holds(b, multiply_add->b_type) &&
                      matrix_has_contiguous_rows(form == FORM_DOT ? &b_columns : b);
   plan->triangle = form == FORM_PACKED && oriented->m > BAND_ROWS && problem_is_gram(oriented->problem);
