@@ -248,7 +248,7 @@ def test_a_progress_callback_may_multiply():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex64", "int8"])
-@pytest.mark.parametrize(("m", "k"), [(49, 30), (97, 500), (530, 70), (150, 5000)])
+@pytest.mark.parametrize(("m", "k"), [(13, 40), (49, 30), (97, 500), (530, 70), (150, 5000)])
 @pytest.mark.parametrize("order", "CF")
 def test_a_triangle_is_mirrored_before_the_epilogue(cpu, dtype, m, k, order):
     x, c = np.asarray(draw((m, k), dtype), order=order), draw((m, m), dtype, seed=1)

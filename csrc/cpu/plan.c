@@ -109,7 +109,8 @@ static void choose_layouts(CpuPlan *plan, const Oriented *oriented, Form form) {
       (matrix_has_contiguous_rows(a) || (form == FORM_DIRECT && (is_small(a) || has_near_columns(a))));
   plan->b_in_place = form != FORM_PACKED && matrix_holds(b, multiply_add->b_type) &&
                      matrix_has_contiguous_rows(form == FORM_DOT ? &b_columns : b);
-  plan->triangle = form == FORM_PACKED && oriented->m > BAND_ROWS && problem_is_gram(oriented->problem);
+  plan->triangle = form == FORM_PACKED && oriented->m > LOW_BAND_ROWS && problem_is_gram(oriented->problem);
+  plan->band_rows = plan->triangle && oriented->m <= 8 * BAND_ROWS ? LOW_BAND_ROWS : BAND_ROWS;
   plan->sums_in_out = matrix_holds(out, multiply_add->sum_type) && matrix_has_contiguous_rows(out) &&
                       !plan->triangle && !out_is_an_input(oriented->problem);
   plan->prefetches = form == FORM_PACKED && oriented->k >= 64 * multiply_add->group;
@@ -337,7 +338,9 @@ void cpu_plan(CpuPlan *plan, const Problem *problem, Form form) {
       choose_layouts(&candidate, oriented, tried);
       const Costs its = estimate_costs(&candidate, oriented);
       candidate.cycles = (double)oriented->batch * tile_cycles(&its, oriented->m, oriented->n, oriented->k);
-      if (candidate.triangle) candidate.cycles *= 0.5 + 0.5 * BAND_ROWS / (double)oriented->m;
+      if (candidate.triangle)
+        candidate.cycles *=
+            0.5 + 0.5 * (candidate.band_rows + candidate.multiply_add->panel_columns) / (double)oriented->m;
       if (candidate.cycles < plan->cycles) *plan = candidate, costs = its;
     }
   }

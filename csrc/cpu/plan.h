@@ -12,8 +12,9 @@ typedef enum {
 } Form;
 #define FORM_ANY FORM_COUNT
 
-// Rows of a are fetched, multiplied and finished a band at a time. A multiple of every strip's height.
-enum { BAND_ROWS = 48 };
+// Rows of a are fetched, multiplied and finished a band at a time. Multiples of every strip's height.
+// A small triangle has low bands, since each computes the whole square on its diagonal.
+enum { BAND_ROWS = 48, LOW_BAND_ROWS = 12 };
 
 // Each worker's scratch memory, as offsets.
 enum {
@@ -36,6 +37,7 @@ typedef struct {
   bool a_in_place, b_in_place;  // The microkernel reads the operand itself.
   bool sums_in_out;             // It sums in `out`.
   bool triangle;                // The sums are symmetric: those below the diagonal are mirrored.
+  int band_rows;
   bool prefetches;
   bool needs_scratch;
 

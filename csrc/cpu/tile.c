@@ -50,10 +50,10 @@ static MatrixView band_sums(const Worker *worker, const Tile *tile, int64_t row)
     sums = matrix_of_rows(worker->scratch + SCRATCH_SUMS, tile->rows - row, tile->columns,
                           padded_stride(tile->columns * TYPE_BYTES(type)), type);
     if (worker->problem->k <= plan->depth_block)  // Nothing is kept, so all bands share one place in cache.
-      return matrix_subview(&sums, 0, 0, BAND_ROWS, tile->columns);
+      return matrix_subview(&sums, 0, 0, plan->band_rows, tile->columns);
     sums.rows = tile->rows;
   }
-  return matrix_subview(&sums, row, 0, BAND_ROWS, tile->columns);
+  return matrix_subview(&sums, row, 0, plan->band_rows, tile->columns);
 }
 
 // How many of the tile's columns lie before the diagonal at `row` of the tile, and are left to the mirror.
@@ -80,7 +80,7 @@ static void finish_band(const Worker *worker, const Tile *tile, int64_t row, con
 // The rows of the tile that have anything on or above the diagonal, in whole bands.
 static int64_t rows_needed(const CpuPlan *plan, const Tile *tile) {
   const int64_t reach = tile->origin.column + tile->columns - tile->origin.row;
-  return plan->triangle ? MINIMUM(tile->rows, ROUND_UP(MAXIMUM(reach, 0), BAND_ROWS)) : tile->rows;
+  return plan->triangle ? MINIMUM(tile->rows, ROUND_UP(MAXIMUM(reach, 0), plan->band_rows)) : tile->rows;
 }
 
 // `strip` describes b's block.
@@ -102,9 +102,9 @@ static void multiply_band(const Worker *worker, Strip strip, const MatrixView *a
 static Prefetcher look_ahead(const CpuPlan *plan, const MatrixView *a, int64_t row, int64_t k,
                              int64_t columns) {
   // Read in place, a need only be a strip ahead. More might not fit the cache sets that its stride maps to.
-  row += plan->a_in_place ? plan->multiply_add->outer.most_rows : BAND_ROWS;
+  row += plan->a_in_place ? plan->multiply_add->outer.most_rows : plan->band_rows;
   if (row >= a->rows) row = 0, k += plan->depth_block;
-  const MatrixView next = matrix_subview(a, row, k, BAND_ROWS, plan->depth_block);
+  const MatrixView next = matrix_subview(a, row, k, plan->band_rows, plan->depth_block);
   return prefetcher_for(&next, next.rows * MAXIMUM(1, columns / plan->multiply_add->panel_columns));
 }
 
@@ -123,8 +123,8 @@ Status tile_multiply(const Worker *worker, const Tile *tile) {
     Prefetcher prefetcher;
     Strip strip = {.accumulate = k > 0, .prefetcher = plan->prefetches ? &prefetcher : NULL};
     fetch_b(&strip, plan, &block, a.type, worker->scratch);
-    for (int64_t row = 0; row < rows; row += BAND_ROWS) {
-      const MatrixView band = matrix_subview(&a, row, k, BAND_ROWS, step);
+    for (int64_t row = 0; row < rows; row += plan->band_rows) {
+      const MatrixView band = matrix_subview(&a, row, k, plan->band_rows, step);
       const MatrixView sums = band_sums(worker, tile, row);
       const int64_t skipped = columns_mirrored(plan, tile, row);
       if (plan->prefetches) prefetcher = look_ahead(plan, &a, row, k, columns - skipped);
@@ -157,6 +157,7 @@ static void add_rows(const MatrixView *to, const MatrixView *from) {
 
 void tile_finish(const Worker *worker, const Tile *tile) {
   const Problem *problem = worker->problem;
+  const CpuPlan *plan = worker->plan;
   if (problem->k == 0) {
     const MatrixView sums = problem->sums.data
                                 ? matrix_block(&problem->sums, &tile->origin, tile->rows, tile->columns)
@@ -164,16 +165,16 @@ void tile_finish(const Worker *worker, const Tile *tile) {
     epilogue_finish(problem, &tile->origin, &sums);
     return;
   }
-  for (int64_t row = 0, rows = rows_needed(worker->plan, tile); row < rows; row += BAND_ROWS) {
-    const int64_t skipped = columns_mirrored(worker->plan, tile, row);
+  for (int64_t row = 0, rows = rows_needed(plan, tile); row < rows; row += plan->band_rows) {
+    const int64_t skipped = columns_mirrored(plan, tile, row);
     const MatrixView first = partial_sums(worker, tile, 0);
-    const MatrixView total = matrix_subview(&first, row, skipped, BAND_ROWS, tile->columns);
-    for (int64_t slice = 1; slice < worker->plan->slices; slice++) {
+    const MatrixView total = matrix_subview(&first, row, skipped, plan->band_rows, tile->columns);
+    for (int64_t slice = 1; slice < plan->slices; slice++) {
       const MatrixView next = partial_sums(worker, tile, slice);
-      const MatrixView terms = matrix_subview(&next, row, skipped, BAND_ROWS, tile->columns);
+      const MatrixView terms = matrix_subview(&next, row, skipped, plan->band_rows, tile->columns);
       add_rows(&total, &terms);
     }
-    const MatrixView band = matrix_subview(&first, row, 0, BAND_ROWS, tile->columns);
+    const MatrixView band = matrix_subview(&first, row, 0, plan->band_rows, tile->columns);
     finish_band(worker, tile, row, &band);
   }
 }
