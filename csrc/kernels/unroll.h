@@ -9,4 +9,6 @@
 #define ROLLED
 #endif
 
-#define UNROLL(index, count) UNROLL_FULLY for (int index = 0; index < (count); index++)
+#define UNROLL(index, count) \
+  UNROLL_FULLY               \
+  for (int index = 0; index < (count); index++)
