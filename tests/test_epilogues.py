@@ -49,6 +49,14 @@ def test_named_activations(backend, name, dtype):
 
 
 @pytest.mark.small
+def test_a_plan_made_for_coefficients_of_1_serves_no_others(backend):
+    a, b = operands(16, 16, 16, "float32", values="whole")
+    for alpha, beta in (1, 1), (2, 1), (2, 3), (1, -1), (2, 1):
+        found = backend.gemm(a, b, alpha, beta, b, epilogue="relu")
+        np.testing.assert_array_equal(found, np.maximum(alpha * a @ b + beta * b, 0))
+
+
+@pytest.mark.small
 def test_bias_and_gelu_are_rounded_once(backend):
     a, b = operands(150, 264, 64, "bfloat16", values="whole")
     bias = draw(264, "bfloat16")

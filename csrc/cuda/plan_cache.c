@@ -49,6 +49,7 @@ void plan_key_make(PlanKey *key, const Device *device, Problem *problem, const P
                            problem->sums.data != NULL,
                            problem->a.data == problem->b.data,
                            scalar_equals(epilogue->alpha.value, epilogue->type, 1),
+                           scalar_equals(epilogue->beta.value, epilogue->type, 1),
                            options->kernel != NULL};
   key->length = 0;
   add_bytes(key, words, sizeof words);

@@ -3,7 +3,8 @@
 #include "cuda/device.h"
 #include "cuda/plan/planner.h"
 
-// Everything that a plan depends on: of addresses only the alignment, and of numbers only whether alpha is 1.
+// Everything that a plan depends on: of addresses only the alignment, and of alpha and beta only whether they
+// are 1.
 enum {
   PLAN_KEY_WORDS = 24 + 6 * (2 + PROBLEM_MOST_RESULT_VIEWS) + PROGRAM_MOST_INSTRUCTIONS + GPU_NAME_BYTES / 8
 };
