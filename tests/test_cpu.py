@@ -277,6 +277,16 @@ def test_small_matrices_are_stacked_only_where_strides_allow(cpu, dtype, c_shape
         cpu.check(a, b, 2, 3, draw(c_shape, dtype))
 
 
+@pytest.mark.parametrize("kernel", KERNELS[1:])
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 1), (1, 1, 9), (1, 5, 20), (3, 1, 4), (3, 5, 1), (2, 6, 7)], ids=str
+)
+def test_vectors_are_stacked_too(cpu, kernel, shape):
+    for placement in [{}, {"pad": 1}, {"layout": "nt"}, {"flip": (0,)}]:
+        a, b = operands(*shape, "float16", batch=(2500,), **placement)
+        cpu.check(a, b, 2, 3, draw((2500, 1, 1), "float16"), kernel=kernel)
+
+
 def test_the_extremes_of_narrow_integers(cpu):
     for a_type, b_type in [("int8", "int8"), ("uint8", "uint8"), ("int8", "uint8"), ("int16", "int16")]:
         a = np.resize([np.iinfo(a_type).min, np.iinfo(a_type).max], (20, 1)).repeat(999, 1).astype(a_type)

@@ -5,6 +5,7 @@
 #include "cpu/plan.h"
 #include "cpu/processor.h"
 #include "cpu/scheduler.h"
+#include "cpu/stack.h"
 
 static const char *const FORM_NAMES[FORM_COUNT] = {"cpu_packed", "cpu_direct", "cpu_dot"};
 
@@ -50,8 +51,10 @@ Status cpu_explain(CpuExplanation *explanation, const Problem *problem, const ch
 Status cpu_multiply(const Problem *problem, const char *kernel, const Monitor *monitor) {
   CpuPlan plan;
   TRY(make_plan(&plan, problem, kernel));
-  if (!plan.transposed) return schedule_and_run(problem, &plan, monitor);
-  Problem transposed = *problem;
-  problem_transpose(&transposed);
-  return schedule_and_run(&transposed, &plan, monitor);
+  const bool stacked = problem->batch.sizes[0] > 1;
+  if (!plan.transposed && !stacked) return schedule_and_run(problem, &plan, monitor);
+  Problem arranged = *problem;
+  if (plan.transposed) problem_transpose(&arranged);
+  if (stacked) stack_align(&arranged, &plan);
+  return schedule_and_run(&arranged, &plan, monitor);
 }

@@ -190,7 +190,11 @@ static Costs estimate_costs(const CpuPlan *plan, const Oriented *oriented) {
   costs.b = TYPE_BYTES(b.type) / 16.0 + (plan->b_in_place ? 0 : copy_cycles(&b, multiply_add->b_type));
   if (multiply_add->group > 1) costs.b += 0.5;
   if (!plan->prefetches) costs.a *= 1.2;
-  costs.tile = blocks * ((plan->needs_scratch ? 40 : 15) + 150 * (!plan->a_in_place + !plan->b_in_place) +
+  const int copies = !plan->a_in_place + !plan->b_in_place;
+  const bool stacked =
+      oriented->batch > 1 && plan->form != FORM_PACKED && (plan->a_in_place || matrix_stacks(&oriented->a)) &&
+      (plan->b_in_place || matrix_stacks(&b)) && (plan->sums_in_out || matrix_stacks(&oriented->out));
+  costs.tile = blocks * ((plan->needs_scratch ? 40 : 15) + copies * (stacked ? 10 : 150) +
                          (plan->form == FORM_PACKED ? 100 : 0));
   if (streams_rows(plan, oriented)) costs.tile += 30 * k;  // The hardware must pick up each row anew.
   return costs;

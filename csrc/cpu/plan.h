@@ -53,6 +53,11 @@ INLINE int64_t padded_stride(int64_t bytes) {
   return bytes <= CACHE_LINE ? bytes : (DIVIDE_UP(bytes, CACHE_LINE) | 1) * CACHE_LINE;
 }
 
+// Whether neighbours along the first batch axis make one tall matrix. See stack.h.
+INLINE bool matrix_stacks(const MatrixView *view) {
+  return view->rows == 1 || view->batch_strides[0] == view->rows * view->row_stride;
+}
+
 // The memory for the slices' partial sums.
 INLINE int64_t plan_partial_bytes(const CpuPlan *plan, const Problem *problem) {
   if (plan->slices == 1) return 0;

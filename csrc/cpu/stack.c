@@ -9,8 +9,17 @@ enum { STACK_BYTES = 24 << 10 };  // Of operands and sums together, to stay in t
 enum { PREFETCH_DISTANCE = 2 << 10 };
 enum { MOST_PREFETCHED_BYTES = 1 << 10 };  // Of one matrix. The burst for a larger one would stall.
 
-static bool stacks(const MatrixView *view) {
-  return view->batch_strides[0] == view->rows * view->row_stride;
+// An axis of size 1 has a stride to spare, which can be made that of the stack.
+static void align_rows(MatrixView *view) {
+  if (view->rows == 1) view->row_stride = view->batch_strides[0];
+}
+
+void stack_align(Problem *problem, const CpuPlan *plan) {
+  MatrixView *views[PROBLEM_MOST_RESULT_VIEWS];
+  for (int i = 0, count = problem_result_views(views, problem); i < count; i++) align_rows(views[i]);
+  align_rows(&problem->a);
+  if (plan->form != FORM_DOT) align_rows(&problem->b);
+  if (plan->form == FORM_DOT && problem->n == 1) problem->b.column_stride = problem->b.batch_strides[0];
 }
 
 static bool needs_finishing(const Problem *problem, const CpuPlan *plan) {
@@ -23,12 +32,13 @@ int64_t stack_limit(const Problem *problem, const CpuPlan *plan) {
     return 0;
   const bool finishes = needs_finishing(problem, plan);
   if (!finishes && !plan->needs_scratch) return INT64_MAX;
-  if (problem->batch.sizes[0] == 1 || (!plan->a_in_place && !stacks(&problem->a)) ||
-      (!plan->b_in_place && !(plan->form == FORM_DIRECT && stacks(&problem->b))))
+  const MatrixView b = plan->form == FORM_DOT ? matrix_transpose(&problem->b) : problem->b;
+  if (problem->batch.sizes[0] == 1 || (!plan->a_in_place && !matrix_stacks(&problem->a)) ||
+      (!plan->b_in_place && !matrix_stacks(&b)))
     return 0;
   MatrixView *views[PROBLEM_MOST_RESULT_VIEWS];
   for (int i = 0, count = problem_result_views(views, (Problem *)problem); finishes && i < count; i++)
-    if (!stacks(views[i])) return 0;
+    if (!matrix_stacks(views[i])) return 0;
   const int64_t elements = (problem->m + problem->n) * problem->k + problem->m * problem->n;
   return STACK_BYTES / (elements * TYPE_BYTES(plan->multiply_add->sum_type));
 }
@@ -44,7 +54,9 @@ void stack_multiply(const Problem *problem, const CpuPlan *plan, BatchCoordinate
   const int64_t m = problem->m, n = problem->n, k = problem->k;
   const Origin origin = {first, 0, 0};
   const MatrixView a = matrix_block(&problem->a, &origin, count * m, k);
-  const MatrixView b = matrix_block(&problem->b, &origin, count * k, n);
+  const bool by_columns = plan->form == FORM_DOT;
+  const MatrixView b =
+      matrix_block(&problem->b, &origin, by_columns ? k : count * k, by_columns ? count * n : n);
   const ElementType type = plan->multiply_add->sum_type;
   MatrixView sums = plan->sums_in_out
                         ? matrix_block(&problem->out, &origin, count * m, n)
@@ -57,7 +69,7 @@ void stack_multiply(const Problem *problem, const CpuPlan *plan, BatchCoordinate
   strip.steps = k;
   const char *a_data = strip.a, *b_data = strip.b;
   const int64_t a_stride = plan->a_in_place ? a.batch_strides[0] : m * strip.a_row_stride;
-  const int64_t b_stride = plan->b_in_place ? b.batch_strides[0] : k * strip.b_step;
+  const int64_t b_stride = plan->b_in_place ? b.batch_strides[0] : (by_columns ? n : k) * strip.b_step;
   const int64_t sums_stride = plan->sums_in_out ? sums.batch_strides[0] : m * sums.row_stride;
   const Microkernels *kernels = plan->microkernels;
   for (int64_t i = 0; i < count; i++) {

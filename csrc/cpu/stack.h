@@ -3,6 +3,9 @@
 #pragma once
 #include "cpu/plan.h"
 
+// Sets the strides of axes of size 1, so that vectors stack too.
+void stack_align(Problem *problem, const CpuPlan *plan);
+
 // The most matrices in a stack, or 0 if this problem's cannot be stacked.
 int64_t stack_limit(const Problem *problem, const CpuPlan *plan);
 
