@@ -122,3 +122,17 @@ def test_every_kind_of_scoreboard_case_with_pytorch_on_the_host(monkeypatch):
         assert (
             case.peer == "cupy" or "float8" in case.dtype or (peer.name == case.peer and peer.seconds > 0)
         ), case
+
+
+@pytest.mark.parametrize(("wrong_round", "expected"), [(None, (2, 8)), (1, (1, 9))])
+def test_rounds_report_the_median_ratio_or_a_wrong_result(monkeypatch, wrong_round, expected):
+    ours, peers = enumerate([5, 1, 2]), iter([5, 9, 8])
+
+    def read_ours(*_):
+        index, seconds = next(ours)
+        return measure.Reading("", seconds, right=index != wrong_round)
+
+    monkeypatch.setattr(measure.HostTrial, "measure", read_ours)
+    monkeypatch.setattr(measure.HostTrial, "measure_peers", lambda _: [measure.Reading("", next(peers))])
+    readings = measure.compare(Case("cpu", "float32", 1, 4, 4, 4, "nn"), None, None, False, rounds=3)
+    assert tuple(reading.seconds for reading in readings) == expected

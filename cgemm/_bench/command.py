@@ -23,6 +23,11 @@ def positive(text: str) -> float:
     return float(text)
 
 
+def count(text: str) -> int:
+    positive(text)
+    return int(text)
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.description = (
         "Times and verifies the scoreboard, or a sweep over every combination of the sizes given."
@@ -48,6 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--candidates", nargs="?", type=positive, const=math.inf, metavar="FACTOR",
         help="time every candidate kernel, or those estimated within FACTOR of the favourite")  # fmt: skip
     add("--seconds", type=positive, help="for each reading (default: 0.3 taking turns, 1 alone)")
+    add("--rounds", type=count, default=1, help="read both this often, in turn, and report the median ratio")
     add("--timeout", type=positive, default=600, help="seconds before a case counts as hung (default: 600)")
     add = parser.add_argument_group("output").add_argument
     add("--csv", type=Path, help="save the results")
@@ -104,7 +110,7 @@ def run_jobs(worker: Worker, cases: list[Case], arguments: argparse.Namespace) -
             if sweeping and job.kernel in fatal:
                 failure = "failed: skipped, since this kernel ended a process"
             else:
-                request = job.case, job.kernel, arguments.seconds, sweeping
+                request = job.case, job.kernel, arguments.seconds, sweeping, arguments.rounds
                 ours, peer = worker.call(arguments.timeout, measure.compare, *request)
         except WorkerError as error:
             failure = f"failed: {' '.join(str(error).split())[:400]}"

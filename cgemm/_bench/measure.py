@@ -230,10 +230,18 @@ def trial_of(case: Case, seconds: float | None) -> Trial:
 
 
 def compare(
-    case: Case, kernel: str | None, seconds: float | None, peer_once: bool
+    case: Case, kernel: str | None, seconds: float | None, peer_once: bool, rounds: int = 1
 ) -> tuple[Reading, Reading | None]:
-    """cgemm's reading and the peer's."""
-    return trial_of(case, seconds).compare(kernel, peer_once)
+    """cgemm's reading and the peer's, from the round with the median ratio, or from a wrong one."""
+    trial, pairs = trial_of(case, seconds), []
+    for _ in range(rounds):
+        if not peer_once:
+            vars(trial).pop("peer", None)
+        pairs.append(trial.compare(kernel, peer_once))
+        if not pairs[-1][0].right:
+            return pairs[-1]
+    pairs.sort(key=lambda pair: (pair[1].seconds if pair[1] else 1) / pair[0].seconds)
+    return pairs[(rounds - 1) // 2]
 
 
 def probe_gpu() -> None:
