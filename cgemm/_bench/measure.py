@@ -89,8 +89,8 @@ class HostTrial(Trial):
             out_dtype=None if self.case.result_type == self.case.operand_type else self.case.result_type,
         )
         call, seconds = our_call(self.host, **options), self.seconds or ALONE_SECONDS
-        result = call()
         time.sleep(min(BLAS_SPIN_SECONDS, seconds))
+        result = call()  # It also wakes the cores again, as the check below does for the peer.
         reading = Reading(kernel_of(self.host, **options), wall_seconds(call, seconds))
         reading.right, reading.error = self.verifier.check(self.arrays.from_numpy(result))
         return reading
