@@ -198,6 +198,12 @@ def test_dlpack_offsets_and_the_strides_of_single_rows():
     assert producer.outstanding == 0
 
 
+def test_an_empty_view_gives_numpy_an_address():
+    producer = Producer(None, shape=(0, 4))
+    assert cgemm.TensorView(producer).__array_interface__["data"][0] != 0
+    np.testing.assert_array_equal(np.asarray(cgemm.TensorView(producer)), X[:0], strict=True)
+
+
 def test_out_through_dlpack_must_be_writable_and_not_a_copy():
     class Wraps:
         def __init__(self, array, **options):

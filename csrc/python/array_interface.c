@@ -118,12 +118,16 @@ PyObject *array_interface_write(const Operand *operand) {
   const char kind =
       (char)(TYPE_IS_UNSIGNED(view->type) && view->type != TYPE_BOOL ? 'u' : "bifc"[type_kind(view->type)]);
   const bool on_gpu = operand_on_gpu(operand);
+  // An empty array's address must be null on a GPU. On the host, NumPy 2.2 takes a null one for a scalar.
+  static max_align_t placeholder;
+  void *address = view->data;
+  if (on_gpu && tensor_is_empty(view)) address = NULL;
+  if (!on_gpu && !address) address = &placeholder;
   PyObject *interface = Py_BuildValue("{s:i,s:N,s:N,s:N,s:(NN)}", "version", 3, "shape",
                                       tuple_of_integers(view->sizes, view->rank), "strides",
                                       tuple_of_integers(view->strides, view->rank), "typestr",
                                       PyUnicode_FromFormat("%c%c%d", order, kind, bytes), "data",
-                                      PyLong_FromVoidPtr(on_gpu && tensor_is_empty(view) ? NULL : view->data),
-                                      PyBool_FromLong(operand->read_only));
+                                      PyLong_FromVoidPtr(address), PyBool_FromLong(operand->read_only));
   if (!interface || !on_gpu) return interface;
   OWNED PyObject *stream = PyLong_FromVoidPtr(operand->stream);
   if (!stream || PyDict_SetItem(interface, names.stream, stream) < 0) Py_CLEAR(interface);
