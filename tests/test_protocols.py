@@ -204,6 +204,16 @@ def test_an_empty_view_gives_numpy_an_address():
     np.testing.assert_array_equal(np.asarray(cgemm.TensorView(producer)), X[:0], strict=True)
 
 
+def test_an_empty_view_exports_a_null_pointer_through_dlpack():
+    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    view = cgemm.TensorView(X)[:0]
+    capsule = view.__dlpack__()
+    assert DLManagedTensor.from_address(get_pointer(capsule, b"dltensor")).data is None
+    np.testing.assert_array_equal(np.from_dlpack(view), X[:0], strict=True)
+
+
 def test_out_through_dlpack_must_be_writable_and_not_a_copy():
     class Wraps:
         def __init__(self, array, **options):

@@ -196,7 +196,7 @@ PyObject *dlpack_write(const Operand *operand, bool versioned, bool copied) {
   Export *export = malloc(sizeof(Export) + 2 * (size_t)view->rank * sizeof(int64_t));
   if (!export) return PyErr_NoMemory();
   export->owner = Py_NewRef(operand->object);
-  const DlpackTensor tensor = {.data = view->data,
+  const DlpackTensor tensor = {.data = tensor_is_empty(view) ? NULL : view->data,
                                .device_type = operand_on_gpu(operand) ? DLPACK_CUDA : DLPACK_CPU,
                                .device_id = MAXIMUM(operand->device, 0),
                                .rank = view->rank,
