@@ -5,6 +5,7 @@ import sys
 import time
 import weakref
 
+import emulator
 import numpy as np
 import pytest
 from support.device_array import DLManagedTensor, new_capsule
@@ -238,6 +239,27 @@ def test_a_gpu_producer_is_told_the_stream(address):
     assert sys.getrefcount(producer) == references
     with pytest.raises(ValueError, match=r"^a\b"):
         cgemm.gemm(Producer(X.ctypes.data, (2, 0), device_type=2), X)
+
+
+def use_a_producer_that_takes_no_stream():
+    class TakesNoStream(Producer):
+        def __dlpack__(self, stream, max_version):
+            if stream is not None:
+                raise RuntimeError("only None is supported")
+            return super().__dlpack__(stream, max_version)
+
+    memory = cgemm.to_device(X)
+    address = memory.__cuda_array_interface__["data"][0]
+    producer, out = TakesNoStream(address, (2, 0), device_type=2), Interface(address)
+    np.testing.assert_array_equal(cgemm.TensorView(producer).numpy(), X)
+    np.testing.assert_array_equal(cgemm.gemm(producer, X, stream=2).numpy(), X @ X)
+    emulator.fail("cuStreamWaitEvent", error=999)  # The producer alone has a stream to wait for.
+    with pytest.raises(cgemm.CudaError, match="ordering one stream after another"):
+        cgemm.gemm(producer, producer, out=out, stream=2)
+
+
+def test_a_gpu_producer_that_takes_no_stream_is_followed_on_the_default_one():
+    call_emulated(use_a_producer_that_takes_no_stream)
 
 
 def use_two_gpus():

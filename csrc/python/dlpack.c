@@ -137,11 +137,21 @@ static PyObject *ask_for_capsule(PyObject *object, CUstream stream) {
              : PyObject_VectorcallDict(method, NULL, 0, keywords);
 }
 
+// A producer need not take a stream, and TensorFlow takes none. It then hands over to the default stream.
+static Status take_tensor(Operand *operand, CUstream stream) {
+  OWNED PyObject *capsule = ask_for_capsule(operand->object, stream);
+  if (!capsule && stream && PyErr_ExceptionMatches(PyExc_Exception)) {
+    PyErr_Clear();
+    capsule = ask_for_capsule(operand->object, NULL);
+    operand->stream = CU_STREAM_LEGACY;
+  }
+  if (!capsule) return fail_from_exception(STATUS_TYPE_ERROR, operand->name, "cannot be read through DLPack");
+  return dlpack_read_capsule(operand, capsule);
+}
+
 Status dlpack_read(Operand *operand, CUstream stream) {
   const int announced = operand->device;
-  OWNED PyObject *capsule = ask_for_capsule(operand->object, stream);
-  if (!capsule) return fail_from_exception(STATUS_TYPE_ERROR, operand->name, "cannot be read through DLPack");
-  TRY(dlpack_read_capsule(operand, capsule));
+  TRY(take_tensor(operand, stream));
   if (operand->device == announced) TRY(operand_locate(operand));
   if (operand->device != announced)
     return fail(STATUS_VALUE_ERROR, "%s is not on the device that its __dlpack_device__ names",
