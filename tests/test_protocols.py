@@ -275,3 +275,18 @@ def use_two_gpus():
 
 def test_operands_on_two_gpus():
     call_emulated(use_two_gpus, EMULATOR_DEVICES=2)
+
+
+def use_managed_memory():
+    for device in "cuda:1", "cuda:0":
+        memory = cgemm.to_device(X, device)
+        producer = Producer(memory.__cuda_array_interface__["data"][0], (13, 0), device_type=13)
+        result = cgemm.gemm(producer, memory)
+        assert result.device == cgemm.TensorView(producer).device == device
+        np.testing.assert_array_equal(result.numpy(), X @ X)
+        cgemm.release_memory()
+        assert (producer.streams, producer.outstanding) == ([-1, 1] * 2, 0)
+
+
+def test_managed_memory_is_numbered_0_on_every_gpu():
+    call_emulated(use_managed_memory, EMULATOR_DEVICES=2)

@@ -1,9 +1,11 @@
 #include "python/dlpack.h"
 
 #include "core/promotion.h"
+#include "cuda/device.h"
 
 enum { FLAG_READ_ONLY = 1, FLAG_COPIED = 2 };
 enum { MAJOR = 1, MINOR = 1 };  // Version 1.1 added the float8 types.
+#define NO_ORDER ((CUstream)(intptr_t)-1)
 
 typedef struct Unversioned {
   DlpackTensor tensor;
@@ -55,19 +57,6 @@ static Status set_device(Operand *operand, int64_t type, int64_t ordinal) {
                 "%s is on DLPack device (%lld, %lld), which is neither the host nor a CUDA GPU",
                 operand->name, (long long)type, (long long)ordinal);
   return STATUS_OK;
-}
-
-Status dlpack_find_device(bool *found, Operand *operand) {
-  OWNED PyObject *method = NULL;
-  TRY(optional_attribute(&method, operand->object, names.__dlpack_device__));
-  *found = method != NULL;
-  if (!method) return STATUS_OK;
-  OWNED PyObject *pair = PyObject_CallNoArgs(method);
-  int64_t device[2] = {0, 0};
-  int count = 0;
-  if (!pair || read_integers(device, &count, COUNT_OF(device), pair) != STATUS_OK)
-    return fail_from_exception(STATUS_VALUE_ERROR, operand->name, "does not tell its device through DLPack");
-  return set_device(operand, device[0], count == 2 ? device[1] : -1);
 }
 
 Status dlpack_describe(Operand *operand, const DlpackTensor *tensor) {
@@ -124,10 +113,11 @@ Status dlpack_read_capsule(Operand *operand, PyObject *capsule) {
 
 static PyObject *ask_for_capsule(PyObject *object, CUstream stream) {
   OWNED PyObject *method = PyObject_GetAttrString(object, "__dlpack__");
-  OWNED PyObject *keywords = method ? Py_BuildValue("{s:N,s:(ii)}", "stream",
-                                                    stream ? PyLong_FromVoidPtr(stream) : Py_NewRef(Py_None),
-                                                    "max_version", MAJOR, MINOR)
-                                    : NULL;
+  OWNED PyObject *keywords =
+      method ? Py_BuildValue("{s:N,s:(ii)}", "stream",
+                             stream ? PyLong_FromSsize_t((intptr_t)stream) : Py_NewRef(Py_None),
+                             "max_version", MAJOR, MINOR)
+             : NULL;
   if (!keywords) return NULL;
   PyObject *capsule = PyObject_VectorcallDict(method, NULL, 0, keywords);
   if (capsule || !PyErr_ExceptionMatches(PyExc_TypeError)) return capsule;
@@ -149,10 +139,37 @@ static Status take_tensor(Operand *operand, CUstream stream) {
   return dlpack_read_capsule(operand, capsule);
 }
 
+// DLPack numbers managed memory 0 whichever GPU it belongs to, so only its address tells.
+static Status locate_managed(Operand *operand) {
+  int count = 0;
+  TRY(device_count(&count));
+  if (count == 1) return STATUS_OK;
+  OWNED_OPERAND probe;
+  operand_start(&probe, Py_NewRef(operand->object), operand->name);
+  TRY(take_tensor(&probe, NO_ORDER));
+  TRY(operand_locate(&probe));
+  if (operand_on_gpu(&probe)) operand->device = probe.device;
+  return STATUS_OK;
+}
+
+Status dlpack_find_device(bool *found, Operand *operand) {
+  OWNED PyObject *method = NULL;
+  TRY(optional_attribute(&method, operand->object, names.__dlpack_device__));
+  *found = method != NULL;
+  if (!method) return STATUS_OK;
+  OWNED PyObject *pair = PyObject_CallNoArgs(method);
+  int64_t device[2] = {0, 0};
+  int count = 0;
+  if (!pair || read_integers(device, &count, COUNT_OF(device), pair) != STATUS_OK)
+    return fail_from_exception(STATUS_VALUE_ERROR, operand->name, "does not tell its device through DLPack");
+  TRY(set_device(operand, device[0], count == 2 ? device[1] : -1));
+  return device[0] == DLPACK_MANAGED && operand->device == 0 ? locate_managed(operand) : STATUS_OK;
+}
+
 Status dlpack_read(Operand *operand, CUstream stream) {
   const int announced = operand->device;
   TRY(take_tensor(operand, stream));
-  if (operand->device == announced) TRY(operand_locate(operand));
+  if (operand_on_gpu(operand) == (announced != ON_HOST)) TRY(operand_locate(operand));
   if (operand->device != announced)
     return fail(STATUS_VALUE_ERROR, "%s is not on the device that its __dlpack_device__ names",
                 operand->name);
