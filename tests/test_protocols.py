@@ -241,6 +241,19 @@ def test_a_gpu_producer_is_told_the_stream(address):
         cgemm.gemm(Producer(X.ctypes.data, (2, 0), device_type=2), X)
 
 
+def use_a_stream_that_hides_its_context():
+    x = cgemm.to_device(X)
+    driver, context, stream = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
+    assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == driver.cuCtxSetCurrent(context) == 0
+    assert driver.cuStreamCreate(ctypes.byref(stream), 1) == 0
+    emulator.fail("cuStreamGetCtx", error=801)  # Not supported.
+    np.testing.assert_array_equal(cgemm.gemm(x, x, stream=stream.value).numpy(), X @ X)
+
+
+def test_the_stream_of_a_green_context_is_accepted():
+    call_emulated(use_a_stream_that_hides_its_context)
+
+
 def use_a_producer_that_takes_no_stream():
     class TakesNoStream(Producer):
         def __dlpack__(self, stream, max_version):

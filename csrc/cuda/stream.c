@@ -36,6 +36,8 @@ Status stream_check(const Device *device, CUstream stream) {
   const CUresult found = driver.stream_context(stream, &context);
   if (found == CUDA_ERROR_INVALID_HANDLE)
     return fail(STATUS_VALUE_ERROR, "stream %p is not a CUDA stream", (void *)stream);
+  // CUDA 12 does not answer for a green context's stream. One of another GPU is then refused at the launch.
+  if (found == CUDA_ERROR_NOT_SUPPORTED) return STATUS_OK;
   TRY(driver_check(found, doing));
   if (context == device->context) return STATUS_OK;
   CUdevice owner = device->handle;
