@@ -141,6 +141,17 @@ def dropped_views_do_not_pile_up():
     assert emulator.usage()["device_bytes"] < megabyte
 
 
+def a_refused_wait_frees_nothing():
+    exported(1000), exported(1000)
+    before = emulator.usage()["device_bytes"]
+    emulator.fail("cuCtxSynchronize", times=2, error=900)  # As during a capture.
+    with pytest.raises(cgemm.CudaError):
+        cgemm.release_memory()
+    assert emulator.usage()["device_bytes"] == before > 0
+    cgemm.release_memory()
+    assert emulator.usage()["device_bytes"] == 0
+
+
 @pytest.mark.parametrize(
     "scenario",
     [
@@ -151,6 +162,7 @@ def dropped_views_do_not_pile_up():
         every_driver_failure_gives_everything_back,
         dropping_a_view_disturbs_no_capture,
         dropped_views_do_not_pile_up,
+        a_refused_wait_frees_nothing,
     ],
 )
 def test_scenario(scenario):

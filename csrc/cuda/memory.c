@@ -27,12 +27,23 @@ static void give_back(const Device *device, CUstream stream, char *address) {
   driver_restore_capture(mode);
 }
 
-// Whether there was any. What is retired during the wait stays for the next one.
+static void add_retired(const Device *device, Retired *first, int64_t bytes) {
+  Retired *last = first;
+  while (last->next) last = last->next;
+  while (!atomic_compare_exchange_weak(&retired[device->ordinal].first, &last->next, first)) continue;
+  retired[device->ordinal].bytes += bytes;
+}
+
+// Whether any was freed. What is retired during the wait stays for the next one.
 static bool free_retired(const Device *device) {
-  retired[device->ordinal].bytes = 0;
+  const int64_t bytes = atomic_exchange(&retired[device->ordinal].bytes, 0);
   Retired *block = atomic_exchange(&retired[device->ordinal].first, NULL);
   if (!block) return false;
-  (void)driver.finish_context();
+  // The driver refuses to wait while any stream is captured, and kernels may then still use the memory.
+  if (driver.finish_context() != CUDA_SUCCESS) {
+    add_retired(device, block, bytes);
+    return false;
+  }
   while (block) {
     Retired *next = block->next;
     give_back(device, CU_STREAM_LEGACY, block->address);
@@ -48,9 +59,8 @@ static void retire(const Device *device, char *address, int64_t bytes) {
   enum { LEAST_COUNTED = 1 << 16 };  // Bounds the length of the list.
   Retired *block = malloc(sizeof *block);
   if (!block) return;
-  *block = (Retired){address, retired[device->ordinal].first};
-  while (!atomic_compare_exchange_weak(&retired[device->ordinal].first, &block->next, block)) continue;
-  retired[device->ordinal].bytes += MAXIMUM(bytes, LEAST_COUNTED);
+  *block = (Retired){address, NULL};
+  add_retired(device, block, MAXIMUM(bytes, LEAST_COUNTED));
 }
 
 void memory_collect(const Device *device) {
