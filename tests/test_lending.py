@@ -152,6 +152,23 @@ def a_refused_wait_frees_nothing():
     assert emulator.usage()["device_bytes"] == 0
 
 
+def a_full_gpu_disturbs_no_capture():
+    ndarray = install_cupy()
+    a, b, _ = needs_workspace(ndarray)
+    out = ndarray((8, 8))
+    exported(1000)
+    before = emulator.usage()["device_bytes"]
+    os.environ["EMULATOR_CAPTURING"] = "1"
+    emulator.fail("cuMemAllocFromPoolAsync")
+    cgemm.gemm(a, b, out=out)
+    emulator.fail("cuMemAllocFromPoolAsync")
+    with pytest.raises(MemoryError):
+        cgemm.gemm(a.view, b)
+    del os.environ["EMULATOR_CAPTURING"]
+    assert emulator.usage()["device_bytes"] == before  # To free the dropped view is to wait for the device.
+    assert (out.view.numpy() == 4096).all()
+
+
 @pytest.mark.parametrize(
     "scenario",
     [
@@ -163,6 +180,7 @@ def a_refused_wait_frees_nothing():
         dropping_a_view_disturbs_no_capture,
         dropped_views_do_not_pile_up,
         a_refused_wait_frees_nothing,
+        a_full_gpu_disturbs_no_capture,
     ],
 )
 def test_scenario(scenario):

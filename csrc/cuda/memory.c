@@ -78,7 +78,14 @@ static CUresult allocate(CUdeviceptr *pointer, const Device *device, CUstream st
   return result;
 }
 
-Status memory_allocate(char **address, const Device *device, CUstream stream, int64_t bytes) {
+// Using the default stream spoils the capture of any stream that synchronises with it. Asking does not.
+static bool is_outside_capture(CUstream stream) {
+  CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
+  return driver.capture_state(stream, &state) == CUDA_SUCCESS && state == CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+static Status allocate_or_explain(char **address, const Device *device, CUstream stream, int64_t bytes,
+                                  bool may_wait) {
   *address = NULL;
   if (bytes == 0) return STATUS_OK;
   CUdeviceptr pointer = 0;
@@ -86,7 +93,8 @@ Status memory_allocate(char **address, const Device *device, CUstream stream, in
   const CUstreamCaptureMode mode = driver_relax_capture();
   if (!device->pool) driver_restore_capture(mode);
   CUresult result = allocate(&pointer, device, stream, bytes);
-  if (result == CUDA_ERROR_OUT_OF_MEMORY && free_retired(device))
+  // Waiting for the device spoils a capture, in any mode.
+  if (result == CUDA_ERROR_OUT_OF_MEMORY && may_wait && is_outside_capture(stream) && free_retired(device))
     result = allocate(&pointer, device, stream, bytes);
   driver_restore_capture(mode);
   if (result == CUDA_ERROR_OUT_OF_MEMORY)
@@ -97,6 +105,14 @@ Status memory_allocate(char **address, const Device *device, CUstream stream, in
   TRY(driver_check(result, "allocating GPU memory"));
   *address = (char *)pointer;
   return STATUS_OK;
+}
+
+Status memory_allocate(char **address, const Device *device, CUstream stream, int64_t bytes) {
+  return allocate_or_explain(address, device, stream, bytes, true);
+}
+
+Status memory_allocate_beside_capture(char **address, const Device *device, CUstream stream, int64_t bytes) {
+  return allocate_or_explain(address, device, stream, bytes, false);
 }
 
 // As device_enter and device_leave, but silent.
@@ -116,17 +132,10 @@ void memory_free(const Device *device, CUstream stream, char *address) {
   leave(device, previous);
 }
 
-// Using the default stream spoils the capture of any stream that synchronises with it. Asking does not.
-static bool default_stream_is_usable(void) {
-  CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
-  return driver.capture_state(CU_STREAM_LEGACY, &state) == CUDA_SUCCESS &&
-         state == CU_STREAM_CAPTURE_STATUS_NONE;
-}
-
 void memory_drop(const Device *device, char *address, int64_t bytes, bool shared) {
   CUcontext previous;
   if (!address || !enter(device, &previous)) return;
-  if (!shared && device->pool && default_stream_is_usable())
+  if (!shared && device->pool && is_outside_capture(CU_STREAM_LEGACY))
     give_back(device, CU_STREAM_LEGACY, address);
   else
     retire(device, address, bytes);

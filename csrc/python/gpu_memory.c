@@ -27,7 +27,8 @@ static Status allocate_beside_capture(GpuMemory *memory) {
   CUstream stream = NULL;
   const CUstreamCaptureMode mode = driver_relax_capture();
   Status status = driver_check(driver.create_stream(&stream, CU_STREAM_NON_BLOCKING), doing);
-  if (status == STATUS_OK) status = memory_allocate(&memory->address, memory->device, stream, memory->bytes);
+  if (status == STATUS_OK)
+    status = memory_allocate_beside_capture(&memory->address, memory->device, stream, memory->bytes);
   if (status == STATUS_OK) status = stream_finish(stream);
   const CUresult destroyed = stream ? driver.destroy_stream(stream) : CUDA_SUCCESS;
   driver_restore_capture(mode);
