@@ -169,6 +169,18 @@ def a_full_gpu_disturbs_no_capture():
     assert (out.view.numpy() == 4096).all()
 
 
+def a_copy_for_dlpack_joins_the_consumers_capture():
+    view = cgemm.to_device(np.arange(1000, dtype="float32"))
+    exported(2**26 + 1)  # Enough for an allocation outside a capture to wait for the device and free it.
+    before = emulator.usage()["device_bytes"]
+    os.environ["EMULATOR_CAPTURING"] = "1"
+    capsule = view[::-1].__dlpack__(stream=STREAM)
+    del os.environ["EMULATOR_CAPTURING"]
+    assert emulator.usage()["device_bytes"] > before
+    copy = types.SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=view.__dlpack_device__)
+    np.testing.assert_array_equal(cgemm.TensorView(copy).numpy(), view.numpy()[::-1])
+
+
 @pytest.mark.parametrize(
     "scenario",
     [
@@ -181,6 +193,7 @@ def a_full_gpu_disturbs_no_capture():
         dropped_views_do_not_pile_up,
         a_refused_wait_frees_nothing,
         a_full_gpu_disturbs_no_capture,
+        a_copy_for_dlpack_joins_the_consumers_capture,
     ],
 )
 def test_scenario(scenario):

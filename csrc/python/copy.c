@@ -4,6 +4,7 @@
 #include "cpu/cpu.h"
 #include "cuda/gpu.h"
 #include "cuda/host/transfer.h"
+#include "cuda/stream.h"
 #include "python/allocation.h"
 #include "python/progress.h"
 
@@ -85,7 +86,7 @@ static Status allocate_and_copy(Queue *queue, Operand *copy, const Operand *sour
   return copy_on_queue(queue, direction, &copy->view, &source->view);
 }
 
-Status copy_operand(Operand *copy, const Operand *source, int device, ElementType type) {
+Status copy_operand(Operand *copy, const Operand *source, int device, ElementType type, CUstream stream) {
   operand_start(copy, NULL, "the copy");
   TRY(check_stack());
   copy->device = device;
@@ -101,7 +102,8 @@ Status copy_operand(Operand *copy, const Operand *source, int device, ElementTyp
     return copy_on_host(&copy->view, &source->view);
   }
   Queue queue;
-  TRY(queue_open(&queue, MAXIMUM(device, source->device), source->stream ? source->stream : CU_STREAM_LEGACY,
-                 source));
-  return queue_close(&queue, allocate_and_copy(&queue, copy, source, bytes));
+  CUstream own_stream = source->stream ? source->stream : CU_STREAM_LEGACY;
+  TRY(queue_open(&queue, MAXIMUM(device, source->device), stream ? stream : own_stream, source));
+  const Status checked = stream_check(queue.device, stream);
+  return queue_close(&queue, checked == STATUS_OK ? allocate_and_copy(&queue, copy, source, bytes) : checked);
 }

@@ -13,4 +13,5 @@ typedef enum { COPY_UPLOAD, COPY_DOWNLOAD, COPY_ON_GPU } Direction;
 Status copy_on_queue(const Queue *queue, Direction direction, const TensorView *to, const TensorView *from);
 
 // A compact copy in new memory: NumPy's ON_HOST, and cgemm's own on a GPU. It ends with operand_release.
-Status copy_operand(Operand *copy, const Operand *source, int device, ElementType type);
+// It is made on `stream`, or for NULL on the source's.
+Status copy_operand(Operand *copy, const Operand *source, int device, ElementType type, CUstream stream);

@@ -70,7 +70,7 @@ static Status copy_to_device(PyObject **view, const Operand *source, int where, 
   int ordinal = source->device;
   if (ordinal == ON_HOST) TRY(device_resolve(&ordinal, where));
   OWNED_OPERAND copy;
-  TRY(copy_operand(&copy, source, ordinal, type));
+  TRY(copy_operand(&copy, source, ordinal, type, NULL));
   TRY_PYTHON(*view = view_new(&copy));
   return STATUS_OK;
 }

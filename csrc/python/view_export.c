@@ -32,19 +32,19 @@ static PyObject *share_with_numpy(View *self) {
 }
 
 // A NumPy array on the host, and a TensorView on a GPU.
-static PyObject *copy_of(View *self, int device) {
+static PyObject *copy_of(View *self, int device, CUstream stream) {
   OWNED_OPERAND source;
   Status status = read_self(&source, self);
   if (status != STATUS_OK) return raise_status(status);
   OWNED_OPERAND copy;
-  status = copy_operand(&copy, &source, device, source.view.type);
+  status = copy_operand(&copy, &source, device, source.view.type, stream);
   if (status != STATUS_OK) return raise_status(status);
   return device == ON_HOST ? Py_NewRef(copy.object) : view_new(&copy);
 }
 
 PyObject *view_numpy(View *self, PyObject *unused) {
   (void)unused;
-  return numpy_can_share(&self->held) ? share_with_numpy(self) : copy_of(self, ON_HOST);
+  return numpy_can_share(&self->held) ? share_with_numpy(self) : copy_of(self, ON_HOST, NULL);
 }
 
 // NumPy converts the array to `dtype` itself.
@@ -55,7 +55,7 @@ PyObject *view_array(View *self, PyObject *arguments, PyObject *keywords) {
     return NULL;
   if (copy == Py_False && !numpy_can_share(&self->held))
     return PyErr_Format(PyExc_ValueError, "NumPy cannot have this view without a copy");
-  return copy == Py_True ? copy_of(self, ON_HOST) : view_numpy(self, NULL);
+  return copy == Py_True ? copy_of(self, ON_HOST, NULL) : view_numpy(self, NULL);
 }
 
 static PyObject *export_interface(View *self) {
@@ -94,24 +94,28 @@ static Status follow_producer(Queue *queue, CUstream producer) {
   return capturing && producer == CU_STREAM_LEGACY ? STATUS_OK : stream_follow(queue->stream, producer);
 }
 
-// None is the default stream, and -1 asks for no order.
-static Status make_consumer_wait(const Operand *operand, PyObject *stream_object) {
+// None is the default stream, and -1, which gives NULL, asks for no order.
+static Status read_consumer(CUstream *consumer, PyObject *object) {
   int overflow = 0;
-  if (PyLong_Check(stream_object) && PyLong_AsLongAndOverflow(stream_object, &overflow) == -1 && !overflow)
-    return STATUS_OK;
-  CUstream consumer = CU_STREAM_LEGACY;
-  if (stream_object != Py_None) TRY(stream_read(&consumer, stream_object, "stream"));
+  const bool unordered =
+      PyLong_Check(object) && PyLong_AsLongAndOverflow(object, &overflow) == -1 && !overflow;
+  *consumer = unordered ? NULL : CU_STREAM_LEGACY;
+  return unordered || object == Py_None ? STATUS_OK : stream_read(consumer, object, "stream");
+}
+
+static Status make_consumer_wait(const Operand *operand, CUstream consumer) {
+  if (!consumer) return STATUS_OK;
   Queue queue;
   TRY(queue_open(&queue, operand->device, consumer, operand));
   return queue_close(&queue, follow_producer(&queue, operand->stream));
 }
 
-static PyObject *export_capsule(PyObject *array, PyObject *stream, bool versioned, bool copied) {
+static PyObject *export_capsule(PyObject *array, CUstream consumer, bool versioned, bool copied) {
   OWNED_OPERAND operand;
   Status status = operand_read(&operand, array, "the view");
   if (status == STATUS_OK && operand_on_gpu(&operand)) {
     gpu_memory_mark_shared(((View *)array)->held.memory);
-    status = make_consumer_wait(&operand, stream);
+    status = make_consumer_wait(&operand, consumer);
   }
   return status == STATUS_OK ? dlpack_write(&operand, versioned, copied) : raise_status(status);
 }
@@ -131,12 +135,16 @@ PyObject *view_dlpack(View *self, PyObject *arguments, PyObject *keywords) {
       return PyErr_Format(PyExc_BufferError, "the view cannot be exported to DLPack device %R", wanted);
     if (type == DLPACK_CPU) device = ON_HOST;
   }
+  CUstream consumer = NULL;
+  const Status status = device == ON_HOST ? STATUS_OK : read_consumer(&consumer, stream);
+  if (status != STATUS_OK) return raise_status(status);
   const bool versioned = major >= 1;
   const char *obstacle =
       device != self->held.device ? "it is on another device" : dlpack_obstacle(&self->held, versioned);
-  if (!obstacle && copy != Py_True) return export_capsule((PyObject *)self, stream, versioned, false);
+  if (!obstacle && copy != Py_True) return export_capsule((PyObject *)self, consumer, versioned, false);
   if (copy == Py_False)
     return PyErr_Format(PyExc_BufferError, "the view cannot be exported without a copy: %s", obstacle);
-  OWNED PyObject *copied = copy_of(self, device);
-  return copied ? export_capsule(copied, stream, versioned, true) : NULL;
+  // A copy belongs on the consumer's stream, and so in its graph. The default stream can join no graph.
+  OWNED PyObject *copied = copy_of(self, device, consumer == CU_STREAM_LEGACY ? NULL : consumer);
+  return copied ? export_capsule(copied, consumer, versioned, true) : NULL;
 }
