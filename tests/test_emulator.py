@@ -26,8 +26,8 @@ KERNELS = {
         "wrong",
     ),
     "a missing wait": (
-        """async_copy((char *)&shared[thread], (char *)&words[63 - thread], 4, 4); async_copy_commit();
-           ASYNC_COPY_WAIT(0); block_synchronize(); words[thread] = shared[thread];""",
+        """async_copy((char *)&shared[thread], (char *)&words[63 - thread], 4, 4, true);
+           async_copy_commit(); ASYNC_COPY_WAIT(0); block_synchronize(); words[thread] = shared[thread];""",
         "ASYNC_COPY_WAIT(0);",
         "wrong",
     ),

@@ -32,7 +32,11 @@ def test_as_an_older_generation(generation):
 def test_on_an_emulated_gpu(model):
     if not why_no_gpu():
         pytest.skip("the GPU cases run on the GPU that is present")
-    selection = (
-        ["tests/test_products.py", "tests/test_known_faults.py", *SCHEMES] if model == "h100" else MAIN_LOOPS
-    )
+    everything = [
+        "tests/test_products.py",
+        "tests/test_main_loops.py",
+        "tests/test_known_faults.py",
+        *SCHEMES,
+    ]
+    selection = everything if model == "h100" else MAIN_LOOPS
     run_small_cases(selection, min(CPUS, 8), **emulator.environment(model))

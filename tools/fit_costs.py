@@ -27,12 +27,12 @@ PLAN = ROOT / "csrc/cuda/plan"
 INITIALIZER = re.compile(r"(?<=Costs costs = \{).*?(?=\n\};)", re.DOTALL)
 NUMBER = re.compile(r"(?<![\w.])\d[\d.]*(?:e[-+]?\d+)?")
 
-# Choosing well matters most, so most of the error that a case's kernels share is forgiven.
-SHARED_ERROR_FORGIVEN = 0.6
+# Choosing well matters most, so some of the error that a case's kernels share is forgiven.
+SHARED_ERROR_FORGIVEN = 0.4
 SHARPNESS = 30
-LOSS_WEIGHT = 4
+LOSS_WEIGHT = 5
 # Keeps constants that the sweeps hardly touch near their old values.
-INERTIA = 0.15
+INERTIA = 0.25
 
 
 def build_planner(folder: Path) -> ctypes.CDLL:

@@ -9,12 +9,13 @@
 enum { DEPTH_RUN = RUN == 1 ? MAXIMUM(4, 16 / MAXIMUM(FORM_BYTES(A_FORM), FORM_BYTES(B_FORM))) : 4 };
 
 KERNEL(256, 1) cgemm_direct(PARAMETERS DirectParameters parameters) {
-  if (!step_begin(&parameters.condition)) return;
+  step_prefetch(parameters.prefetches, 2);
   const RunGrid *grid = &parameters.grid;
   Work work;
   const bool present = schedule_run(&work, grid, RUN, parameters.a.columns, parameters.part_depth);
   const MatrixView a = matrix_select(&parameters.a, work.batch), b = matrix_select(&parameters.b, work.batch);
   const int64_t end = present ? work.depth_end : 0;
+  if (!step_begin(&parameters.condition)) return;
 
   Scalar sums[RUN];
   UNROLL (j, RUN) sums[j] = scalar_zero();

@@ -6,12 +6,12 @@
 
 KERNEL(256, 1) cgemm_finish(PARAMETERS FinishParameters parameters) {
   enum { AT_ONCE = 4 };
-  if (!step_begin(&parameters.condition)) return;
   const RunGrid *grid = &parameters.grid;
   Work work;
   const bool present = schedule_run(&work, grid, RUN, 0, 0);
   const MatrixView first = matrix_select(&parameters.sums, work.batch);
   const int64_t parts = present ? parameters.parts : 0;
+  if (!step_begin(&parameters.condition)) return;
 
   Scalar sums[RUN];
   UNROLL (j, RUN) sums[j] = scalar_zero();

@@ -10,13 +10,13 @@
 #define SIGN_FLAGS(form) (FORM_FLAGS(form) & (ELEMENT_CONJUGATED | ELEMENT_NEGATED))
 
 KERNEL(256, 1) cgemm_pack(PARAMETERS PackParameters parameters) {
-  if (!step_begin(&parameters.condition)) return;
+  step_prefetch(&parameters.prefetch, 1);
   Work work;
-  if (!schedule_run(&work, &parameters.grid, RUN, 0, 0)) return;
+  const bool present = schedule_run(&work, &parameters.grid, RUN, 0, 0);
   const MatrixView to = matrix_select(&parameters.to, work.batch),
                    from = matrix_select(&parameters.from, work.batch);
   const int64_t row = work.row * run_lanes(&parameters.grid) + run_lane(&parameters.grid);
-  if (row >= to.rows) return;
+  if (!step_begin(&parameters.condition) || !present || row >= to.rows) return;
 
   uint32_t fetched[RUN_WORDS(RUN, FORM_TYPE(FROM_FORM))], converted[RUN_WORDS(RUN, FORM_TYPE(TO_FORM))];
   run_fetch_from(fetched, &from, row, work.column, from.columns, RUN, FROM_FORM);

@@ -41,6 +41,12 @@ typedef struct {
   int value;
 } Condition;
 
+// Bytes that the first blocks bring into the L2, `share` each, while the previous kernel ends.
+typedef struct {
+  const char *start;
+  int bytes, share;
+} Prefetch;
+
 // Units of work, each a tile for every block of a cluster: by place in the result, then part of the depth,
 // then matrix. Places go down bands of a few rows, so that blocks running together share operands in the L2.
 typedef struct {
@@ -97,6 +103,7 @@ typedef struct {
 } Marks;
 
 typedef struct {
+  Prefetch prefetches[2];
   Condition condition;
   Schedule schedule;
   MatrixView a, b;
@@ -126,12 +133,24 @@ typedef struct {
 } HopperParameters;
 
 typedef struct {
+  Prefetch prefetches[2];
   Condition condition;
   RunGrid grid;
   MatrixView a, b;
   int64_t part_depth;
   EpilogueParameters epilogue;
 } DirectParameters;
+
+enum { OUTER_ROWS = 4 };  // That a thread of the outer kernel has in flight. Strips are multiples of it.
+
+typedef struct {
+  Prefetch prefetches[2];
+  Condition condition;
+  RunGrid grid;
+  MatrixView a, b;
+  int strip_rows;
+  EpilogueParameters epilogue;
+} OuterParameters;
 
 typedef struct {
   Condition condition;
@@ -142,6 +161,7 @@ typedef struct {
 } FinishParameters;
 
 typedef struct {
+  Prefetch prefetch;
   Condition condition;
   RunGrid grid;
   MatrixView to, from;

@@ -5,6 +5,8 @@
 // Macros: THREADS and RESIDENTS; PERSISTENT, when a block takes several tiles; and those of the parts.
 #define STORE_BY_TMA 0
 #define MAP_RANK 0
+#define LOADERS THREADS
+#define MOST_PASSES MAXIMUM(PASSES(TILE_ROWS, A_RUN), PASSES(TILE_COLUMNS, B_RUN))
 #include "kernels/shared_load_stream.h"
 #include "kernels/staged_store.h"
 #include "kernels/tile_iterator.h"
@@ -55,6 +57,8 @@ INLINE void multiply_tile(MultiplyAdd *state, const MultiplyParameters *paramete
   global.stages = DIVIDE_UP(work->depth_end - work->depth_begin, TILE_DEPTH);
   iterator_open(&global.a, a_layout(), &parameters->a, work, work->row);
   iterator_open(&global.b, b_layout(), &parameters->b, work, work->column * COLUMN_SPREAD);
+  iterator_pin(&global.a), iterator_pin(&global.b);
+  follow_previous_kernel();
   ROLLED
   for (int stage = 0; stage < STAGES - 1; stage++)
     global_fetch(&global, stage), global_commit(&global, stage);
@@ -122,11 +126,13 @@ INLINE void run_unit(const MultiplyParameters *parameters, int64_t unit, SharedL
                     guard_is_needed(parameters, &work, row, column)))
     return;
 #endif
-  staged_store(staging, parameters, &work, &state.sums, row, column);
+  staged_store(staging, parameters, &work, &state.sums, row, column, BOXES_ACROSS);
 }
 
 KERNEL(THREADS, RESIDENTS) cgemm_portable(PARAMETERS MultiplyParameters parameters) {
-  if (!step_begin(&parameters.condition)) return;
+  step_prefetch(parameters.prefetches, 2);
+  // A step that is sure to run waits for the previous kernel later, with its first addresses found.
+  if (parameters.condition.flag && !step_begin(&parameters.condition)) return;
   const int warp = thread_index() / 32, warps_down = TILE_ROWS / WARP_ROWS;
   SharedLoadStream shared;
   shared.row = warp % warps_down * WARP_ROWS;

@@ -10,6 +10,16 @@ INLINE int64_t divide(int64_t *index, const Divisor *by) {
   return whole - *index * by->divisor;
 }
 
+// This may come before step_begin: the previous kernel's writes pass through the L2 too.
+INLINE void step_prefetch(const Prefetch *prefetches, int count) {
+  UNROLL (i, count) {
+    const int64_t first = (int64_t)block_index() * prefetches[i].share;
+    if (first >= prefetches[i].bytes) continue;
+    const int bytes = MINIMUM(prefetches[i].share, prefetches[i].bytes - (int)first);
+    if (thread_index() == 0) prefetch_range(prefetches[i].start + first, bytes);
+  }
+}
+
 // Waits for the previous kernel, and tells whether this one is to run.
 INLINE bool step_begin(const Condition *condition) {
   follow_previous_kernel();
@@ -23,6 +33,11 @@ typedef struct {
   int64_t slab;               // Counts the parts of every matrix.
   BatchCoordinate out_batch;  // Partial sums go to a matrix for each slab.
 } Work;
+
+// Keeps the arithmetic that found the work ahead of a wait for the previous kernel, where it costs nothing.
+INLINE void work_pin(Work *work) {
+  work->row = disguised(work->row), work->column = disguised(work->column);
+}
 
 INLINE void work_choose_slab(Work *work, int64_t slab, const Batch *batch, const Divisor *parts,
                              int64_t depth, int64_t part_depth) {
@@ -101,5 +116,6 @@ INLINE bool schedule_run(Work *work, const RunGrid *grid, int length, int64_t de
   work->column = divide(&index, &grid->row_runs) * length;
   work->row = divide(&index, &grid->rows);
   work_choose_slab(work, index, &grid->batch, &grid->parts, depth, part_depth);
+  work_pin(work);
   return present;
 }

@@ -1,6 +1,6 @@
-// How the portable kernel keeps an operand's tile in a stage of shared memory, and how it gets there.
+// How a stage of shared memory keeps an operand's tile that threads load, and how it gets there.
 //
-// Macros: TILE_ROWS, TILE_COLUMNS, TILE_DEPTH, and for each of A and B those that a_layout() reads.
+// Macros: TILE_DEPTH.
 #pragma once
 #include "kernels/run.h"
 
@@ -14,20 +14,9 @@ typedef struct {
   bool source_depth_major;
   int run;            // Elements that a thread fetches at once: one, or 16 bytes.
   bool whole_runs;    // Whether no run straddles the edge of the operand.
-  bool asynchronous;  // Whether cp.async carries them, unchanged.
+  bool asynchronous;  // Whether cp.async carries them, unchanged,
+  bool cached;        // and whether through the L1.
 } Layout;
-
-INLINE Layout a_layout(void) {
-  const Layout layout = {TILE_ROWS, A_TYPE,       A_DEPTH_MAJOR, A_PITCH, A_FORM, A_SOURCE_DEPTH_MAJOR,
-                         A_RUN,     A_WHOLE_RUNS, A_ASYNCHRONOUS};
-  return layout;
-}
-
-INLINE Layout b_layout(void) {
-  const Layout layout = {TILE_COLUMNS,         B_TYPE, B_DEPTH_MAJOR, B_PITCH,       B_FORM,
-                         B_SOURCE_DEPTH_MAJOR, B_RUN,  B_WHOLE_RUNS,  B_ASYNCHRONOUS};
-  return layout;
-}
 
 INLINE int layout_bytes(Layout layout) {
   return (layout.depth_major ? layout.lines : TILE_DEPTH) * layout.pitch;

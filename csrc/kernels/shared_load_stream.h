@@ -2,7 +2,7 @@
 //
 // Macros: STAGES; LAYERS, the warps that take different parts of each stage for the same results.
 #pragma once
-#include "kernels/shared_layout.h"
+#include "kernels/operand_layouts.h"
 #if ARITHMETIC == ARITHMETIC_SCALAR
 #include "kernels/multiply_add/scalar.h"
 #elif ARITHMETIC == ARITHMETIC_DOUBLE

@@ -1,4 +1,4 @@
-// The Hopper kernel's shared load stream: a ring of stages that the producer fills and the consumers empty.
+// The Hopper kernel's shared load stream: a ring of stages that producers fill and the consumers empty.
 //
 // Macros: TILE_ROWS, TILE_COLUMNS, CLUSTER.
 #pragma once
@@ -25,10 +25,11 @@ INLINE Ring ring_open(char *memory, int stages) {
   return ring;
 }
 
-// The whole cluster calls this. Its blocks fill each other's stages, so all their consumers empty each one.
-INLINE void ring_initialize(const Ring *ring) {
+// The whole cluster calls this, with the `arrivals` that fill a stage. Its blocks fill each other's stages,
+// so all their consumers empty each one.
+INLINE void ring_initialize(const Ring *ring, int arrivals) {
   if (thread_index() < ring->stages) {
-    barrier_initialize(ring->full + thread_index(), 1);
+    barrier_initialize(ring->full + thread_index(), arrivals);
     barrier_initialize(ring->empty + thread_index(), CONSUMER_WARPS * CLUSTER);
     barrier_publish();
   }
@@ -46,22 +47,24 @@ INLINE void ring_increment_stage(Ring *ring) {
   if (++ring->stage == ring->stages) ring->stage = 0, ring->parity ^= 1;
 }
 
-// The producer waits for the stage to be empty, and gets the barrier that counts the `bytes` it will load.
-INLINE Barrier *ring_claim(const Ring *ring, int bytes) {
+INLINE void ring_wait_empty(const Ring *ring) {
   barrier_wait(ring->empty + ring->stage, ring->parity ^ 1);
-  barrier_arrive_expecting(ring->full + ring->stage, bytes);
+}
+
+// The barrier that counts what lands in the stage.
+INLINE Barrier *ring_full(const Ring *ring) {
   return ring->full + ring->stage;
 }
 
-// The producer keeps its block alive until the others have made their last arrivals at its barriers.
+// A producer stays until its copies have landed, and other blocks have made their last arrivals at its
+// barriers.
 INLINE void ring_drain(Ring *ring) {
   ROLLED
-  for (int i = 0; i < ring->stages; i++, ring_increment_stage(ring))
-    barrier_wait(ring->empty + ring->stage, ring->parity ^ 1);
+  for (int i = 0; i < ring->stages; i++, ring_increment_stage(ring)) ring_wait_empty(ring);
 }
 
 INLINE void ring_wait_full(const Ring *ring) {
-  barrier_wait(ring->full + ring->stage, ring->parity);
+  barrier_wait(ring_full(ring), ring->parity);
 }
 
 // A consumer warp has finished reading `stage`.

@@ -26,14 +26,17 @@ INLINE char *staging_claim(Staging *staging) {
   return staging->boxes + staging->next * BOX_BYTES;
 }
 
-// Sends a box to (row, column) of the result. A triangle is staged only if its epilogue is symmetric.
-INLINE void staging_send(const Staging *staging, char *box, const EpilogueParameters *epilogue,
+// Sends the warp's fragments as a box to (row, column) of the result. A triangle is staged only if its
+// epilogue is symmetric.
+INLINE void staging_send(Staging *staging, const BoxFragment *fragment, const EpilogueParameters *epilogue,
                          const Work *work, int64_t row, int64_t column) {
+  char *box = staging_claim(staging);
+  box_write(box, fragment);
   const bool leader = thread_index() % 32 == 0;
   const int64_t *batch = work->out_batch.along;
   const int at[5] = {(int)column * MAXIMUM(1, OUT_BYTES / 8), (int)row, (int)batch[0], (int)batch[1],
                      (int)batch[2]};
-  if (STORE_BY_TMA) tensor_store_fence();
+  if (STORE_BY_TMA) shared_writes_publish();
   warp_synchronize();
   if (!STORE_BY_TMA || (TRIANGLE && column < row + BOX_ROWS)) {
     box_scatter(box, epilogue, work, row, column, false);
@@ -45,9 +48,9 @@ INLINE void staging_send(const Staging *staging, char *box, const EpilogueParame
   if (TRIANGLE) box_scatter(box, epilogue, work, column, row, true);
 }
 
-// Stores the warp's share, which starts at (row, column) of the result.
+// Stores the warp's share, which starts at (row, column) of the result: if staged, its first `boxes` across.
 INLINE void staged_store(Staging *staging, const MultiplyParameters *parameters, const Work *work,
-                         const Accumulators *sums, int64_t row, int64_t column) {
+                         const Accumulators *sums, int64_t row, int64_t column, int boxes) {
 #if STAGED
   const MatrixView *out = &parameters->epilogue.out;
   const int rows = shortened(out->rows - row), columns = shortened(out->columns - column);
@@ -60,17 +63,15 @@ INLINE void staged_store(Staging *staging, const MultiplyParameters *parameters,
 #else
     UNROLL_FULLY
 #endif
-  for (int across = 0; across < BOXES_ACROSS; across++) {
+  for (int across = 0; across < boxes; across++) {
     if (down * BOX_ROWS >= rows || across * BOX_COLUMNS >= columns) break;
     BoxFragment fragment;
     box_compute(&fragment, &epilogue, sums, down, across);
-    char *box = staging_claim(staging);
-    box_write(box, &fragment);
-    staging_send(staging, box, &parameters->epilogue, work, row + down * BOX_ROWS,
+    staging_send(staging, &fragment, &parameters->epilogue, work, row + down * BOX_ROWS,
                  column + across * BOX_COLUMNS);
   }
 #else
-  (void)staging;
+  (void)staging, (void)boxes;
   tile_store(parameters, work, sums, row, column);
 #endif
 }

@@ -1,14 +1,15 @@
-// The portable kernel's tile iterator: carries an operand's tiles from global to shared memory, one stage
+// The tile iterator of threads: carries an operand's tiles from global to shared memory, one stage
 // of the depth after another, with zeros outside the operand.
 //
 // Threads lie along the operand's nearest axis, so that their loads coalesce, and pass across the other.
+//
+// Macros: LOADERS, the threads that share a tile; MOST_PASSES that they make over one.
 #pragma once
 #include "kernels/instructions/async_copy.h"
 #include "kernels/scheduler.h"
 #include "kernels/shared_layout.h"
 
-#define PASSES(lines, run) DIVIDE_UP((lines) * TILE_DEPTH / (run), THREADS)
-enum { MOST_PASSES = MAXIMUM(PASSES(TILE_ROWS, A_RUN), PASSES(TILE_COLUMNS, B_RUN)) };
+#define PASSES(lines, run) DIVIDE_UP((lines) * TILE_DEPTH / (run), LOADERS)
 
 typedef struct {
   const char *address;  // Of this thread's first run in the next tile.
@@ -19,28 +20,32 @@ typedef struct {
   uint32_t fragment[MOST_PASSES][4];  // Runs that are fetched and not yet committed.
 } TileIterator;
 
+INLINE int loader_index(void) {
+  return LOADERS == THREADS ? thread_index() : thread_index() % LOADERS;
+}
+
 INLINE int iterator_row_threads(Layout layout) {
   return (layout.source_depth_major ? TILE_DEPTH : layout.lines) / layout.run;
 }
 
 // How far a pass is from the first, in lines and in depth.
 INLINE int pass_line(Layout layout, int pass) {
-  return layout.source_depth_major ? pass * THREADS / iterator_row_threads(layout) : 0;
+  return layout.source_depth_major ? pass * LOADERS / iterator_row_threads(layout) : 0;
 }
 INLINE int pass_depth(Layout layout, int pass) {
-  return layout.source_depth_major ? 0 : pass * THREADS / iterator_row_threads(layout);
+  return layout.source_depth_major ? 0 : pass * LOADERS / iterator_row_threads(layout);
 }
 
-// A small tile has fewer runs than the block has threads.
+// A small tile has fewer runs than it has loaders.
 INLINE bool iterator_is_idle(Layout layout) {
   const int runs = layout.lines * TILE_DEPTH / layout.run;
-  return runs < THREADS && thread_index() >= runs;
+  return runs < LOADERS && loader_index() >= runs;
 }
 
 INLINE void iterator_open(TileIterator *iterator, Layout layout, const MatrixView *view, const Work *work,
                           int64_t first_line) {
-  const int along = thread_index() % iterator_row_threads(layout) * layout.run;
-  const int across = thread_index() / iterator_row_threads(layout);
+  const int along = loader_index() % iterator_row_threads(layout) * layout.run;
+  const int across = loader_index() / iterator_row_threads(layout);
   const int line = layout.source_depth_major ? across : along,
             depth = layout.source_depth_major ? along : across;
   const bool contiguous = layout.source & FORM_CONTIGUOUS;
@@ -54,6 +59,11 @@ INLINE void iterator_open(TileIterator *iterator, Layout layout, const MatrixVie
   iterator->lines_left = shortened(view->rows - first_line - line);
   iterator->depth_left = work->depth_end - work->depth_begin - depth;
   iterator->line = line, iterator->depth = depth;
+}
+
+// As work_pin.
+INLINE void iterator_pin(TileIterator *iterator) {
+  iterator->address = (const char *)disguised((int64_t)iterator->address);
 }
 
 INLINE char *iterator_destination(const TileIterator *iterator, Layout layout, char *tile, int pass) {
@@ -71,10 +81,10 @@ INLINE void iterator_fetch_runs(TileIterator *iterator, Layout layout, char *til
     const bool any = inside && length > 0;
     char *destination = iterator_destination(iterator, layout, tile, pass);
     if (layout.asynchronous && layout.whole_runs)
-      async_copy_or_clear(destination, source, layout.run * bytes, any);
+      async_copy_or_clear(destination, source, layout.run * bytes, any, layout.cached);
     else if (layout.asynchronous)
       async_copy(destination, source, layout.run * bytes,
-                 any ? (int)MINIMUM((uint32_t)length, (uint32_t)layout.run) * bytes : 0);
+                 any ? (int)MINIMUM((uint32_t)length, (uint32_t)layout.run) * bytes : 0, layout.cached);
     else
       run_fetch(iterator->fragment[pass], source, bytes, layout.run, inside ? length : 0, layout.source);
     source += pass_line(layout, 1) * iterator->line_stride + pass_depth(layout, 1) * iterator->depth_stride;

@@ -3,7 +3,14 @@
 #include "cuda/hardware.h"
 #include "kernels/parameters.h"
 
-// What differs between the two main loops. Cycles are one multiprocessor's.
+// The cost of an operand's rows that do not start on cache lines.
+typedef struct {
+  double intake_factor, l2_factor;  // On their bytes, into a multiprocessor and out of the L2.
+  double short_factor;              // More on the first, for each further row in a line.
+  double reader_cycles;             // For each block that wants the same stage of them.
+} RowCosts;
+
+// What differs between the two main loops. Cycles are one multiprocessor's, at the peak clock.
 typedef struct {
   double efficiency[ARITHMETIC_COUNT];  // The share of the unit's peak that a stage reaches.
   double load_latency;                  // Cycles, which the stages in flight share.
@@ -12,39 +19,47 @@ typedef struct {
   double lone_result_factor;            // On an epilogue that nothing else overlaps.
   double bytes_per_cycle;               // Into one multiprocessor,
   double l2_bytes_per_cycle;            // and into each when all pull at once.
-  double straddled_line_factor, straddled_sector_factor;  // On the traffic of rows that are not aligned.
-  double short_row_bytes;                                 // Added to that of each very short row.
-  double result_cycles, result_byte_cycles;               // For each result and each of its bytes,
-  double scattered_result_cycles;                         // and more when they are stored one by one.
+  RowCosts split_lines, split_sectors;
+  double result_cycles, result_byte_cycles;  // For each result and each of its bytes,
+  double carried_result_cycles;              // more when warps carry them on from shared memory,
+  double scattered_result_cycles;            // and more when they are stored one by one.
   double serial_share;    // Of the time of results in memory, for a block that has no other beside it.
   double flight_latency;  // Cycles in which a multiprocessor gets the bytes that it has asked for.
   double start_seconds, code_seconds;  // Once, and for each of a thread's results.
+  double late_seconds;   // For blocks that have no room to start before the previous kernel ends,
+  double crowding_loss;  // and the loss where those that do double up while multiprocessors idle.
 } LoopCosts;
 
 // Every field is a double, and costs.c sets them all in order: tools/fit_costs.py relies on it.
 typedef struct {
   double launch_seconds, cluster_seconds;
   double cluster_stage_cycles;  // For which the blocks of a cluster wait for each other.
-  double overlap_loss;          // When two equal times overlap.
-  double clock_share;           // Of the peak clock, under load.
-  double memory_share;          // Of the peak bandwidth.
-  double idle_power_share;      // Of an idle multiprocessor's time, which the others win back in clock.
+  double shared_intake_factor;  // On the bytes of b, of which each block of a cluster asks for a share.
+  double copied_stage_cycles, copied_line_cycles;  // Where threads copy an operand for the Hopper kernel.
+  double overlap_loss;                             // When two equal times overlap.
+  double memory_share;                             // Of the peak bandwidth.
+  double idle_power_share;  // Of an idle multiprocessor's time, which the others win back in clock.
+  double l2_power_share;    // Of the L2's time, which a long product loses in clock.
   double result_byte_factor, scattered_byte_factor;  // On bytes that a multiply writes.
   double unstaged_result_cycles, guard_result_cycles;
   double element_load_cycles, converted_load_cycles;  // For a warp's load of single elements.
   double widening_cycles;                             // For each float32 that a warp gives the float64 units.
   double reading_factor;                              // On reads of shared memory.
-  double complex_wait;                // On a complex stage, whose shallow instructions wait, divided among a
-                                      // multiprocessor's blocks.
-  double tail_loss;                   // Of memory's speed, in a last wave that is not full.
-  double direct_byte_factor;          // On the direct kernel's time in memory.
-  double warp_tile_cycles;            // For a warp to find, begin and end a tile.
+  double complex_wait;        // On a complex stage, whose shallow instructions wait for their operands.
+  double barrier_wait;        // On any stage, divided among a multiprocessor's blocks.
+  double l1_flight_share;     // Of the L1, for loads on their way through it.
+  double tail_loss;           // Of memory's speed, in a last wave that is not full.
+  double direct_byte_factor;  // On the direct kernel's time in memory.
+  double warp_tile_cycles;    // For a warp to find, begin and end a tile.
   double step_latency, pass_latency;  // Of the portable kernel's load streams.
   double run_latency;                 // Cycles for one round of a thread's loads.
   double run_thread_cycles;           // For a warp to find its runs.
   double run_lone_factor;             // On a warp's cycles when it runs alone.
   double direct_product_cycles, direct_load_cycles;
+  double outer_row_cycles, outer_load_cycles;  // For a warp's row, and for each of its loads of a.
+  double outer_product_factor, outer_byte_factor;
   double pack_factor, transposing_factor, split_factor;  // On the time of a plain copy.
+  RowCosts copied_rows;
   LoopCosts portable, hopper;
 } Costs;
 

@@ -4,6 +4,7 @@
 #include "cuda/plan/epilogue_part.h"
 #include "cuda/plan/forms.h"
 #include "cuda/plan/multiply.h"
+#include "cuda/plan/prefetch.h"
 #include "cuda/plan/run_steps.h"
 
 static const Tile tiles[] = {
@@ -16,11 +17,6 @@ static bool offers(const Hardware *hardware, const Problem *problem, int arithme
   (void)hardware, (void)arithmetic;
   const double results = (double)problem->m * (double)problem->n * (double)batch_count(&problem->batch);
   return (MINIMUM(MINIMUM(problem->m, problem->n), problem->k) <= 16 || results <= 16384) && results < 0x1p33;
-}
-
-static Intake intake(const Multiply *multiply, const MatrixView *operand, ElementType type) {
-  (void)multiply, (void)operand, (void)type;
-  return TAKEN;
 }
 
 // In runs, if each had a few lanes.
@@ -75,6 +71,8 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   DirectParameters *parameters = &step->parameters.direct;
   parameters->condition = plan->condition;
   parameters->grid = run_grid(step, &problem->batch, problem->m, row_runs, multiply->parts, lane_shift);
+  parameters->prefetches[0] = prefetch_of(plan, step, &multiply->a, &problem->batch);
+  parameters->prefetches[1] = prefetch_of(plan, step, &b, &problem->batch);
   parameters->a = multiply->a, parameters->b = b;
   parameters->part_depth = multiply->part_depth;
   step_define(step, "RUN", run);
@@ -85,4 +83,4 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   return true;
 }
 
-const Family direct_family = {"direct", tiles, COUNT_OF(tiles), offers, intake, capacity, add_step};
+const Family direct_family = {"direct", tiles, COUNT_OF(tiles), offers, NULL, capacity, add_step};

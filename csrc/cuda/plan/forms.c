@@ -50,3 +50,8 @@ double view_bytes(const MatrixView *view, const Batch *batch) {
                columns = view->column_stride ? (double)view->columns : 1;
   return rows * columns * TYPE_BYTES(view->type) * (double)batch_count(&own);
 }
+
+bool view_rows_are_crowded(const MatrixView *view) {
+  const int64_t pitch = llabs(view_by_nearest_axis(view).row_stride);
+  return pitch % 32 != 0 || (pitch > 0 && pitch < 128);
+}

@@ -24,3 +24,6 @@ Batch view_own_batch(const MatrixView *view, const Batch *batch);
 
 // The bytes of its distinct elements.
 double view_bytes(const MatrixView *view, const Batch *batch);
+
+// Whether its rows are so short, or so placed, that loads of them should meet in the L1 and not in the L2.
+bool view_rows_are_crowded(const MatrixView *view);

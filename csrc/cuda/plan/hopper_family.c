@@ -8,18 +8,18 @@ enum {
   ANY = WIDE | 1 << ARITHMETIC_SPLIT,
   BARRIER_BYTES = 2 * HOPPER_MOST_STAGES * 8,
   HOPPER_L2_BYTES = 50 << 20,
-
 };
 
 #define TILE(arithmetics, rows, columns, cluster, residents) \
-  {arithmetics, rows, columns, 16, columns, SWIZZLE_BYTES, cluster, residents, 1}
+  {arithmetics,   rows,    columns,   16, columns,           \
+   SWIZZLE_BYTES, cluster, residents, 1,  (cluster) > 1 ? "_cluster" : (residents) > 1 ? "_twin" : NULL}
 static const Tile tiles[] = {
     TILE(WIDE, 128, 256, 2, 1),  TILE(WIDE, 128, 256, 1, 1),  TILE(WHOLE, 128, 192, 2, 1),
     TILE(WHOLE, 128, 192, 1, 1), TILE(WHOLE, 128, 160, 2, 1), TILE(WHOLE, 128, 160, 1, 1),
     TILE(ANY, 128, 128, 2, 1),   TILE(ANY, 128, 128, 1, 1),   TILE(ANY, 128, 64, 1, 1),
-    TILE(WHOLE, 128, 64, 1, 2),  TILE(WHOLE, 64, 256, 1, 1),  TILE(ANY, 64, 128, 1, 1),
+    TILE(WHOLE, 128, 64, 1, 2),  TILE(WHOLE, 64, 256, 1, 1),  TILE(WHOLE, 64, 192, 2, 1),
+    TILE(WHOLE, 64, 192, 1, 1),  TILE(WHOLE, 64, 128, 2, 1),  TILE(ANY, 64, 128, 1, 1),
     TILE(WHOLE, 64, 128, 1, 2),  TILE(ANY, 64, 64, 1, 1),     TILE(WHOLE, 64, 64, 1, 2),
-    TILE(WHOLE, 64, 128, 2, 1),
 };
 
 static bool offers(const Hardware *hardware, const Problem *problem, int arithmetic) {
@@ -61,7 +61,43 @@ static int loaded_lines(const Multiply *multiply, const MatrixView *operand, int
 static int sum_registers(const Multiply *multiply) {
   const int columns = multiply->tile->columns;
   if (multiply->arithmetic == ARITHMETIC_SPLIT) return 3 * columns / 2;
-  return columns / 2 + (multiply->arithmetic == ARITHMETIC_FLOAT8 ? MINIMUM(columns, 128) / 2 : 0);
+  return columns / 2 + (multiply->arithmetic == ARITHMETIC_FLOAT8 ? MINIMUM(columns, 128) / 2 + 16 : 0);
+}
+
+// A large tile's consumers need the registers of a whole warpgroup of producers.
+static bool shifts_registers(const Multiply *multiply) {
+  return multiply->tile->rows == 128 && sum_registers(multiply) >= 96;
+}
+
+// Small tiles seldom follow each other, sums in runs leave no registers, and a program needs some of its own.
+static int backlog_room(const Multiply *multiply) {
+  if (!shifts_registers(multiply) || !(1 << multiply->arithmetic & WHOLE)) return 0;
+  return multiply->problem->epilogue.program ? 2 : 3;
+}
+
+// The threads that copy an operand, one for each of its lines.
+static int copiers(const Multiply *multiply) {
+  return (int[]){0, multiply->tile->rows, multiply->tile->columns}[multiply->copies];
+}
+
+static bool may_copy(const Multiply *multiply) {
+  const bool of_b = multiply->copies == COPIES_B;
+  return view_rows_are_crowded(of_b ? &multiply->b : &multiply->a) && copiers(multiply) <= 128 &&
+         !(of_b && multiply->tile->cluster > 1) && !shifts_registers(multiply) &&
+         1 << multiply->arithmetic & WHOLE;
+}
+
+// Small tiles lose more by keeping in step than they gain by sharing, unless their rows are costly to fetch.
+static bool may_cluster(const Multiply *multiply) {
+  const bool costly_rows = intake(multiply, &multiply->a, multiply->a_type) != TAKEN ||
+                           intake(multiply, &multiply->b, multiply->b_type) != TAKEN;
+  return multiply->problem->m > multiply->tile->rows && (multiply->tile->rows >= 128 || costly_rows);
+}
+
+static bool tile_suits(const Multiply *multiply) {
+  const Tile *tile = multiply->tile;
+  return multiply_epilogue_fits(multiply) && !(multiply->triangle && (tile->columns & (tile->columns - 1))) &&
+         (tile->cluster == 1 || may_cluster(multiply)) && (!multiply->copies || may_copy(multiply));
 }
 
 // float8 sums keep about 14 bits in the tensor cores, so they leave after every stage. Split sums lose a
@@ -89,21 +125,25 @@ static double stage_cycles(const Hardware *hardware, const Multiply *multiply, i
   const double arithmetic = (double)tile->rows * tile->columns * depth /
                             peak_rate(hardware, multiply->arithmetic, TYPE_FLOAT32, true);
   const double reading = products * tile->rows / 64 * (64 + tile->columns);
-  return overlapped(arithmetic, reading) / costs.hopper.efficiency[multiply->arithmetic];
+  return overlapped(overlapped(arithmetic, reading) / costs.hopper.efficiency[multiply->arithmetic],
+                    copiers(multiply) * costs.copied_line_cycles);
+}
+
+// A brief product starts sooner when its first stage does not queue behind many others. Copiers need room in
+// the L1, which shares its memory with the stages.
+static int stages_wanted(const Hardware *hardware, const Multiply *multiply, int depth, int stage_bytes) {
+  const bool brief = multiply_units(multiply) <= capacity(hardware, multiply->tile) &&
+                     MINIMUM(multiply->part_depth, multiply->a.columns) <= 32 * (int64_t)depth;
+  if (!brief && !multiply->copies) return HOPPER_MOST_STAGES;
+  const int bytes = brief && multiply->copies ? 96 << 10 : 144 << 10;
+  return MINIMUM(MAXIMUM(4, bytes / stage_bytes), HOPPER_MOST_STAGES);
 }
 
 static bool add_step(Plan *plan, const Multiply *multiply) {
   const Hardware *hardware = plan->hardware;
   const Tile *tile = multiply->tile;
   const MatrixView *out = &multiply->problem->out;
-  if (!multiply_epilogue_fits(multiply) || (multiply->triangle && (tile->columns & (tile->columns - 1))))
-    return false;
-  // Small tiles lose more by keeping in step than they gain by sharing, unless their rows are costly to
-  // fetch.
-  const bool costly_rows = intake(multiply, &multiply->a, multiply->a_type) != TAKEN ||
-                           intake(multiply, &multiply->b, multiply->b_type) != TAKEN;
-  if (tile->cluster > 1 && (multiply->problem->m <= tile->rows || (tile->rows < 128 && !costly_rows)))
-    return false;
+  if (!tile_suits(multiply)) return false;
 
   const Batch slabs = {{batch_count(&multiply->problem->batch) * multiply->parts, 1, 1}};
   const Batch *out_batch = multiply->parts > 1 ? &slabs : &multiply->problem->batch;
@@ -120,11 +160,8 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const int held_lines = is_depth_major(multiply, &multiply->b) ? tile->columns : ROUND_UP(tile->columns, 64);
   const int stage_bytes = (tile->rows + held_lines) * SWIZZLE_BYTES,
             depth = SWIZZLE_BYTES / TYPE_BYTES(multiply->a_type);
-  // A brief product starts sooner when its first stage does not queue behind many others.
-  const bool brief = multiply_units(multiply) <= capacity(hardware, tile) &&
-                     MINIMUM(multiply->part_depth, multiply->a.columns) <= 32 * (int64_t)depth;
-  const int stages = MINIMUM((room - fixed_bytes) / stage_bytes,
-                             brief ? MAXIMUM(4, (144 << 10) / stage_bytes) : HOPPER_MOST_STAGES);
+  const int stages =
+      MINIMUM((room - fixed_bytes) / stage_bytes, stages_wanted(hardware, multiply, depth, stage_bytes));
   if (stages < 2) return false;
 
   const BlockWork block = {.loop = &costs.hopper,
@@ -132,19 +169,22 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
                            .stages = stages,
                            .residents = tile->residents,
                            .stage_cycles = stage_cycles(hardware, multiply, depth),
+                           .stage_latency = multiply->copies ? costs.copied_stage_cycles : 0,
                            .warps = tile->rows / 16,
+                           .shared_bytes = fixed_bytes + stages * stage_bytes,
+                           .a_cached = multiply->copies == COPIES_A,
+                           .b_cached = multiply->copies == COPIES_B,
                            .staged = staged,
+                           .by_copy_engine = by_tma,
                            .extra_columns = held_lines - tile->columns,
                            .scattered = !(view_form(out) & FORM_VECTORS) || multiply->triangle};
   Step *step = plan_add_step(plan, "hopper", multiply_seconds(hardware, multiply, &block));
   if (!step) return true;
 
-  // A large tile's consumers need the registers of a whole producer warpgroup.
-  const int registers = sum_registers(multiply);
-  step->threads = tile->rows == 128 && registers >= 96 ? 384 : 2 * tile->rows + 32;
+  step->threads = 2 * tile->rows + (shifts_registers(multiply) ? 128 : MAXIMUM(copiers(multiply), 32));
   step->cluster = tile->cluster;
   step->blocks = MINIMUM(multiply_units(multiply), capacity(hardware, tile)) * tile->cluster;
-  step->shared_bytes = fixed_bytes + stages * stage_bytes;
+  step->shared_bytes = block.shared_bytes;
   const int rank = slabs.sizes[0] > 1 ? 5 : 2;
   const int a_lines = loaded_lines(multiply, &multiply->a, tile->rows),
             b_lines = loaded_lines(multiply, &multiply->b, held_lines);
@@ -156,12 +196,17 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   HopperParameters *parameters = &step->parameters.hopper;
   parameters->stages = stages;
   parameters->streamed = 2 * view_bytes(out, out_batch) > HOPPER_L2_BYTES;
-  parameters->stage_bytes = (a_lines + b_lines) * SWIZZLE_BYTES;
+  parameters->stage_bytes =
+      ((multiply->copies != COPIES_A) * a_lines + (multiply->copies != COPIES_B) * b_lines) * SWIZZLE_BYTES;
   parameters->run_stages = run_stages(hardware, multiply);
-  multiply_attach(step, &parameters->multiply, plan, multiply);
+  multiply_attach(step, &parameters->multiply, plan, multiply, tile->residents);
   step_define(step, "CLUSTER", tile->cluster);
   // Tiles that could share a multiprocessor are compiled for it, so that one kernel serves both ways.
-  step_define(step, "RESIDENTS", registers * tile->rows <= 64 * 64 ? 2 : 1);
+  step_define(step, "RESIDENTS", sum_registers(multiply) * tile->rows <= 64 * 64 ? 2 : 1);
+  step_define(step, "SHIFTS_REGISTERS", shifts_registers(multiply));
+  step_define(step, "A_COPIED", multiply->copies == COPIES_A);
+  step_define(step, "B_COPIED", multiply->copies == COPIES_B);
+  step_define(step, "BACKLOG_ROOM", backlog_room(multiply));
   step_define(step, "A_DEPTH_MAJOR", is_depth_major(multiply, &multiply->a));
   step_define(step, "B_DEPTH_MAJOR", is_depth_major(multiply, &multiply->b));
   step_define(step, "MAP_RANK", rank);

@@ -25,7 +25,7 @@ static MatrixView add_pack(Plan *plan, const Multiply *multiply, const MatrixVie
 // False if it is asked to repack an operand for which there is no such choice.
 static bool prepare_operand(Plan *plan, const Method *method, const Multiply *multiply, MatrixView *operand,
                             ElementType type, bool repacks) {
-  const Intake intake = method->family->intake(multiply, operand, type);
+  const Intake intake = method->family->intake ? method->family->intake(multiply, operand, type) : TAKEN;
   if (repacks && intake != TAKEN_SLOWLY) return false;
   if (repacks || intake == NOT_TAKEN) *operand = add_pack(plan, multiply, operand, type);
   return true;
@@ -51,6 +51,7 @@ bool method_add_steps(Plan *plan, const Problem *problem, const Method *method) 
                        .tile = method->tile,
                        .parts = DIVIDE_UP(problem->k, method->part_depth),
                        .part_depth = method->part_depth,
+                       .copies = method->copies,
                        .triangle = method->triangle};
   arithmetic_choose(&multiply, method->arithmetic, problem);
 
@@ -79,7 +80,7 @@ bool method_add_steps(Plan *plan, const Problem *problem, const Method *method) 
 }
 
 static const char *tile_suffix(const Tile *tile) {
-  return tile->layers > 1 ? "_layered" : tile->cluster > 1 ? "_cluster" : tile->residents > 1 ? "_twin" : "";
+  return tile->variant ? tile->variant : "";
 }
 
 void method_name(char name[GPU_NAME_BYTES], const Problem *problem, const Method *method) {
@@ -96,8 +97,9 @@ void method_name(char name[GPU_NAME_BYTES], const Problem *problem, const Method
   if (method->part_depth < problem->k)
     (void)snprintf(parts, sizeof parts, "_parts%" PRId64, DIVIDE_UP(problem->k, method->part_depth));
   const Tile *tile = method->tile;
-  (void)snprintf(name, GPU_NAME_BYTES, "%s_%s_%dx%d%s%s%s%s", method->family->name,
+  (void)snprintf(name, GPU_NAME_BYTES, "%s_%s_%dx%d%s%s%s%s%s", method->family->name,
                  arithmetic_name(method->arithmetic), tile->rows, tile->columns, tile_suffix(tile),
                  method->triangle ? "_triangle" : "",
-                 (const char *[]){"", "_packa", "_packb", "_packed"}[method->repacks], parts);
+                 (const char *[]){"", "_packa", "_packb", "_packed"}[method->repacks],
+                 (const char *[]){"", "_copya", "_copyb"}[method->copies], parts);
 }

@@ -15,6 +15,7 @@ typedef struct {
   int arithmetic;
   int64_t part_depth;  // Under k, partial sums go to the workspace and a finish step adds them.
   int repacks;  // Bit 0 for a, bit 1 for b: pack it, though the family would take it, slowly, as it is.
+  Copies copies;
   bool triangle;
   // For the split: the portable kernel's tile and arithmetic that make what the guard gives up.
   const Tile *native_tile;

@@ -14,7 +14,11 @@ typedef struct {
   int residents;                // Hopper: blocks on a multiprocessor.
   int layers;  // Portable: warps that share a stage's depth, so that a small product's chain of additions is
                // short.
+  const char *variant;  // NULL, or what tells it from another tile of its size in a kernel's name.
 } Tile;
+
+// The operand that the Hopper kernel's threads copy, in place of the copy engine.
+typedef enum { COPIES_NEITHER, COPIES_A, COPIES_B } Copies;
 
 typedef struct {
   const Problem *problem;  // For the shape of the result, the epilogue and `out`.
@@ -23,6 +27,7 @@ typedef struct {
   ElementType a_type, b_type, sum_type;  // As the multiply-add takes and keeps them.
   MatrixView a, b;                       // Lines by depth.
   int64_t parts, part_depth;             // With several parts, `out` has a matrix for each.
+  Copies copies;
   bool triangle;
   bool masked;  // Whether only marked results are wanted.
   Marks marks;
@@ -37,6 +42,7 @@ typedef struct {
   const Tile *tiles;
   int tile_count;
   bool (*offers)(const Hardware *hardware, const Problem *problem, int arithmetic);
+  // NULL if every operand is TAKEN.
   Intake (*intake)(const Multiply *multiply, const MatrixView *operand, ElementType type);
   // How many tiles fill the GPU.
   int64_t (*capacity)(const Hardware *hardware, const Tile *tile);
@@ -44,7 +50,7 @@ typedef struct {
   bool (*add_step)(Plan *plan, const Multiply *multiply);
 } Family;
 
-extern const Family hopper_family, portable_family, direct_family;
+extern const Family hopper_family, portable_family, direct_family, outer_family;
 
 // How many of a tile's columns one column of the result takes.
 INLINE int multiply_column_spread(const Multiply *multiply) {
@@ -64,16 +70,20 @@ bool multiply_may_stage(const Multiply *multiply);
 typedef struct {
   const LoopCosts *loop;
   int depth, stages, residents;
-  double stage_cycles;   // For which a stage occupies the multiprocessor's busiest unit.
-  double tile_cycles;    // Likewise, once a tile, beside the epilogue.
-  double stage_latency;  // The cycles that a warp's own chain of instructions adds to a stage.
-  int extra_columns;     // That it loads and does not use.
-  int warps;             // That multiply.
-  bool staged;           // Whether results leave through shared memory.
-  bool scattered;        // Whether results are stored one by one.
+  double stage_cycles;      // For which a stage occupies the multiprocessor's busiest unit.
+  double tile_cycles;       // Likewise, once a tile, beside the epilogue.
+  double stage_latency;     // The cycles that a warp's own chain of instructions adds to a stage.
+  int shared_bytes;         // Of each block.
+  bool a_cached, b_cached;  // Whether each comes through the L1.
+  int extra_columns;        // That it loads and does not use.
+  int warps;                // That multiply.
+  bool staged;              // Whether results leave through shared memory.
+  bool by_copy_engine;      // And whether they go on from there without the warps.
+  bool scattered;           // Whether results are stored one by one.
 } BlockWork;
 
 double multiply_seconds(const Hardware *hardware, const Multiply *multiply, const BlockWork *block);
 
 // Fills in the macros and parameters that both tiled kernels have.
-void multiply_attach(Step *step, MultiplyParameters *parameters, const Plan *plan, const Multiply *multiply);
+void multiply_attach(Step *step, MultiplyParameters *parameters, const Plan *plan, const Multiply *multiply,
+                     int residents);

@@ -21,6 +21,7 @@ typedef struct {
     MultiplyParameters multiply;
     HopperParameters hopper;
     DirectParameters direct;
+    OuterParameters outer;
     FinishParameters finish;
     PackParameters pack;
     SplitParameters split;

@@ -9,6 +9,7 @@
 enum {
   PART_GRANULE = 128,  // A multiple of every stage's depth.
   MOST_PARTS = 2048,
+  MOST_VARIANTS = 4,
 };
 
 typedef struct {
@@ -65,12 +66,20 @@ static bool tile_is_wasteful(const Tile *tile, const Problem *problem) {
          (tile->columns > 64 && problem->n <= tile->columns / 4);
 }
 
+static bool is_worth_copying(const Problem *problem, Copies copies) {
+  return view_rows_are_crowded(copies == COPIES_A ? &problem->a : &problem->b);
+}
+
 // A tile's variants, with their parts and packs, would crowd the list: only the best few stay.
 static void consider_variants(Search *search, Method method) {
-  Candidate best[3];
+  Candidate best[MOST_VARIANTS];
   Search variants = *search;
   variants.candidates = best, variants.count = 0, variants.most = MINIMUM(search->most, COUNT_OF(best));
-  for (method.repacks = 0; method.repacks < 4; method.repacks++) consider_parts(&variants, method);
+  for (method.repacks = 0; method.repacks < 4; method.repacks++)
+    for (method.copies = COPIES_NEITHER; method.copies <= COPIES_B; method.copies++)
+      if (!method.copies ||
+          (method.family == &hopper_family && is_worth_copying(search->problem, method.copies)))
+        consider_parts(&variants, method);
   for (int i = 0; i < variants.count; i++) consider(search, &best[i].method);
 }
 
@@ -127,7 +136,7 @@ static void consider_scheme(Search *search, const Scheme *scheme) {
 
 int planner_candidates(Candidate *candidates, int most, const Hardware *hardware, const Problem *problem,
                        int64_t workspace_limit) {
-  static const Family *const families[] = {&hopper_family, &portable_family, &direct_family};
+  static const Family *const families[] = {&hopper_family, &portable_family, &direct_family, &outer_family};
   // Whatever the caller allows, most of the GPU is left to the operands.
   Search search = {hardware,   problem, MINIMUM(workspace_limit, hardware->memory_bytes / 3),
                    candidates, 0,       most};

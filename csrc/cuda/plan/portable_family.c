@@ -11,7 +11,7 @@ enum {
 };
 
 #define TILE(arithmetics, rows, columns, warp_rows, warp_columns, depth_bytes) \
-  {arithmetics, rows, columns, warp_rows, warp_columns, depth_bytes, 1, 1, 1}
+  {arithmetics, rows, columns, warp_rows, warp_columns, depth_bytes, 1, 1, 1, NULL}
 static const Tile tiles[] = {
     TILE(NARROW, 128, 256, 64, 64, 128),
     TILE(NARROW, 128, 128, 64, 64, 64),
@@ -19,6 +19,7 @@ static const Tile tiles[] = {
     TILE(DOUBLE, 64, 128, 32, 64, 128),
     TILE(UNSPLIT | SPLIT, 128, 64, 32, 32, 128),
     TILE(UNSPLIT | SPLIT, 64, 64, 32, 32, 128),
+    {DOUBLE, 64, 64, 16, 32, 256, .cluster = 1, .residents = 1, .layers = 1, .variant = "_wide"},
     TILE(DOUBLE, 64, 32, 32, 16, 128),
     TILE(DOUBLE, 32, 64, 16, 16, 128),
     TILE(DOUBLE, 16, 128, 16, 32, 256),
@@ -26,14 +27,14 @@ static const Tile tiles[] = {
     TILE(UNSPLIT, 32, 32, 16, 16, 256),
     TILE(UNSPLIT, 16, 64, 16, 16, 256),
     TILE(UNSPLIT, 64, 16, 16, 16, 256),
-    {DOUBLE | NARROW, 16, 16, 16, 16, 512, .cluster = 1, .residents = 1, .layers = 4},
+    {DOUBLE | NARROW, 16, 16, 16, 16, 512, .cluster = 1, .residents = 1, .layers = 4, .variant = "_layered"},
     TILE(UNSPLIT, 16, 16, 16, 16, 32),
 };
 
 // The planner's side of the kernel's Layout.
 typedef struct {
   Form form;
-  bool depth_major, source_depth_major, whole_runs, asynchronous;
+  bool depth_major, source_depth_major, whole_runs, asynchronous, cached;
   int pitch, bytes, run, passes;
   int fragment_registers;
   double load_cycles;
@@ -100,6 +101,7 @@ static OperandLayout layout_of(const Hardware *hardware, const Multiply *multipl
                           .source_depth_major = view_is_row_major(operand),
                           .run = vectors ? 16 / bytes : 1};
   layout.asynchronous = is_asynchronous(hardware, multiply, operand, type);
+  layout.cached = layout.asynchronous && vectors && view_rows_are_crowded(operand);
   layout.whole_runs = layout.asynchronous && rows.columns % layout.run == 0;
   // The padding is the width that the lanes of one read take from each row.
   const int padding = multiply->arithmetic != ARITHMETIC_DOUBLE ? 16 : layout.depth_major ? 4 * bytes : 32;
@@ -131,7 +133,8 @@ static int multiply_add_registers(const Multiply *multiply) {
     case ARITHMETIC_SCALAR:
       return (sums + 2 * (tile->warp_rows / 8 + tile->warp_columns / 4)) * words;
       // Four real sums for each complex one, and a few registers in which to join them.
-    case ARITHMETIC_DOUBLE: return ((both_complex ? sums * 9 / 4 : sums) + lines * 3 / 8) * words;
+    case ARITHMETIC_DOUBLE:
+      return ((both_complex ? sums * 9 / 4 : sums) + lines * (both_complex ? 2 : 3) / 8) * words;
     case ARITHMETIC_SPLIT: return 2 * sums + lines + 16;
     default: return sums + lines / 2;
   }
@@ -156,9 +159,9 @@ static double stage_cycles(const Hardware *hardware, const Multiply *multiply, i
 
 static void define_layout(Step *step, char operand, const OperandLayout *layout) {
   const char *const names[] = {"FORM", "DEPTH_MAJOR", "SOURCE_DEPTH_MAJOR", "PITCH",
-                               "RUN",  "WHOLE_RUNS",  "ASYNCHRONOUS"};
+                               "RUN",  "WHOLE_RUNS",  "ASYNCHRONOUS",       "CACHED"};
   const int values[] = {layout->form, layout->depth_major, layout->source_depth_major, layout->pitch,
-                        layout->run,  layout->whole_runs,  layout->asynchronous};
+                        layout->run,  layout->whole_runs,  layout->asynchronous,       layout->cached};
   for (int i = 0; i < COUNT_OF(names); i++)
     step_write(step, "#define %c_%s %d\n", operand, names[i], values[i]);
 }
@@ -199,8 +202,9 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const Hardware *hardware = plan->hardware;
   const Tile *tile = multiply->tile;
   const int threads = tile_threads(tile), depth = stage_depth(hardware, multiply);
-  // Layers are for products that leave most of the GPU idle.
-  if (tile->layers > 1 && (multiply->a.columns < 32 || multiply_units(multiply) > hardware->multiprocessors))
+  // Layers are for products whose tiles all run at once.
+  if (tile->layers > 1 &&
+      (multiply->a.columns < 32 || multiply_units(multiply) > 3 * (int64_t)hardware->multiprocessors))
     return false;
   const OperandLayout a = layout_of(hardware, multiply, &multiply->a, multiply->a_type, tile->rows, depth);
   const OperandLayout b = layout_of(hardware, multiply, &multiply->b, multiply->b_type, tile->columns, depth);
@@ -231,12 +235,17 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
       .depth = depth,
       .stages = occupancy.stages,
       .residents = occupancy.residents,
-      .stage_cycles = stage_cycles(hardware, multiply, depth, a.load_cycles + b.load_cycles) *
-                      (1 + shallow * costs.complex_wait / occupancy.residents),
+      .stage_cycles =
+          stage_cycles(hardware, multiply, depth, a.load_cycles + b.load_cycles) *
+          (1 + shallow * costs.complex_wait * (2.0 / tile->warp_rows + 2.0 / tile->warp_columns) * 4) *
+          (1 + costs.barrier_wait / occupancy.residents),
       .tile_cycles = costs.warp_tile_cycles * threads / 32,
       .warps = threads / 32,
       .stage_latency =
           costs.step_latency * depth / tile->layers / step_depth + costs.pass_latency * (a.passes + b.passes),
+      .shared_bytes = occupancy.stages * (a.bytes + b.bytes) + staging_bytes,
+      .a_cached = a.cached || a.run == 1,
+      .b_cached = b.cached || b.run == 1,
       .staged = staged,
       .scattered = multiply->triangle || !vectors};
   Step *step = plan_add_step(plan, "portable", multiply_seconds(hardware, multiply, &block));
@@ -251,9 +260,9 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
       persistent ? MINIMUM(units, (int64_t)hardware->multiprocessors * occupancy.residents) : units;
   step->threads = threads;
 
-  step->shared_bytes = MAXIMUM(occupancy.stages * (a.bytes + b.bytes) + staging_bytes,
-                               spreading_bytes(hardware, step->blocks, occupancy.residents));
-  multiply_attach(step, &step->parameters.multiply, plan, multiply);
+  step->shared_bytes =
+      MAXIMUM(block.shared_bytes, spreading_bytes(hardware, step->blocks, occupancy.residents));
+  multiply_attach(step, &step->parameters.multiply, plan, multiply, occupancy.residents);
   if (step->definitions_length < 0) return true;
   step_define(step, "RESIDENTS", occupancy.residents);
   step_define(step, "STAGES", occupancy.stages);

@@ -3,6 +3,7 @@
 #include "cuda/plan/costs.h"
 #include "cuda/plan/epilogue_part.h"
 #include "cuda/plan/forms.h"
+#include "cuda/plan/prefetch.h"
 
 RunGrid run_grid(Step *step, const Batch *batch, int64_t rows, int64_t row_runs, int64_t parts,
                  int lane_shift) {
@@ -42,8 +43,9 @@ void add_pack_step(Plan *plan, const MatrixView *to, const MatrixView *from, con
                        (transposes ? costs.transposing_factor : costs.pack_factor);
   Step *step = plan_add_step(plan, "pack", run_seconds(plan->hardware, threads, 1, 0, bytes));
   if (!step) return;
+  const RunGrid grid = run_grid(step, batch, rows, row_runs, 1, lane_shift);
   step->parameters.pack =
-      (PackParameters){plan->condition, run_grid(step, batch, rows, row_runs, 1, lane_shift), target, source};
+      (PackParameters){prefetch_of(plan, step, from, batch), plan->condition, grid, target, source};
   step_define(step, "TO_FORM", view_form(&target));
   step_define(step, "FROM_FORM", view_form(&source));
   step_define(step, "RUN", run);

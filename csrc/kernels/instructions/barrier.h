@@ -35,6 +35,12 @@ INLINE void barrier_arrive_expecting(Barrier *barrier, int bytes) {
                : "memory");
 }
 
+// Arrives once all the cp.async copies that this thread has begun have landed.
+INLINE void barrier_arrive_after_copies(Barrier *barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(shared_address(barrier))
+               : "memory");
+}
+
 // Arrives at the barrier in the same place in block `rank` of the cluster, which must not have exited.
 INLINE void barrier_arrive_in_block(Barrier *barrier, int rank) {
   asm volatile(
@@ -42,6 +48,15 @@ INLINE void barrier_arrive_in_block(Barrier *barrier, int rank) {
       "}" ::"r"(shared_address(barrier)),
       "r"(rank)
       : "memory");
+}
+
+// One of a block's first two warpgroups waits for its turn, or gives the other its own. Barrier 0 is the
+// block's.
+INLINE void turn_await(int warpgroup) {
+  asm volatile("bar.sync %0, 256;" ::"r"(1 + warpgroup) : "memory");
+}
+INLINE void turn_give(int warpgroup) {
+  asm volatile("bar.arrive %0, 256;" ::"r"(1 + warpgroup) : "memory");
 }
 
 // Orders nothing in memory but barriers that were published before it.

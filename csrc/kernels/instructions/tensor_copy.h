@@ -28,8 +28,9 @@ INLINE void tensor_load(char *destination, const TensorMap *map, const int at[5]
 #undef LOAD
 }
 
-// Makes this thread's writes to shared memory visible to the copy engine.
-INLINE void tensor_store_fence(void) {
+// Makes the writes to shared memory that this thread has made or waited for visible to the copy engine and to
+// wgmma.
+INLINE void shared_writes_publish(void) {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 

@@ -110,3 +110,10 @@ INLINE void prefetch_near(const void *address) {
 INLINE void prefetch_far(const void *address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
+
+// Starts valid bytes, in aligned pieces of 16, on their way to the L2. Before Hopper it does nothing.
+INLINE void prefetch_range(const void *start, int bytes) {
+#if GENERATION >= 90
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
+#endif
+}

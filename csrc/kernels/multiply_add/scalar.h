@@ -1,7 +1,7 @@
 // The multiply-add of each thread's own arithmetic units: an outer product for every step of the depth.
 #pragma once
 #include "kernels/accumulators.h"
-#include "kernels/shared_layout.h"
+#include "kernels/operand_layouts.h"
 
 enum { STEP_DEPTH = 1 };
 

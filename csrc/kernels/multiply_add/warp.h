@@ -2,7 +2,7 @@
 #pragma once
 #include "kernels/accumulators.h"
 #include "kernels/instructions/warp_matrix.h"
-#include "kernels/shared_layout.h"
+#include "kernels/operand_layouts.h"
 
 // A split step takes 16 high halves and their 16 low ones.
 enum { HALVES = ARITHMETIC == ARITHMETIC_SPLIT ? 2 : 1, STEP_DEPTH = HALVES * 32 / TYPE_BYTES(A_TYPE) };

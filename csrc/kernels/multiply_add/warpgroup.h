@@ -1,26 +1,19 @@
-// The multiply-adds of the Hopper kernel: what a warpgroup does with one stage.
+// The Hopper kernel's multiply-add for every type but float8: what a warpgroup does with one stage.
 //
 // Tensor cores truncate as they add. Where that would show, they sum only a short run of stages, and
 // ordinary additions keep the total.
 #pragma once
-#include "kernels/accumulators.h"
-
-#define SUMS_IN_RUNS (ARITHMETIC == ARITHMETIC_FLOAT8 || ARITHMETIC == ARITHMETIC_SPLIT)
-
-// A wide tile has no registers for a second set of sums, so it takes half of its columns at a time.
-#if SUMS_IN_RUNS && TILE_COLUMNS == 256
-#define INSTRUCTION_COLUMNS 128
-#else
+#define SUMS_IN_RUNS (ARITHMETIC == ARITHMETIC_SPLIT)
 #define INSTRUCTION_COLUMNS TILE_COLUMNS
-#endif
+#include "kernels/accumulators.h"
 #include "kernels/instructions/warpgroup.h"
 
-enum { INSTRUCTION_SUMS = INSTRUCTION_COLUMNS / 2, SECTIONS = TILE_COLUMNS / INSTRUCTION_COLUMNS };
+enum { INSTRUCTION_SUMS = INSTRUCTION_COLUMNS / 2 };
 
 typedef struct {
   Accumulators sums;
-  Real run[INSTRUCTION_SUMS];  // The current run's sums.
-  Real low[INSTRUCTION_SUMS];  // Split: the products of a high half and a low one, 2^11 too large.
+  Real run[INSTRUCTION_SUMS];  // Split: the current run's products of high halves,
+  Real low[INSTRUCTION_SUMS];  // and all those of a high half and a low one, 2^11 too large.
 } MultiplyAdd;
 
 // A stage is four steps of 32 bytes along the depth, or of 16 rows where the lines are contiguous.
@@ -29,10 +22,9 @@ INLINE void multiply_step(Real *sums, uint64_t a, int a_step, uint64_t b, int b_
                      warpgroup_advance(b, b_step * (B_DEPTH_MAJOR ? 32 : 16 * SWIZZLE_BYTES)), keep);
 }
 
-INLINE void run_move_out(MultiplyAdd *state, int section) {
-  warpgroup_pin(state->run);
-  UNROLL (i, INSTRUCTION_SUMS) state->sums.planes[0][0][section * INSTRUCTION_SUMS + i] += state->run[i];
-}
+// Before a block's first tile, and after its last.
+INLINE void multiply_add_open(void) {}
+INLINE void multiply_add_close(void) {}
 
 INLINE void multiply_add_begin(MultiplyAdd *state) {
   // The first multiply ignores the sums, but before 12.9 ptxas makes every wgmma synchronous if they are
@@ -50,31 +42,21 @@ INLINE void multiply_add_begin(MultiplyAdd *state) {
 INLINE void multiply_add_start(MultiplyAdd *state, const char *a_tile, const char *b_tile, int in_run,
                                int in_tile) {
   const uint64_t a = warpgroup_descriptor(a_tile), b = warpgroup_descriptor(b_tile);
-  UNROLL (section, SECTIONS) {
-    if (section > 0) {
-      WARPGROUP_WAIT(0);
-      run_move_out(state, section - 1);
-    }
-    warpgroup_begin();
-    if (ARITHMETIC == ARITHMETIC_SPLIT) {  // Steps 0 and 1 hold high halves, 2 and 3 their low ones.
-      UNROLL (step, 2) multiply_step(state->run, a, step, b, step, in_run | step);
-      UNROLL (step, 4) multiply_step(state->low, a, step, b, step ^ 2, in_tile | step);
-    } else {
-      const uint64_t columns = warpgroup_advance(b, section * INSTRUCTION_COLUMNS * SWIZZLE_BYTES);
-      UNROLL (step, 4)
-        multiply_step(SUMS_IN_RUNS ? state->run : state->sums.planes[0][0], a, step, columns, step,
-                      in_run | step);
-    }
-    warpgroup_commit();
+  warpgroup_begin();
+  if (ARITHMETIC == ARITHMETIC_SPLIT) {  // Steps 0 and 1 hold high halves, 2 and 3 their low ones.
+    UNROLL (step, 2) multiply_step(state->run, a, step, b, step, in_run | step);
+    UNROLL (step, 4) multiply_step(state->low, a, step, b, step ^ 2, in_tile | step);
+  } else {
+    UNROLL (step, 4) multiply_step(state->sums.planes[0][0], a, step, b, step, in_run | step);
   }
+  warpgroup_commit();
 }
 
 // Follows the wait for a run's last stage.
 INLINE void multiply_add_end_run(MultiplyAdd *state) {
+  warpgroup_pin(SUMS_IN_RUNS ? state->run : state->sums.planes[0][0]);
   if (SUMS_IN_RUNS)
-    run_move_out(state, SECTIONS - 1);
-  else
-    warpgroup_pin(state->sums.planes[0][0]);
+    UNROLL (i, INSTRUCTION_SUMS) state->sums.planes[0][0][i] += state->run[i];
 }
 
 INLINE void multiply_add_end(MultiplyAdd *state) {

@@ -64,6 +64,13 @@ void emulator_follow_previous_kernel(void) {
   self->has_followed = true;
 }
 
+void emulator_turn(int warpgroup, bool waiting) {
+  enum { BOTH = 2 * WARPGROUP };
+  uint32_t *arrivals = &self->block->turns[warpgroup];
+  const uint32_t meeting = (*arrivals)++ & -BOTH;
+  if (waiting) thread_wait(arrivals, -BOTH, meeting, "its warpgroup's turn");
+}
+
 // A claim waits until other threads of the block have released enough, for ever if they never do.
 void emulator_set_registers(int count, bool claiming) {
   if (count % 8 || count < 24 || count > 256 ||

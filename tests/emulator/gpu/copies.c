@@ -22,12 +22,14 @@ void emulator_async_copy_commit(void) {
   queue_close_group(&self->copies);
 }
 
+static void land(const AsyncCopy *copy) {
+  memset(copy->destination, 0, copy->bytes);
+  if (copy->valid_bytes) memcpy(copy->destination, copy->source, copy->valid_bytes);
+}
+
 void emulator_async_copy_wait(int groups) {
   const AsyncCopy *copies = (const AsyncCopy *)self->copies.items;
-  for (int i = 0; i < queue_due(&self->copies, groups); i++) {
-    memset(copies[i].destination, 0, copies[i].bytes);
-    if (copies[i].valid_bytes) memcpy(copies[i].destination, copies[i].source, copies[i].valid_bytes);
-  }
+  for (int i = 0; i < queue_due(&self->copies, groups); i++) land(&copies[i]);
   queue_drop(&self->copies, groups, sizeof *copies);
 }
 
@@ -67,6 +69,31 @@ void emulator_barrier_wait(uint64_t *barrier, uint32_t parity) {
 void emulator_barrier_arrive(uint64_t *barrier, int rank, int expected_bytes) {
   emulator_shared_address(barrier, sizeof *barrier, sizeof *barrier);
   barrier_update(rank < 0 ? barrier : shared_in_block(barrier, rank), 1, expected_bytes);
+}
+
+// Copies that no thread waits for. One of no bytes stands for the arrival that follows them.
+static Queue handed_over;
+
+void emulator_barrier_arrive_after_copies(uint64_t *barrier) {
+  emulator_shared_address(barrier, sizeof *barrier, sizeof *barrier);
+  queue_add(&self->copies, &(AsyncCopy){.destination = (char *)barrier}, sizeof(AsyncCopy));
+  for (int i = 0; i < self->copies.count; i++)
+    queue_add(&handed_over, (const AsyncCopy *)self->copies.items + i, sizeof(AsyncCopy));
+  queue_close_group(&handed_over);
+  self->copies.count = self->copies.groups = 0;
+}
+
+static bool handed_over_advance(void) {
+  const int due = handed_over.count ? queue_due(&handed_over, handed_over.groups - 1) : 0;
+  for (int i = 0; i < due; i++) {
+    const AsyncCopy *copy = (const AsyncCopy *)handed_over.items + i;
+    if (copy->bytes)
+      land(copy);
+    else
+      barrier_update((uint64_t *)copy->destination, 1, 0);
+  }
+  if (due) queue_drop(&handed_over, handed_over.groups - 1, sizeof(AsyncCopy));
+  return due;
 }
 
 typedef struct {
@@ -134,7 +161,7 @@ void emulator_tensor_load(char *destination, const void *map, const int *at, int
 }
 
 bool tensor_loads_advance(void) {
-  if (!loads.count) return false;
+  if (!loads.count) return handed_over_advance();
   const int due = queue_due(&loads, loads.groups - 1);
   for (const BoxCopy *copy = (const BoxCopy *)loads.items; copy < (const BoxCopy *)loads.items + due;
        copy++) {
@@ -148,7 +175,7 @@ bool tensor_loads_advance(void) {
 }
 
 void tensor_loads_cancel(void) {
-  loads.count = loads.groups = 0;
+  loads.count = loads.groups = handed_over.count = handed_over.groups = 0;
 }
 
 void emulator_tensor_store(const void *map, const int *at, int rank, const char *source) {

@@ -29,6 +29,8 @@ void emulator_barrier_initialize(uint64_t *barrier, int arrivals);
 void emulator_barrier_wait(uint64_t *barrier, uint32_t parity);
 // `rank` is a block of the cluster, or -1 for this one.
 void emulator_barrier_arrive(uint64_t *barrier, int rank, int expected_bytes);
+void emulator_barrier_arrive_after_copies(uint64_t *barrier);
+void emulator_turn(int warpgroup, bool waiting);
 
 void emulator_tensor_load(char *destination, const void *map, const int *at, int rank, uint64_t *barrier,
                           int blocks);
@@ -45,6 +47,7 @@ typedef struct {
   ElementType types[2];
   bool depth_major[2], keep;
   int columns;
+  const char *held;  // The registers of a, if it has no descriptor.
 } WarpgroupMultiply;
 
 void emulator_warpgroup_begin(void);

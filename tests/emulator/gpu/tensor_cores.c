@@ -93,13 +93,16 @@ static void unpack(Line line, int place, const char *registers, int index, Eleme
     line[place * count + i] = decode(registers + (index * count + i) * bytes, type);
 }
 
+static void unpack_rows(Line a[16], int lane, const char *registers, ElementType type) {
+  for (int i = 0; i < 4; i++) unpack(a[lane / 4 + i % 2 * 8], lane % 4 + i / 2 * 4, registers, i, type);
+}
+
 static void multiply_warp(Thread *lanes, int count) {
   require_all_living(lanes, count);
   Line a[16] = {0}, b[8] = {0};
   for (int lane = 0; lane < WARP; lane++) {
     const WarpMultiply *mine = lanes[lane].offer;
-    for (int i = 0; i < 4; i++)
-      unpack(a[lane / 4 + i % 2 * 8], lane % 4 + i / 2 * 4, mine->a, i, mine->a_type);
+    unpack_rows(a, lane, mine->a, mine->a_type);
     for (int i = 0; i < 2; i++) unpack(b[lane / 4], lane % 4 + i * 4, mine->b, i, mine->b_type);
   }
   for (int lane = 0; lane < WARP; lane++) {
@@ -146,7 +149,11 @@ static void finish_multiplies(Thread *members, int count) {
       emulator_fault("is in a warpgroup whose threads began different multiplies");
   for (int index = 0; index < due; index++) {
     const WarpgroupMultiply *first = (const WarpgroupMultiply *)members[0].multiplies.items + index;
-    read_operand(a, 64, first, 0);
+    if (!first->held) read_operand(a, 64, first, 0);
+    for (int i = 0; first->held && i < WARPGROUP; i++) {
+      const WarpgroupMultiply *mine = (const WarpgroupMultiply *)members[i].multiplies.items + index;
+      unpack_rows(&a[i / WARP * 16L], i % WARP, mine->held, mine->types[0]);
+    }
     read_operand(b, first->columns, first, 1);
     for (int i = 0; i < WARPGROUP; i++) {
       const WarpgroupMultiply *mine = (const WarpgroupMultiply *)members[i].multiplies.items + index;

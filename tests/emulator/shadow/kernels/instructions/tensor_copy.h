@@ -5,6 +5,6 @@
 
 #define tensor_map_prefetch(map) ((void)(map))
 #define tensor_load emulator_tensor_load
-#define tensor_store_fence() ((void)0)
+#define shared_writes_publish() ((void)0)
 #define tensor_store(map, at, rank, source, streamed) emulator_tensor_store(map, at, rank, source)
 #define TENSOR_STORE_WAIT emulator_tensor_store_wait

@@ -87,5 +87,11 @@ INLINE void prefetch_far(const void *address) {
   prefetch_near(address);
 }
 
+INLINE void prefetch_range(const void *start, int bytes) {
+  if ((uintptr_t)start % 16 || bytes % 16 || bytes <= 0)
+    emulator_fault("prefetches %d bytes at %p", bytes, start);
+  prefetch_near(start), prefetch_near((const char *)start + bytes - 1);
+}
+
 #define disguised(value) (value)
 #define lesser(x, y) MINIMUM(x, y)

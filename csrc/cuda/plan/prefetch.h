@@ -1,0 +1,6 @@
+// What a step asks of memory before the previous kernel has ended.
+#pragma once
+#include "cuda/plan/plan.h"
+
+// The whole of a small operand, or else nothing. The step's blocks must be settled.
+Prefetch prefetch_of(const Plan *plan, const Step *step, const MatrixView *operand, const Batch *batch);

@@ -1,0 +1,94 @@
+"""Paths of the GPU kernels that only particular shapes reach. Whole numbers make every result exact."""
+
+import _cgemm
+import numpy as np
+import pytest
+from support import LAYOUTS, draw, operands, place
+from support.candidates import output
+
+import cgemm
+
+pytestmark = pytest.mark.small
+
+
+@pytest.fixture
+def multiprocessors(gpu):
+    hardware = _cgemm._hardware(0)
+    if hardware["generation"] != 90:
+        pytest.skip("this is the Hopper kernel's")
+    return hardware["multiprocessors"]
+
+
+def check_with(backend, part, *arguments, **options):
+    """Runs the best candidate whose name has `part`."""
+    kernels = [name for name in backend.explain(*arguments, **options).candidates if part in name]
+    assert kernels, f"no candidate has {part}"
+    backend.check(*arguments, kernel=kernels[0], bound="exact", **options)
+
+
+# With one stage, a tile's backlog must all leave at once. The last column of tiles has only part of one.
+@pytest.mark.parametrize("k", [32, 528])
+@pytest.mark.parametrize(
+    ("dtype", "out_dtype", "batch", "n", "tile"),
+    [
+        ("bfloat16", "bfloat16", (), 392, "half_128x256"),
+        ("bfloat16", "bfloat16", (3,), 263, "half_128x192"),
+        ("int8", "int32", (3,), 440, "integer_128x256"),
+        ("float8_e4m3fn", "float32", (), 392, "float8_128x256"),
+    ],
+)
+def test_blocks_that_take_several_large_tiles(gpu, multiprocessors, dtype, out_dtype, batch, n, tile, k):
+    m = 128 * multiprocessors // (2 if batch else 1) + 37
+    a, b = operands(m, n, k, dtype, layout="nt", batch=batch, values="whole", align=16)
+    c = place(draw((*batch, m, n), out_dtype, "whole"), align=16)
+    check_with(gpu, f"hopper_{tile}", a, b, 1, 2, c, out=output(c.shape, out_dtype, align=16))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("variant", ["copya", "copyb", "cluster_copya"])
+def test_rows_that_share_sectors_are_copied_by_threads(gpu, multiprocessors, variant, layout):
+    # Each row is padded to an odd multiple of 16 bytes, and ends inside its last piece.
+    a, b = operands(261, 197, 613, "float16", layout=layout, values="whole", align=16)
+    check_with(gpu, variant, a, b, out_dtype="float32")
+
+
+@pytest.mark.parametrize(("dtype", "out_dtype"), [("bfloat16", "float32"), ("int8", "int32")])
+def test_copying_threads_take_several_tiles(gpu, multiprocessors, dtype, out_dtype):
+    a, b = operands(40, 24, 328, dtype, layout="nt", batch=(3 * multiprocessors,), values="whole", align=16)
+    check_with(gpu, "copy", a, b, out_dtype=out_dtype)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "layout", "k", "placement"),
+    [
+        ("float64", "nt", 1, {}),
+        ("float32", "nn", 3, {"align": 16}),
+        ("bfloat16", "tt", 8, {"align": 16}),
+        ("complex64", "tn", 2, {"flip": (-1,)}),
+        ("int8", "nn", 4, {"align": 16}),
+    ],
+)
+def test_sums_of_outer_products(gpu, dtype, layout, k, placement):
+    for m, n in (1, 5), (70, 1), (203, 301):
+        a, b = operands(m, n, k, dtype, layout=layout, batch=(2,), values="whole", **placement)
+        c = place(draw((2, m, n), dtype, "whole"), **placement)
+        check_with(gpu, "outer", a, b, 3, 2, c, out=output(c.shape, dtype, **placement))
+
+
+def test_an_outer_product_in_long_strips(gpu):
+    rows = 64 * _cgemm._hardware(0)["multiprocessors"] + 3
+    check_with(gpu, "outer", *operands(rows, 301, 1, "float64", layout="nt", values="whole"))
+
+
+@pytest.mark.parametrize("part", ["hopper", "copy", "portable", "parts", "pack", "direct", "outer"])
+def test_each_kernel_waits_for_the_product_before_it(gpu, multiprocessors, part):
+    """Kernels start before their predecessor ends. Each here moves that one's rows down by one."""
+    m, n = {"direct": (16, 200), "outer": (8, 200), "parts": (1032, 8)}.get(part, (136, 200))
+    start = draw((m, n), "float16", "whole")
+    shift = cgemm.to_device(np.roll(np.eye(m, dtype=np.float16), 1, axis=0))
+    x, y = cgemm.to_device(start), cgemm.to_device(np.zeros_like(start))
+    kernel = next(name for name in cgemm.explain(shift, x, out=y).candidates if part in name)
+    steps = multiprocessors + 1  # Few where the GPU is emulated, and nothing overlaps.
+    for _ in range(steps):
+        x, y = cgemm.gemm(shift, x, out=y, kernel=kernel), x
+    np.testing.assert_array_equal(x.numpy(), np.roll(start, steps, axis=0))
