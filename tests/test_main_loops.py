@@ -19,11 +19,17 @@ def multiprocessors(gpu):
     return hardware["multiprocessors"]
 
 
-def check_with(backend, part, *arguments, **options):
-    """Runs the best candidate whose name has `part`."""
+def best_with(backend, part, *arguments, **options):
+    """The best candidate whose name has `part`."""
     kernels = [name for name in backend.explain(*arguments, **options).candidates if part in name]
     assert kernels, f"no candidate has {part}"
-    backend.check(*arguments, kernel=kernels[0], bound="exact", **options)
+    return kernels[0]
+
+
+def check_with(backend, part, *arguments, **options):
+    backend.check(
+        *arguments, kernel=best_with(backend, part, *arguments, **options), bound="exact", **options
+    )
 
 
 # With one stage, a tile's backlog must all leave at once. The last column of tiles has only part of one.
@@ -42,6 +48,24 @@ def test_blocks_that_take_several_large_tiles(gpu, multiprocessors, dtype, out_d
     a, b = operands(m, n, k, dtype, layout="nt", batch=batch, values="whole", align=16)
     c = place(draw((*batch, m, n), out_dtype, "whole"), align=16)
     check_with(gpu, f"hopper_{tile}", a, b, 1, 2, c, out=output(c.shape, out_dtype, align=16))
+
+
+def test_a_backlog_with_a_program_and_in_place(gpu, multiprocessors):
+    a, b = operands(128 * multiprocessors + 37, 392, 200, "float16", layout="nt", values="whole", align=16)
+    c = place(draw((len(a), 392), "float32", "whole"), align=16)
+    expected = np.maximum(a.astype(float) @ b.astype(float) + c, 0)
+    options = {"c": c, "out": c, "out_dtype": "float32", "epilogue": "relu"}
+    gpu.gemm(a, b, **options, kernel=best_with(gpu, "hopper_half_128x256", a, b, **options))
+    np.testing.assert_array_equal(c, expected)
+
+
+def test_tf32_rounds_both_operands_alike(gpu, multiprocessors):
+    """Crowded rows invite the copiers, which would leave their operand to be truncated."""
+    a = place(draw((136, 44), "float32", "uniform"), align=16)
+    for kernel in gpu.explain(a, a.T, precision="tf32").candidates:
+        if "tf32_64x64" in kernel:
+            result = gpu.gemm(a, a.T, precision="tf32", kernel=kernel)
+            np.testing.assert_array_equal(result, result.T, kernel)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -75,19 +99,26 @@ def test_sums_of_outer_products(gpu, dtype, layout, k, placement):
         check_with(gpu, "outer", a, b, 3, 2, c, out=output(c.shape, dtype, **placement))
 
 
+def test_outer_products_of_broadcast_operands_with_a_program(gpu):
+    a, b = operands(1, 301, 2, "float32", values="whole")
+    a = np.broadcast_to(a, (70, 2))
+    result = gpu.gemm(a, b, epilogue="relu", kernel=best_with(gpu, "outer", a, b, epilogue="relu"))
+    np.testing.assert_array_equal(result, np.maximum(a @ b, 0))
+
+
 def test_an_outer_product_in_long_strips(gpu):
     rows = 64 * _cgemm._hardware(0)["multiprocessors"] + 3
     check_with(gpu, "outer", *operands(rows, 301, 1, "float64", layout="nt", values="whole"))
 
 
-@pytest.mark.parametrize("part", ["hopper", "copy", "portable", "parts", "pack", "direct", "outer"])
+@pytest.mark.parametrize("part", ["hopper", "copyb", "portable", "parts", "packb", "direct", "outer"])
 def test_each_kernel_waits_for_the_product_before_it(gpu, multiprocessors, part):
     """Kernels start before their predecessor ends. Each here moves that one's rows down by one."""
     m, n = {"direct": (16, 200), "outer": (8, 200), "parts": (1032, 8)}.get(part, (136, 200))
     start = draw((m, n), "float16", "whole")
     shift = cgemm.to_device(np.roll(np.eye(m, dtype=np.float16), 1, axis=0))
     x, y = cgemm.to_device(start), cgemm.to_device(np.zeros_like(start))
-    kernel = next(name for name in cgemm.explain(shift, x, out=y).candidates if part in name)
+    kernel = best_with(cgemm, part, shift, x, out=y)
     steps = multiprocessors + 1  # Few where the GPU is emulated, and nothing overlaps.
     for _ in range(steps):
         x, y = cgemm.gemm(shift, x, out=y, kernel=kernel), x

@@ -13,6 +13,8 @@ enum {
   EARLY_BOXES = BOXES_ACROSS - BACKLOG_BOXES - (BACKLOG_BOXES > 0),  // That staged_store is left with.
 };
 
+static_assert(!BACKLOG_BOXES || COLUMN_SPREAD == 1, "a backlog's columns are the result's");
+
 // Coordinates fit 32 bits, as TMA's must.
 typedef struct {
   BoxFragment fragments[MAXIMUM(BACKLOG_BOXES, 1)];

@@ -8,6 +8,7 @@
 #include "kernels/run.h"
 #include "kernels/scheduler.h"
 #include "kernels/scheme_parameters.h"
+#include "kernels/step.h"
 
 typedef struct {
   uint32_t fetched[RUN_WORDS(RUN, FORM_TYPE(FROM_FORM))];

@@ -4,6 +4,7 @@
 // Macros: SUM_TYPE, A_FORM and B_FORM; RUN. With a run of 1, b is taken as lines by depth, like a; with a
 // longer one, as depth by lines. Either way, what a thread reads at once is a row.
 #include "kernels/epilogue.h"
+#include "kernels/step.h"
 
 // 16 bytes of a narrow operand at a time, where both are read along the depth.
 enum { DEPTH_RUN = RUN == 1 ? MAXIMUM(4, 16 / MAXIMUM(FORM_BYTES(A_FORM), FORM_BYTES(B_FORM))) : 4 };

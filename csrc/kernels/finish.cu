@@ -3,6 +3,7 @@
 //
 // Macros: SUM_TYPE; SUMS_FORM, of the parts; RUN.
 #include "kernels/epilogue.h"
+#include "kernels/step.h"
 
 KERNEL(256, 1) cgemm_finish(PARAMETERS FinishParameters parameters) {
   enum { AT_ONCE = 4 };

@@ -9,6 +9,7 @@
 #define WARP_COLUMNS TILE_COLUMNS
 #include "kernels/backlog.h"
 #include "kernels/producer.h"
+#include "kernels/step.h"
 #if ARITHMETIC == ARITHMETIC_FLOAT8
 #include "kernels/multiply_add/float8.h"
 #else

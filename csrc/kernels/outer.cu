@@ -4,6 +4,7 @@
 //
 // Macros: SUM_TYPE, A_FORM and B_FORM; DEPTH, the whole of k; RUN. b is taken as depth by lines.
 #include "kernels/epilogue.h"
+#include "kernels/step.h"
 
 // More warps hide more waits for a, as long as the values in flight still fit their registers.
 enum { WORDS = (DEPTH * (RUN + OUTER_ROWS) + RUN * OUTER_ROWS) * TYPE_BYTES(SUM_TYPE) / 4 };

@@ -6,6 +6,7 @@
 // Macros: TO_FORM, FROM_FORM, RUN.
 #include "kernels/run.h"
 #include "kernels/scheduler.h"
+#include "kernels/step.h"
 
 #define SIGN_FLAGS(form) (FORM_FLAGS(form) & (ELEMENT_CONJUGATED | ELEMENT_NEGATED))
 

@@ -9,6 +9,7 @@
 #define MOST_PASSES MAXIMUM(PASSES(TILE_ROWS, A_RUN), PASSES(TILE_COLUMNS, B_RUN))
 #include "kernels/shared_load_stream.h"
 #include "kernels/staged_store.h"
+#include "kernels/step.h"
 #include "kernels/tile_iterator.h"
 #if ARITHMETIC == ARITHMETIC_SPLIT
 #include "kernels/guard.h"

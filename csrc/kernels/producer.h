@@ -14,6 +14,7 @@
 
 enum { COPIERS = A_COPIED * TILE_ROWS + B_COPIED * TILE_COLUMNS };
 static_assert(!B_COPIED || (!A_COPIED && CLUSTER == 1), "threads copy one operand, for their own block");
+static_assert(!COPIERS || COLUMN_SPREAD == 1, "a copier's lines are the result's");
 
 INLINE Work block_work(const Schedule *schedule, int64_t unit) {
   Work work = schedule_unit(schedule, unit, CLUSTER * TILE_ROWS, TILE_COLUMNS / COLUMN_SPREAD, TRIANGLE);

@@ -7,6 +7,7 @@
 #include "kernels/epilogue.h"
 #include "kernels/instructions/bytes.h"
 #include "kernels/line_survey.h"
+#include "kernels/step.h"
 
 enum { PAIRS = RESIDUE_PLANES(SUM_TYPE) / 2 };
 

@@ -10,22 +10,6 @@ INLINE int64_t divide(int64_t *index, const Divisor *by) {
   return whole - *index * by->divisor;
 }
 
-// This may come before step_begin: the previous kernel's writes pass through the L2 too.
-INLINE void step_prefetch(const Prefetch *prefetches, int count) {
-  UNROLL (i, count) {
-    const int64_t first = (int64_t)block_index() * prefetches[i].share;
-    if (first >= prefetches[i].bytes) continue;
-    const int bytes = MINIMUM(prefetches[i].share, prefetches[i].bytes - (int)first);
-    if (thread_index() == 0) prefetch_range(prefetches[i].start + first, bytes);
-  }
-}
-
-// Waits for the previous kernel, and tells whether this one is to run.
-INLINE bool step_begin(const Condition *condition) {
-  follow_previous_kernel();
-  return !condition->flag || *condition->flag == condition->value;
-}
-
 typedef struct {
   int64_t row, column;  // Of its first element.
   int64_t depth_begin, depth_end;

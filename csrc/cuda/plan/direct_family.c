@@ -83,4 +83,4 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   return true;
 }
 
-const Family direct_family = {"direct", tiles, COUNT_OF(tiles), offers, NULL, capacity, add_step};
+const Family direct_family = {"direct", tiles, COUNT_OF(tiles), offers, NULL, capacity, add_step, false};

@@ -80,11 +80,12 @@ static int copiers(const Multiply *multiply) {
   return (int[]){0, multiply->tile->rows, multiply->tile->columns}[multiply->copies];
 }
 
+// Not TF32, which only the copy engine rounds as it loads.
 static bool may_copy(const Multiply *multiply) {
   const bool of_b = multiply->copies == COPIES_B;
   return view_rows_are_crowded(of_b ? &multiply->b : &multiply->a) && copiers(multiply) <= 128 &&
          !(of_b && multiply->tile->cluster > 1) && !shifts_registers(multiply) &&
-         1 << multiply->arithmetic & WHOLE;
+         (multiply->arithmetic == ARITHMETIC_HALF || multiply->arithmetic == ARITHMETIC_INTEGER);
 }
 
 // Small tiles lose more by keeping in step than they gain by sharing, unless their rows are costly to fetch.
@@ -215,4 +216,4 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   return true;
 }
 
-const Family hopper_family = {"hopper", tiles, COUNT_OF(tiles), offers, intake, capacity, add_step};
+const Family hopper_family = {"hopper", tiles, COUNT_OF(tiles), offers, intake, capacity, add_step, true};

@@ -48,6 +48,7 @@ typedef struct {
   int64_t (*capacity)(const Hardware *hardware, const Tile *tile);
   // False, with nothing added, if the tile does not fit the hardware.
   bool (*add_step)(Plan *plan, const Multiply *multiply);
+  bool has_copiers;
 } Family;
 
 extern const Family hopper_family, portable_family, direct_family, outer_family;

@@ -68,4 +68,4 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   return true;
 }
 
-const Family outer_family = {"outer", tiles, COUNT_OF(tiles), offers, NULL, capacity, add_step};
+const Family outer_family = {"outer", tiles, COUNT_OF(tiles), offers, NULL, capacity, add_step, false};

@@ -66,8 +66,9 @@ static bool tile_is_wasteful(const Tile *tile, const Problem *problem) {
          (tile->columns > 64 && problem->n <= tile->columns / 4);
 }
 
-static bool is_worth_copying(const Problem *problem, Copies copies) {
-  return view_rows_are_crowded(copies == COPIES_A ? &problem->a : &problem->b);
+static bool is_worth_copying(const Problem *problem, const Method *method) {
+  return method->family->has_copiers &&
+         view_rows_are_crowded(method->copies == COPIES_A ? &problem->a : &problem->b);
 }
 
 // A tile's variants, with their parts and packs, would crowd the list: only the best few stay.
@@ -77,9 +78,7 @@ static void consider_variants(Search *search, Method method) {
   variants.candidates = best, variants.count = 0, variants.most = MINIMUM(search->most, COUNT_OF(best));
   for (method.repacks = 0; method.repacks < 4; method.repacks++)
     for (method.copies = COPIES_NEITHER; method.copies <= COPIES_B; method.copies++)
-      if (!method.copies ||
-          (method.family == &hopper_family && is_worth_copying(search->problem, method.copies)))
-        consider_parts(&variants, method);
+      if (!method.copies || is_worth_copying(search->problem, &method)) consider_parts(&variants, method);
   for (int i = 0; i < variants.count; i++) consider(search, &best[i].method);
 }
 

@@ -277,4 +277,5 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   return true;
 }
 
-const Family portable_family = {"portable", tiles, COUNT_OF(tiles), offers, intake, capacity, add_step};
+const Family portable_family = {"portable", tiles,    COUNT_OF(tiles), offers,
+                                intake,     capacity, add_step,        false};

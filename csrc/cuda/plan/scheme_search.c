@@ -87,6 +87,7 @@ int scheme_propose(Method proposals[MOST_PROPOSALS], const Scheme *scheme, const
     if (repeated) continue;
     method.family = inner->family, method.tile = inner->tile, method.arithmetic = inner->arithmetic;
     method.part_depth = inner->part_depth, method.repacks = inner->repacks, method.triangle = inner->triangle;
+    method.copies = inner->copies;
     proposals[count++] = method;
   }
   return count;

@@ -64,6 +64,11 @@ void emulator_follow_previous_kernel(void) {
   self->has_followed = true;
 }
 
+void emulator_require_followed(void) {
+  if (launch->overlaps_previous && !self->has_followed)
+    emulator_fault("has not waited for the previous kernel, which its launch may overlap");
+}
+
 void emulator_turn(int warpgroup, bool waiting) {
   enum { BOTH = 2 * WARPGROUP };
   uint32_t *arrivals = &self->block->turns[warpgroup];

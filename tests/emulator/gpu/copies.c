@@ -9,6 +9,7 @@ typedef struct {
 } AsyncCopy;
 
 void emulator_async_copy(char *destination, const char *source, int bytes, int valid_bytes) {
+  emulator_require_followed();
   emulator_shared_address(destination, bytes, bytes);
   if (valid_bytes < 0 || valid_bytes > bytes)
     emulator_fault("copies %d valid bytes of %d", valid_bytes, bytes);
@@ -106,6 +107,7 @@ typedef struct {
 } BoxCopy;
 
 static BoxCopy describe_box(const void *map, const int *at, int rank, const char *shared) {
+  emulator_require_followed();
   BoxCopy copy = {.issuer = self, .block = self->block};
   const TensorDescription *tensor = memcpy(&copy.tensor, map, sizeof copy.tensor);
   if ((uintptr_t)map % 64 || tensor->magic != TENSOR_MAP_MAGIC) emulator_fault("uses no valid tensor map");

@@ -19,6 +19,7 @@ void emulator_cluster_synchronize(void);
 uint32_t emulator_ballot(bool vote);
 uint32_t emulator_shuffle(uint32_t value, int lane);
 void emulator_follow_previous_kernel(void);
+void emulator_require_followed(void);
 void emulator_set_registers(int count, bool claiming);
 
 void emulator_async_copy(char *destination, const char *source, int bytes, int valid_bytes);

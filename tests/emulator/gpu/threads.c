@@ -89,8 +89,7 @@ void require_all_living(const Thread *members, int count) {
 static void exit_thread(void) {
   if (self->stores.count) emulator_fault("exits while a tensor store may be reading shared memory");
   if (self->multiplies.count) emulator_fault("exits with multiplies in flight");
-  if (launch->overlaps_previous && !self->has_followed)
-    emulator_fault("never waits for the previous kernel, which its launch may overlap");
+  emulator_require_followed();
   self->state = EXITED;
   Block *block = self->block;
   const int index = self->place.thread;

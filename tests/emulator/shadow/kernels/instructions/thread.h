@@ -65,6 +65,7 @@ INLINE void follow_previous_kernel(void) {
 }
 
 INLINE void require_vector(const char *address, int bytes) {
+  emulator_require_followed();
   if ((bytes != 4 && bytes != 8 && bytes != 16) || (uintptr_t)address % bytes)
     emulator_fault("accesses a vector of %d bytes at %p", bytes, (const void *)address);
 }
