@@ -50,6 +50,16 @@ def test_blocks_that_take_several_large_tiles(gpu, multiprocessors, dtype, out_d
     check_with(gpu, f"hopper_{tile}", a, b, 1, 2, c, out=output(c.shape, out_dtype, align=16))
 
 
+@pytest.mark.parametrize("layout", ["nt", "tn"])
+@pytest.mark.parametrize("tile", ["128x256_cluster", "128x160_cluster", "128x192", "64x128"])
+def test_boxes_outside_an_operand_are_left_out(gpu, multiprocessors, tile, layout):
+    """The last tile ends in its first box, between two, or in its second; a cluster's last may be empty."""
+    columns = int(tile.split("_")[0].split("x")[1])
+    for m, edge in (263, 3), (320, columns // 2), (377, columns // 2 + 9), (400, columns - 3):
+        a, b = operands(m, columns + edge, 72, "float16", layout=layout, values="whole", align=16)
+        check_with(gpu, f"hopper_half_{tile}", a, b, out_dtype="float32")
+
+
 def test_a_backlog_with_a_program_and_in_place(gpu, multiprocessors):
     a, b = operands(128 * multiprocessors + 37, 392, 200, "float16", layout="nt", values="whole", align=16)
     c = place(draw((len(a), 392), "float32", "whole"), align=16)

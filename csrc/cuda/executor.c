@@ -24,10 +24,8 @@ static Status load_functions(CUfunction *functions, const Device *device, const 
 static Status launch(const Device *device, CUstream stream, Step *step, CUfunction function) {
   if (step->blocks > INT32_MAX)
     return fail(STATUS_VALUE_ERROR, "the result has too many elements for one GPU launch");
-  TensorMap *const maps[] = {&step->parameters.hopper.a, &step->parameters.hopper.b,
-                             &step->parameters.hopper.out};
-  for (int i = 0; i < step->map_count && i < COUNT_OF(maps); i++)
-    TRY(tensor_map_encode(maps[i], &step->maps[i]));
+  for (int i = 0; i < MAP_COUNT; i++)
+    if (step->maps[i].rank) TRY(tensor_map_encode(&step->parameters.hopper.maps[i], &step->maps[i]));
 
   CUlaunchAttribute attributes[2];
   unsigned count = 0;

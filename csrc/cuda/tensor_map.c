@@ -25,7 +25,7 @@ static Status encode(TensorMap *map, const TensorMapShape *shape) {
 
 // Loops meet the same few arrays again and again, so each thread keeps the maps that it made last.
 Status tensor_map_encode(TensorMap *map, const TensorMapShape *shape) {
-  enum { KEPT = 12 };
+  enum { KEPT = 4 * MAP_COUNT };
   static _Thread_local struct {
     TensorMapShape shapes[KEPT];
     char maps[KEPT][sizeof(TensorMap)];

@@ -57,7 +57,8 @@ INLINE void multiply_tile(MultiplyAdd *state, Ring *ring, const HopperParameters
 
 INLINE void consume(const HopperParameters *parameters, Ring ring, int warp) {
   const MultiplyParameters *multiply = &parameters->multiply;
-  Staging staging = {shared_memory() + warp * WARP_STAGING_BYTES, &parameters->out, parameters->streamed, 0};
+  Staging staging = {shared_memory() + warp * WARP_STAGING_BYTES, &parameters->maps[MAP_OUT],
+                     parameters->streamed, 0};
   Backlog backlog = {0};
   multiply_add_open();
   for (int64_t unit = block_index() / CLUSTER; unit < multiply->schedule.units;
@@ -87,8 +88,9 @@ KERNEL(THREADS, RESIDENTS) cgemm_hopper(PARAMETERS HopperParameters parameters) 
   const bool producer = thread_index() == 32 * CONSUMER_WARPS;
   const Ring ring = ring_open(shared_memory() + CONSUMER_WARPS * WARP_STAGING_BYTES, parameters.stages);
   if (producer) {
-    tensor_map_prefetch(&parameters.a), tensor_map_prefetch(&parameters.b);
-    if (STORE_BY_TMA) tensor_map_prefetch(&parameters.out);
+    if (!A_COPIED) tensor_map_prefetch(&parameters.maps[MAP_A]);
+    if (!B_COPIED) tensor_map_prefetch(&parameters.maps[MAP_B]);
+    if (STORE_BY_TMA) tensor_map_prefetch(&parameters.maps[MAP_OUT]);
   }
   ring_initialize(&ring, 1 + COPIERS);
   // A producer that is sure to run waits for the previous kernel later, with its first tile found.

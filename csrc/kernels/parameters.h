@@ -123,12 +123,20 @@ enum {
   HOPPER_MOST_STAGES = 16,
 };
 
+// A depth-major operand's last box is lower than the others, and has a map of its own.
+enum { MAP_A, MAP_A_EDGE, MAP_B, MAP_B_EDGE, MAP_OUT, MAP_COUNT };
+
+// The copy engine takes longer to fill in zeros than to load lines, so it loads only this many of a tile's
+// first `lines`. The others make sums that are never stored, and may hold anything.
+INLINE int loaded_lines(int lines, bool depth_major) {
+  return ROUND_UP(lines, depth_major ? 8 : 64);
+}
+
 typedef struct {
-  TensorMap a, b, out;
+  TensorMap maps[MAP_COUNT];
   int stages;
-  int stage_bytes;  // What lands in a stage: less than it holds where an operand has fewer lines than a tile.
-  int run_stages;   // How many stages the tensor cores sum before their sums are moved out.
-  bool streamed;  // Whether the result is too large to stay in the L2, and should not push the operands out.
+  int run_stages;  // How many stages the tensor cores sum before their sums are moved out.
+  bool streamed;   // Whether the result is too large to stay in the L2, and should not push the operands out.
   MultiplyParameters multiply;
 } HopperParameters;
 

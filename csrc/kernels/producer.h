@@ -22,33 +22,47 @@ INLINE Work block_work(const Schedule *schedule, int64_t unit) {
   return work;
 }
 
-// The copy engine's tile iterator: loads this block's share of one stage of an operand, for `blocks` blocks.
-INLINE void load_tile(char *tile, const TensorMap *map, const MatrixView *view, const Work *work,
-                      Barrier *full, int line, int depth, int lines, bool depth_major, int blocks) {
-  const int share = block_index() % blocks;
-  int at[5];
-  UNROLL (axis, BATCH_RANK) at[2 + axis] = view->batch_strides[axis] ? (int)work->batch.along[axis] : 0;
-  if (depth_major) {
-    at[0] = depth, at[1] = line + share * (lines / blocks);
-    tensor_load(tile + share * (lines / blocks) * SWIZZLE_BYTES, map, at, MAP_RANK, full, blocks);
-    return;
-  }
-  UNROLL (box, DIVIDE_UP(lines, 64)) {
-    at[0] = line + 64 * box, at[1] = depth;
-    if (box % blocks == share) tensor_load(tile + box * 64 * SWIZZLE_BYTES, map, at, MAP_RANK, full, blocks);
+// The copy engine's tile iterator, for an operand whose tile `blocks` blocks load together.
+typedef struct {
+  const TensorMap *map;
+  int at[5];       // Of the tile's first line.
+  int lines_left;  // From there on.
+  int bytes;       // That land in each stage, from all the blocks.
+} BoxIterator;
+
+INLINE BoxIterator boxes_open(const TensorMap maps[2], const MatrixView *view, const Work *work, int64_t line,
+                              int lines, bool depth_major, int blocks) {
+  BoxIterator boxes;
+  UNROLL (axis, BATCH_RANK) boxes.at[2 + axis] = view->batch_strides[axis] ? (int)work->batch.along[axis] : 0;
+  boxes.at[depth_major] = (int)line;
+  boxes.lines_left = shortened(view->rows - line);
+  boxes.bytes =
+      boxes.lines_left > 0 ? loaded_lines(MINIMUM(boxes.lines_left, lines), depth_major) * SWIZZLE_BYTES : 0;
+  const int own_left = boxes.lines_left - block_index() % blocks * (lines / blocks);
+  const bool at_edge = depth_major && own_left > 0 && loaded_lines(own_left, true) < lines / blocks;
+  boxes.map = maps + at_edge;
+  return boxes;
+}
+
+// Loads this block's share of a stage: one box of a depth-major operand, or else boxes of 64 lines in turn.
+INLINE void boxes_load(const BoxIterator *boxes, char *tile, Barrier *full, int depth, int lines,
+                       bool depth_major, int blocks) {
+  const int box_lines = depth_major ? lines / blocks : 64;
+  UNROLL (turn, DIVIDE_UP(lines, box_lines * blocks)) {
+    const int line = (turn * blocks + block_index() % blocks) * box_lines;
+    BoxIterator box = *boxes;
+    box.at[depth_major] += line, box.at[!depth_major] = depth;
+    if (line < lines && line < box.lines_left)
+      tensor_load(tile + line * SWIZZLE_BYTES, box.map, box.at, MAP_RANK, full, blocks);
   }
 }
 
-INLINE void load_stage(const HopperParameters *parameters, const Ring *ring, const Work *work, int depth) {
-  const MultiplyParameters *multiply = &parameters->multiply;
+INLINE void load_stage(const BoxIterator *a, const BoxIterator *b, const Ring *ring, int depth) {
   Barrier *full = ring_full(ring);
-  barrier_arrive_expecting(full, parameters->stage_bytes);
-  if (!A_COPIED)
-    load_tile(ring_tile(ring), &parameters->a, &multiply->a, work, full, (int)work->row, depth, TILE_ROWS,
-              A_DEPTH_MAJOR, 1);
+  barrier_arrive_expecting(full, !A_COPIED * a->bytes + !B_COPIED * b->bytes);
+  if (!A_COPIED) boxes_load(a, ring_tile(ring), full, depth, TILE_ROWS, A_DEPTH_MAJOR, 1);
   if (!B_COPIED)
-    load_tile(ring_tile(ring) + A_STAGE_BYTES, &parameters->b, &multiply->b, work, full,
-              (int)work->column * COLUMN_SPREAD, depth, TILE_COLUMNS, B_DEPTH_MAJOR, CLUSTER);
+    boxes_load(b, ring_tile(ring) + A_STAGE_BYTES, full, depth, TILE_COLUMNS, B_DEPTH_MAJOR, CLUSTER);
 }
 
 // A box of 64 lines, as the copy engine would lay it out.
@@ -70,17 +84,23 @@ INLINE void produce(const HopperParameters *parameters, Ring ring, int index) {
   for (int64_t unit = block_index() / CLUSTER; unit < multiply->schedule.units;
        unit += block_count() / CLUSTER) {
     Work work = block_work(&multiply->schedule, unit);
+    work_pin(&work);
+    const BoxIterator a =
+        boxes_open(&parameters->maps[MAP_A], &multiply->a, &work, work.row, TILE_ROWS, A_DEPTH_MAJOR, 1);
+    const BoxIterator b = boxes_open(&parameters->maps[MAP_B], &multiply->b, &work,
+                                     work.column * COLUMN_SPREAD, TILE_COLUMNS, B_DEPTH_MAJOR, CLUSTER);
     TileIterator copier;
     iterator_open(&copier, copied_layout(), A_COPIED ? &multiply->a : &multiply->b, &work,
                   (A_COPIED ? work.row : work.column) + first_line);
     if (COPIERS) iterator_pin(&copier);
-    work_pin(&work);
+    if (index == 0 && !A_COPIED) tensor_map_prefetch(a.map);
+    if (index == 0 && !B_COPIED) tensor_map_prefetch(b.map);
     follow_previous_kernel();
     if (index >= MAXIMUM(COPIERS, 1)) return;
     ROLLED
     for (int depth = (int)work.depth_begin; depth < (int)work.depth_end; depth += TILE_DEPTH) {
       ring_wait_empty(&ring);
-      if (index == 0) load_stage(parameters, &ring, &work, depth);
+      if (index == 0) load_stage(&a, &b, &ring, depth);
       if (COPIERS) {
         iterator_fetch(&copier, copied_layout(),
                        ring_tile(&ring) + B_COPIED * A_STAGE_BYTES + first_line * SWIZZLE_BYTES);

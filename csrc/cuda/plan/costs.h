@@ -3,6 +3,8 @@
 #include "cuda/hardware.h"
 #include "kernels/parameters.h"
 
+enum { PORTABLE_TILES = 16 };
+
 // The cost of an operand's rows that do not start on cache lines.
 typedef struct {
   double intake_factor, l2_factor;  // On their bytes, into a multiprocessor and out of the L2.
@@ -12,35 +14,39 @@ typedef struct {
 
 // What differs between the two main loops. Cycles are one multiprocessor's, at the peak clock.
 typedef struct {
-  double efficiency[ARITHMETIC_COUNT];  // The share of the unit's peak that a stage reaches.
-  double load_latency;                  // Cycles, which the stages in flight share.
-  double stage_cycles, tile_cycles;     // That one block waits, once a stage and once a tile.
-  double lone_warp_factor;              // On a stage, with no more than a warp for each scheduler.
-  double lone_result_factor;            // On an epilogue that nothing else overlaps.
-  double bytes_per_cycle;               // Into one multiprocessor,
-  double l2_bytes_per_cycle;            // and into each when all pull at once.
+  double efficiency[ARITHMETIC_COUNT];       // The share of the unit's peak that a stage reaches.
+  double load_latency;                       // Cycles, which the stages in flight share.
+  double tile_cycles;                        // That one block waits, once a tile.
+  double filling_share, lone_filling_share;  // Of the first stages' time, lost by all blocks and by one.
+  double lone_result_factor;                 // On an epilogue that nothing else overlaps.
+  double bytes_per_cycle;                    // Into one multiprocessor,
+  double l2_bytes_per_cycle;                 // and into each when all pull at once.
+  double l1_wanted_bytes;                    // With only so much L1, loads through it take twice as long.
+  double piece_bytes;                        // That memory loses on each piece of a row,
+  double overhang_bytes;                     // and the caches on each that is not aligned.
   RowCosts split_lines, split_sectors;
   double result_cycles, result_byte_cycles;  // For each result and each of its bytes,
   double carried_result_cycles;              // more when warps carry them on from shared memory,
   double scattered_result_cycles;            // and more when they are stored one by one.
   double serial_share;    // Of the time of results in memory, for a block that has no other beside it.
   double flight_latency;  // Cycles in which a multiprocessor gets the bytes that it has asked for.
-  double start_seconds, code_seconds;  // Once, and for each of a thread's results.
-  double late_seconds;   // For blocks that have no room to start before the previous kernel ends,
-  double crowding_loss;  // and the loss where those that do double up while multiprocessors idle.
+  double code_seconds;    // For each of a thread's results.
+  double late_seconds;    // For blocks that have no room to start before the previous kernel ends.
+  // Where those that do double up while multiprocessors idle: in a plan's first step, and in a later one.
+  double crowding_loss, later_crowding_loss;
 } LoopCosts;
 
 // Every field is a double, and costs.c sets them all in order: tools/fit_costs.py relies on it.
 typedef struct {
   double launch_seconds, cluster_seconds;
+  double cold_seconds;          // For a kernel whose first loads come from memory.
   double cluster_stage_cycles;  // For which the blocks of a cluster wait for each other.
   double shared_intake_factor;  // On the bytes of b, of which each block of a cluster asks for a share.
-  double copied_stage_cycles, copied_line_cycles;  // Where threads copy an operand for the Hopper kernel.
-  double overlap_loss;                             // When two equal times overlap.
-  double memory_share;                             // Of the peak bandwidth.
-  double idle_power_share;  // Of an idle multiprocessor's time, which the others win back in clock.
-  double l2_power_share;    // Of the L2's time, which a long product loses in clock.
-  double result_byte_factor, scattered_byte_factor;  // On bytes that a multiply writes.
+  double copied_stage_cycles;   // Where threads copy an operand for the Hopper kernel.
+  double overlap_loss;          // When two equal times overlap.
+  double memory_share;          // Of the peak bandwidth.
+  double l2_power_share;        // Of the L2's time, which a long product loses in clock.
+  double split_result_bytes;    // Lost on each piece of a row of results that does not start on a sector.
   double unstaged_result_cycles, guard_result_cycles;
   double element_load_cycles, converted_load_cycles;  // For a warp's load of single elements.
   double widening_cycles;                             // For each float32 that a warp gives the float64 units.
@@ -56,9 +62,10 @@ typedef struct {
   double run_thread_cycles;           // For a warp to find its runs.
   double run_lone_factor;             // On a warp's cycles when it runs alone.
   double direct_product_cycles, direct_load_cycles;
-  double outer_row_cycles, outer_load_cycles;  // For a warp's row, and for each of its loads of a.
-  double outer_product_factor, outer_byte_factor;
+  double outer_row_cycles, outer_product_factor, outer_byte_factor;
+  double finish_round_cycles, finish_lane_cycles;        // For a round of parts, and each doubling of lanes.
   double pack_factor, transposing_factor, split_factor;  // On the time of a plain copy.
+  double tile_factors[PORTABLE_TILES];  // On its cycles, since the compiler schedules each tile differently.
   RowCosts copied_rows;
   LoopCosts portable, hopper;
 } Costs;

@@ -65,7 +65,8 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
       rounds * (loads + products) + run * (epilogue_instructions(problem) / 4 + lane_shift);
   Step *step = plan_add_step(
       plan, "direct",
-      run_seconds(hardware, (double)runs * lanes, rounds, warp_cycles, bytes * costs.direct_byte_factor));
+      run_seconds(hardware, (double)runs * lanes, rounds, warp_cycles, bytes * costs.direct_byte_factor) +
+          unprefetched_seconds(bytes));
   if (!step) return true;
 
   DirectParameters *parameters = &step->parameters.direct;

@@ -1,6 +1,6 @@
 // The Hopper kernel's tiles, what it asks of operands, and its launch.
 #include "cuda/plan/forms.h"
-#include "cuda/plan/multiply.h"
+#include "cuda/plan/multiply_time.h"
 
 enum {
   WHOLE = 1 << ARITHMETIC_HALF | 1 << ARITHMETIC_INTEGER | 1 << ARITHMETIC_TF32,
@@ -49,12 +49,6 @@ static Intake intake(const Multiply *multiply, const MatrixView *operand, Elemen
 
 static int64_t capacity(const Hardware *hardware, const Tile *tile) {
   return (int64_t)hardware->multiprocessors / tile->cluster * tile->residents;
-}
-
-// The lines of a stage that TMA fills. The others make sums that are never stored, so they may hold anything.
-static int loaded_lines(const Multiply *multiply, const MatrixView *operand, int lines) {
-  if (!is_depth_major(multiply, operand) || multiply->tile->cluster > 1) return lines;
-  return (int)MINIMUM(lines, ROUND_UP(operand->rows, 8));
 }
 
 // A warpgroup's registers for sums, in each thread.
@@ -111,12 +105,15 @@ static int run_stages(const Hardware *hardware, const Multiply *multiply) {
   return problem->k >= 2048 && many_tiles ? 4 : problem->k >= 512 ? 2 : 1;
 }
 
-static TensorMapShape operand_map(const Multiply *multiply, const MatrixView *operand, int rank, int lines) {
+// The map of an operand whose blocks each load `lines`, and after it that of its edge.
+static void map_operand(TensorMapShape maps[2], const Multiply *multiply, const MatrixView *operand, int rank,
+                        int lines) {
   const MatrixView mapped = as_mapped(multiply, operand);
-  TensorMapShape shape = tensor_map_shape(&mapped, &multiply->problem->batch, rank,
-                                          is_depth_major(multiply, operand) ? lines : 64);
-  shape.rounds_to_tf32 = multiply->arithmetic == ARITHMETIC_TF32;
-  return shape;
+  const bool depth_major = is_depth_major(multiply, operand);
+  maps[0] = tensor_map_shape(&mapped, &multiply->problem->batch, rank, depth_major ? lines : 64);
+  maps[0].rounds_to_tf32 = multiply->arithmetic == ARITHMETIC_TF32;
+  const int edge = loaded_lines((int)(operand->rows % lines), true) % lines;
+  if (depth_major && edge) maps[1] = maps[0], maps[1].box_rows = edge;
 }
 
 // The cycles of a stage: its arithmetic, or the reading of shared memory that feeds it, 128 bytes a cycle.
@@ -126,8 +123,7 @@ static double stage_cycles(const Hardware *hardware, const Multiply *multiply, i
   const double arithmetic = (double)tile->rows * tile->columns * depth /
                             peak_rate(hardware, multiply->arithmetic, TYPE_FLOAT32, true);
   const double reading = products * tile->rows / 64 * (64 + tile->columns);
-  return overlapped(overlapped(arithmetic, reading) / costs.hopper.efficiency[multiply->arithmetic],
-                    copiers(multiply) * costs.copied_line_cycles);
+  return overlapped(arithmetic, reading) / costs.hopper.efficiency[multiply->arithmetic];
 }
 
 // A brief product starts sooner when its first stage does not queue behind many others. Copiers need room in
@@ -158,47 +154,45 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const int fixed_bytes = BARRIER_BYTES + (staged + by_tma) * tile->rows * SWIZZLE_BYTES;
   const int room = MINIMUM(hardware->block_shared_bytes,
                            hardware->multiprocessor_shared_bytes / tile->residents - RESERVED_SHARED_BYTES);
-  const int held_lines = is_depth_major(multiply, &multiply->b) ? tile->columns : ROUND_UP(tile->columns, 64);
+  const int held_lines = loaded_lines(tile->columns, is_depth_major(multiply, &multiply->b));
   const int stage_bytes = (tile->rows + held_lines) * SWIZZLE_BYTES,
             depth = SWIZZLE_BYTES / TYPE_BYTES(multiply->a_type);
   const int stages =
       MINIMUM((room - fixed_bytes) / stage_bytes, stages_wanted(hardware, multiply, depth, stage_bytes));
   if (stages < 2) return false;
 
+  const int shared_bytes = fixed_bytes + stages * stage_bytes;
   const BlockWork block = {.loop = &costs.hopper,
                            .depth = depth,
                            .stages = stages,
                            .residents = tile->residents,
+                           .tile_factor = 1,
                            .stage_cycles = stage_cycles(hardware, multiply, depth),
                            .stage_latency = multiply->copies ? costs.copied_stage_cycles : 0,
                            .warps = tile->rows / 16,
-                           .shared_bytes = fixed_bytes + stages * stage_bytes,
+                           .shared_bytes = tile->residents * (shared_bytes + RESERVED_SHARED_BYTES),
                            .a_cached = multiply->copies == COPIES_A,
                            .b_cached = multiply->copies == COPIES_B,
                            .staged = staged,
                            .by_copy_engine = by_tma,
                            .extra_columns = held_lines - tile->columns,
                            .scattered = !(view_form(out) & FORM_VECTORS) || multiply->triangle};
-  Step *step = plan_add_step(plan, "hopper", multiply_seconds(hardware, multiply, &block));
+  Step *step = plan_add_step(plan, "hopper", multiply_seconds(plan, multiply, &block));
   if (!step) return true;
 
   step->threads = 2 * tile->rows + (shifts_registers(multiply) ? 128 : MAXIMUM(copiers(multiply), 32));
   step->cluster = tile->cluster;
   step->blocks = MINIMUM(multiply_units(multiply), capacity(hardware, tile)) * tile->cluster;
-  step->shared_bytes = block.shared_bytes;
+  step->shared_bytes = shared_bytes;
   const int rank = slabs.sizes[0] > 1 ? 5 : 2;
-  const int a_lines = loaded_lines(multiply, &multiply->a, tile->rows),
-            b_lines = loaded_lines(multiply, &multiply->b, held_lines);
-  step->maps[0] = operand_map(multiply, &multiply->a, rank, a_lines);
-  step->maps[1] = operand_map(multiply, &multiply->b, rank, b_lines / tile->cluster);
-  if (by_tma) step->maps[2] = tensor_map_shape(out, out_batch, rank, BOX_ROWS);
-  step->map_count = 2 + by_tma;
+  if (multiply->copies != COPIES_A) map_operand(&step->maps[MAP_A], multiply, &multiply->a, rank, tile->rows);
+  if (multiply->copies != COPIES_B)
+    map_operand(&step->maps[MAP_B], multiply, &multiply->b, rank, tile->columns / tile->cluster);
+  if (by_tma) step->maps[MAP_OUT] = tensor_map_shape(out, out_batch, rank, BOX_ROWS);
 
   HopperParameters *parameters = &step->parameters.hopper;
   parameters->stages = stages;
   parameters->streamed = 2 * view_bytes(out, out_batch) > HOPPER_L2_BYTES;
-  parameters->stage_bytes =
-      ((multiply->copies != COPIES_A) * a_lines + (multiply->copies != COPIES_B) * b_lines) * SWIZZLE_BYTES;
   parameters->run_stages = run_stages(hardware, multiply);
   multiply_attach(step, &parameters->multiply, plan, multiply, tile->residents);
   step_define(step, "CLUSTER", tile->cluster);

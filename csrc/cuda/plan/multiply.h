@@ -58,6 +58,17 @@ INLINE int multiply_column_spread(const Multiply *multiply) {
   return multiply->arithmetic == ARITHMETIC_SPLIT && TYPE_IS_COMPLEX(multiply->sum_type) ? 2 : 1;
 }
 
+// The result in units of work, or for a triangle in squares that hold several.
+typedef struct {
+  int64_t rows, columns, places;
+  int side;  // The rows of the result in one of those rows.
+} UnitGrid;
+
+UnitGrid multiply_grid(const Multiply *multiply);
+
+// How many of the grid's rows are worked on together.
+int64_t multiply_band_rows(const Hardware *hardware, const Multiply *multiply, int residents);
+
 // The units of work, each of `cluster` tiles.
 int64_t multiply_units(const Multiply *multiply);
 
@@ -66,24 +77,6 @@ bool multiply_epilogue_fits(const Multiply *multiply);
 
 // Whether results may leave through shared memory, where a triangle mirrors them after their epilogue.
 bool multiply_may_stage(const Multiply *multiply);
-
-// What a family knows of one block's work, for multiply_seconds.
-typedef struct {
-  const LoopCosts *loop;
-  int depth, stages, residents;
-  double stage_cycles;      // For which a stage occupies the multiprocessor's busiest unit.
-  double tile_cycles;       // Likewise, once a tile, beside the epilogue.
-  double stage_latency;     // The cycles that a warp's own chain of instructions adds to a stage.
-  int shared_bytes;         // Of each block.
-  bool a_cached, b_cached;  // Whether each comes through the L1.
-  int extra_columns;        // That it loads and does not use.
-  int warps;                // That multiply.
-  bool staged;              // Whether results leave through shared memory.
-  bool by_copy_engine;      // And whether they go on from there without the warps.
-  bool scattered;           // Whether results are stored one by one.
-} BlockWork;
-
-double multiply_seconds(const Hardware *hardware, const Multiply *multiply, const BlockWork *block);
 
 // Fills in the macros and parameters that both tiled kernels have.
 void multiply_attach(Step *step, MultiplyParameters *parameters, const Plan *plan, const Multiply *multiply,

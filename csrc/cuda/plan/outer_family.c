@@ -42,9 +42,8 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   // Lanes beyond the end of a row are in other strips, whose loads and stores take turns.
   const double turns = ceil(32.0 / (double)row_runs);
   const double products = depth * run * 32 / peak_rate(hardware, ARITHMETIC_SCALAR, problem->sum_type, false);
-  const double row_cycles = costs.outer_row_cycles * turns +
-                            costs.outer_load_cycles * (a_form & FORM_VECTORS ? 1 : depth) * turns +
-                            costs.outer_product_factor * products + run * epilogue_instructions(problem) / 4;
+  const double row_cycles = costs.outer_row_cycles * turns + costs.outer_product_factor * products +
+                            run * epilogue_instructions(problem) / 4;
   const double bytes = view_bytes(&multiply->a, &problem->batch) + view_bytes(&b, &problem->batch) +
                        epilogue_bytes(problem) * costs.outer_byte_factor;
   Step *step = plan_add_step(

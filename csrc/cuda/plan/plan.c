@@ -18,7 +18,8 @@ Step *plan_add_step(Plan *plan, const char *name, double seconds) {
   Step *step = &plan->steps[index];
   step->name = name;
   step->cluster = 1;
-  step->shared_bytes = step->map_count = 0;
+  step->shared_bytes = 0;
+  for (int i = 0; i < MAP_COUNT; i++) step->maps[i].rank = 0;
   step->definitions_length = plan->defines ? 0 : -1;
   step_define(step, "GENERATION", plan->hardware->generation);
   return step;

@@ -15,8 +15,7 @@ typedef struct {
   const char *name;  // Of the kernel.
   int64_t blocks;
   int threads, shared_bytes, cluster;
-  int map_count;  // The executor encodes these into the maps that begin HopperParameters.
-  TensorMapShape maps[3];
+  TensorMapShape maps[MAP_COUNT];  // The executor encodes those that have a rank into HopperParameters.
   union {
     MultiplyParameters multiply;
     HopperParameters hopper;

@@ -1,6 +1,6 @@
 // The portable kernel's tiles, how it lays operands out in shared memory, and its launch.
 #include "cuda/plan/forms.h"
-#include "cuda/plan/multiply.h"
+#include "cuda/plan/multiply_time.h"
 
 enum {
   SCALAR = 1 << ARITHMETIC_SCALAR,
@@ -30,6 +30,7 @@ static const Tile tiles[] = {
     {DOUBLE | NARROW, 16, 16, 16, 16, 512, .cluster = 1, .residents = 1, .layers = 4, .variant = "_layered"},
     TILE(UNSPLIT, 16, 16, 16, 16, 32),
 };
+static_assert(COUNT_OF(tiles) == PORTABLE_TILES, "each tile has a fitted factor");
 
 // The planner's side of the kernel's Layout.
 typedef struct {
@@ -230,11 +231,16 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const double step_depth = multiply->arithmetic == ARITHMETIC_DOUBLE   ? 8
                             : multiply->arithmetic == ARITHMETIC_SCALAR ? 4
                                                                         : 32.0 / TYPE_BYTES(multiply->a_type);
+  const int64_t units = multiply_units(multiply);
+  const int residents = (int)MINIMUM(occupancy.residents, DIVIDE_UP(units, hardware->multiprocessors));
+  const int shared_bytes = MAXIMUM(occupancy.stages * (a.bytes + b.bytes) + staging_bytes,
+                                   spreading_bytes(hardware, units, occupancy.residents));
   const BlockWork block = {
       .loop = &costs.portable,
       .depth = depth,
       .stages = occupancy.stages,
       .residents = occupancy.residents,
+      .tile_factor = costs.tile_factors[tile - tiles],
       .stage_cycles =
           stage_cycles(hardware, multiply, depth, a.load_cycles + b.load_cycles) *
           (1 + shallow * costs.complex_wait * (2.0 / tile->warp_rows + 2.0 / tile->warp_columns) * 4) *
@@ -243,25 +249,22 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
       .warps = threads / 32,
       .stage_latency =
           costs.step_latency * depth / tile->layers / step_depth + costs.pass_latency * (a.passes + b.passes),
-      .shared_bytes = occupancy.stages * (a.bytes + b.bytes) + staging_bytes,
+      .shared_bytes = residents * (shared_bytes + RESERVED_SHARED_BYTES),
       .a_cached = a.cached || a.run == 1,
       .b_cached = b.cached || b.run == 1,
       .staged = staged,
       .scattered = multiply->triangle || !vectors};
-  Step *step = plan_add_step(plan, "portable", multiply_seconds(hardware, multiply, &block));
+  Step *step = plan_add_step(plan, "portable", multiply_seconds(plan, multiply, &block));
   if (!step) return true;
 
   // The hardware balances tiles best, and a loop around a large one costs registers. Small or skipped ones
   // would cost more to launch than to do.
-  const int64_t units = multiply_units(multiply);
   const bool persistent = last_resort || multiply->masked ||
                           (plan->condition.flag && threads * occupancy.residents > 256) || units > INT32_MAX;
   step->blocks =
       persistent ? MINIMUM(units, (int64_t)hardware->multiprocessors * occupancy.residents) : units;
   step->threads = threads;
-
-  step->shared_bytes =
-      MAXIMUM(block.shared_bytes, spreading_bytes(hardware, step->blocks, occupancy.residents));
+  step->shared_bytes = shared_bytes;
   multiply_attach(step, &step->parameters.multiply, plan, multiply, occupancy.residents);
   if (step->definitions_length < 0) return true;
   step_define(step, "RESIDENTS", occupancy.residents);

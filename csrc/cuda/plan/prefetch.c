@@ -1,5 +1,6 @@
 #include "cuda/plan/prefetch.h"
 
+#include "cuda/plan/costs.h"
 #include "cuda/plan/forms.h"
 
 // Any more would hold up the first stages, whose loads queue behind it.
@@ -19,4 +20,8 @@ Prefetch prefetch_of(const Plan *plan, const Step *step, const MatrixView *opera
   if (bytes > MOST_BYTES || (double)bytes > 2 * view_bytes(operand, batch)) return (Prefetch){0};
   const int64_t blocks = MINIMUM(step->blocks, plan->hardware->multiprocessors);
   return (Prefetch){start, (int)bytes, (int)ROUND_UP(DIVIDE_UP(bytes, blocks), 1024)};
+}
+
+double unprefetched_seconds(double bytes) {
+  return bytes > MOST_BYTES ? costs.cold_seconds : 0;
 }

@@ -4,3 +4,6 @@
 
 // The whole of a small operand, or else nothing. The step's blocks must be settled.
 Prefetch prefetch_of(const Plan *plan, const Step *step, const MatrixView *operand, const Batch *batch);
+
+// What a kernel loses at its start if an operand has too many `bytes` for that.
+double unprefetched_seconds(double bytes);

@@ -65,9 +65,12 @@ void add_finish_step(Plan *plan, const Problem *problem, const MatrixView *sums,
   const double rounds = MAXIMUM(1, ceil((double)parts / (AT_ONCE << lane_shift)));
   const double bytes =
       epilogue_bytes(problem) + (parts ? view_bytes(sums, &problem->batch) * (double)parts : 0);
-  Step *step = plan_add_step(plan, "finish",
-                             run_seconds(hardware, (double)(runs << lane_shift), rounds,
-                                         16 * rounds + epilogue_instructions(problem), bytes));
+  Step *step =
+      plan_add_step(plan, "finish",
+                    run_seconds(hardware, (double)(runs << lane_shift), rounds,
+                                costs.finish_round_cycles * rounds + costs.finish_lane_cycles * lane_shift +
+                                    epilogue_instructions(problem),
+                                bytes));
   if (!step) return;
   FinishParameters *parameters = &step->parameters.finish;
   parameters->condition = plan->condition;
