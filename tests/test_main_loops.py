@@ -56,8 +56,19 @@ def test_boxes_outside_an_operand_are_left_out(gpu, multiprocessors, tile, layou
     """The last tile ends in its first box, between two, or in its second; a cluster's last may be empty."""
     columns = int(tile.split("_")[0].split("x")[1])
     for m, edge in (263, 3), (320, columns // 2), (377, columns // 2 + 9), (400, columns - 3):
-        a, b = operands(m, columns + edge, 72, "float16", layout=layout, values="whole", align=16)
-        check_with(gpu, f"hopper_half_{tile}", a, b, out_dtype="float32")
+        a, b = operands(m, columns + edge, 640, "float16", layout=layout, values="whole", align=128)
+        gpu.check(a, b, out_dtype="float32", kernel=f"hopper_half_{tile}", bound="exact")
+
+
+@pytest.mark.parametrize("m", [300, 385])
+@pytest.mark.parametrize("tile", ["128x128", "128x256"])
+def test_clusters_of_a_triangle_that_have_nothing_to_share(gpu, multiprocessors, tile, m):
+    a = place(draw((multiprocessors // 8 + 1, m, 576), "float16", "whole"), align=16)
+    gpu.check(a, a.mT, out_dtype="float32", kernel=f"hopper_half_{tile}_cluster_triangle", bound="exact")
+
+
+def test_stale_lines_stay_out_of_the_guard(gpu, multiprocessors):
+    gpu.check(*operands(131, 67, 130, "complex64"), kernel="hopper_split_128x128_cluster", bound="typical")
 
 
 def test_a_backlog_with_a_program_and_in_place(gpu, multiprocessors):

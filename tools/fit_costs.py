@@ -83,9 +83,10 @@ def main(paths: list[str]) -> None:
     # The initializer lists every field, in order, and each is a double.
     source = (PLAN / "costs.c").read_text()
     (initializer,) = INITIALIZER.findall(source)
-    constants = np.ctypeslib.as_array(
-        (ctypes.c_double * len(NUMBER.findall(initializer))).in_dll(planner, "costs")
-    )
+    count = ctypes.c_int.in_dll(planner, "cost_count").value
+    if len(NUMBER.findall(initializer)) != count:
+        sys.exit(f"costs.c must give all {count} numbers of costs.h")
+    constants = np.ctypeslib.as_array((ctypes.c_double * count).in_dll(planner, "costs"))
     old = constants.copy()
 
     def estimates(changes: np.ndarray) -> np.ndarray:

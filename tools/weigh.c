@@ -13,6 +13,8 @@ static const Hardware hardware = {.generation = 90,
                                   .clock_hertz = 1.98e9,
                                   .memory_bandwidth = 3.352e12};
 
+const int cost_count = sizeof(Costs) / sizeof(double);
+
 typedef struct {
   Problem problem;
   Candidate candidate;

@@ -93,8 +93,8 @@ INLINE void produce(const HopperParameters *parameters, Ring ring, int index) {
     iterator_open(&copier, copied_layout(), A_COPIED ? &multiply->a : &multiply->b, &work,
                   (A_COPIED ? work.row : work.column) + first_line);
     if (COPIERS) iterator_pin(&copier);
-    if (index == 0 && !A_COPIED) tensor_map_prefetch(a.map);
-    if (index == 0 && !B_COPIED) tensor_map_prefetch(b.map);
+    if (index == 0 && !A_COPIED && a.map == &parameters->maps[MAP_A_EDGE]) tensor_map_prefetch(a.map);
+    if (index == 0 && !B_COPIED && b.map == &parameters->maps[MAP_B_EDGE]) tensor_map_prefetch(b.map);
     follow_previous_kernel();
     if (index >= MAXIMUM(COPIERS, 1)) return;
     ROLLED

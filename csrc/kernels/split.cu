@@ -108,6 +108,7 @@ INLINE void split_lines(const SplitOperand *operand, int64_t block, bool is_b) {
   census.nonzero = both & 0xFFFF, census.fractions = both >> 16;
 
   if (thread_index() >= SPLIT_LINES) return;
+  // The guard never doubts such a line, whose sums may be anything.
   const LineSummary padding = {1, -float_from_bits(FLOAT_INFINITY), 0};
   LineSummary *summaries = (LineSummary *)matrix_select(&operand->guarded.summaries, batch).data;
   summaries[line] = present ? summarize(census, float_from_bits(largest), scale, depth) : padding;

@@ -8,6 +8,7 @@
 enum {
   CONSUMER_WARPS = TILE_ROWS / 16,
   A_STAGE_BYTES = TILE_ROWS * SWIZZLE_BYTES,
+  // As loaded_lines gives, by which the planner sizes a stage.
   B_STAGE_BYTES = (B_DEPTH_MAJOR ? TILE_COLUMNS : ROUND_UP(TILE_COLUMNS, 64)) * SWIZZLE_BYTES,
   STAGE_BYTES = A_STAGE_BYTES + B_STAGE_BYTES,
 };

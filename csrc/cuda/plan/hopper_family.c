@@ -105,7 +105,7 @@ static int run_stages(const Hardware *hardware, const Multiply *multiply) {
   return problem->k >= 2048 && many_tiles ? 4 : problem->k >= 512 ? 2 : 1;
 }
 
-// The map of an operand whose blocks each load `lines`, and after it that of its edge.
+// The map of an operand whose blocks each load `lines`, and after it that of its last box, if that is lower.
 static void map_operand(TensorMapShape maps[2], const Multiply *multiply, const MatrixView *operand, int rank,
                         int lines) {
   const MatrixView mapped = as_mapped(multiply, operand);
