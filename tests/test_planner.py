@@ -57,6 +57,12 @@ def test_each_type_gets_its_fastest_unit(model, dtype, options, kernel):
     assert plan(dtype, 3000, 5000, 4000, hardware=HARDWARE[model], **options)["kernel"].startswith(kernel)
 
 
+def test_a_scheme_can_be_named_however_many_kernels_are_faster():
+    names = [name for name, _ in plan("float64", 150, 150, 259, "gram")["candidates"]]
+    assert len(names) > 90
+    assert any(name.startswith("residues") for name in names)
+
+
 def test_tf32_is_never_offered_unasked():
     assert not any("tf32" in name for name, _ in plan("float32", 2048, 2048, 2048)["candidates"])
 

@@ -55,7 +55,8 @@ typedef struct {
   double barrier_wait;        // On any stage, divided among a multiprocessor's blocks.
   double l1_flight_share;     // Of the L1, for loads on their way through it.
   double tail_loss;           // Of memory's speed, in a last wave that is not full.
-  double direct_byte_factor;  // On the direct kernel's time in memory.
+  double direct_byte_factor;  // On the direct kernel's time in memory,
+  double dot_byte_factor;     // and on that of its runs of one result.
   double warp_tile_cycles;    // For a warp to find, begin and end a tile.
   double step_latency, pass_latency;  // Of the portable kernel's load streams.
   double run_latency;                 // Cycles for one round of a thread's loads.

@@ -63,10 +63,11 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
                        epilogue_bytes(problem) * (double)multiply->parts;
   const double warp_cycles =
       rounds * (loads + products) + run * (epilogue_instructions(problem) / 4 + lane_shift);
-  Step *step = plan_add_step(
-      plan, "direct",
-      run_seconds(hardware, (double)runs * lanes, rounds, warp_cycles, bytes * costs.direct_byte_factor) +
-          unprefetched_seconds(bytes));
+  const double byte_factor = run == 1 ? costs.dot_byte_factor : costs.direct_byte_factor;
+  Step *step =
+      plan_add_step(plan, "direct",
+                    run_seconds(hardware, (double)runs * lanes, rounds, warp_cycles, bytes * byte_factor) +
+                        unprefetched_seconds(bytes));
   if (!step) return true;
 
   DirectParameters *parameters = &step->parameters.direct;

@@ -145,11 +145,14 @@ int planner_candidates(Candidate *candidates, int most, const Hardware *hardware
     return search.count;
   }
   if (arithmetic_serves(ARITHMETIC_SPLIT, hardware, problem)) choose_native_step(&method, &search);
+  // A scheme differs in more than speed, so a full list keeps places for it.
+  if (most > MOST_PROPOSALS) search.most -= MOST_PROPOSALS;
   for (int family = 0; family < COUNT_OF(families); family++)
     for (method.arithmetic = 0; method.arithmetic < ARITHMETIC_COUNT; method.arithmetic++) {
       method.family = families[family];
       consider_family(&search, method);
     }
+  search.most = most;
   consider_scheme(&search, &residue_scheme);
   consider_scheme(&search, &slice_scheme);
   return search.count;
