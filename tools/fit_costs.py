@@ -32,7 +32,11 @@ SHARED_ERROR_FORGIVEN = 0.4
 SHARPNESS = 30
 LOSS_WEIGHT = 5
 # Keeps constants that the sweeps hardly touch near their old values.
-INERTIA = 0.25
+INERTIA = 1
+# `mma.sync` never fills an H100's tensor cores, so its sweeps say little about their efficiency. On GPUs
+# with smaller ones it decides between the units, and must not drift.
+HELD = re.compile(r"\.portable = \{\.efficiency = \{[^,]*(,[^}]*)")
+HELD_INERTIA = 31
 
 
 def build_planner(folder: Path) -> ctypes.CDLL:
@@ -84,10 +88,13 @@ def main(paths: list[str]) -> None:
     source = (PLAN / "costs.c").read_text()
     (initializer,) = INITIALIZER.findall(source)
     count = ctypes.c_int.in_dll(planner, "cost_count").value
-    if len(NUMBER.findall(initializer)) != count:
+    places = [number.start() for number in NUMBER.finditer(initializer)]
+    if len(places) != count:
         sys.exit(f"costs.c must give all {count} numbers of costs.h")
     constants = np.ctypeslib.as_array((ctypes.c_double * count).in_dll(planner, "costs"))
     old = constants.copy()
+    (held,) = HELD.finditer(initializer)
+    inertia = np.where([place in range(*held.span(1)) for place in places], HELD_INERTIA, INERTIA)
 
     def estimates(changes: np.ndarray) -> np.ndarray:
         constants[:] = old * np.exp(changes)
@@ -102,7 +109,7 @@ def main(paths: list[str]) -> None:
         odds = (np.exp(errors) * measured / best[group]) ** -SHARPNESS
         losses = np.bincount(group, odds * np.log(measured / best[group])) / np.bincount(group, odds)
         misfits = weights * (errors - SHARED_ERROR_FORGIVEN * shared[group])
-        return np.concatenate([misfits, LOSS_WEIGHT * losses, INERTIA * changes])
+        return np.concatenate([misfits, LOSS_WEIGHT * losses, inertia * changes])
 
     fitted = least_squares(residuals, np.zeros(len(old)), max_nfev=20).x
     for label, changes in ("before", 0 * fitted), ("after", fitted):

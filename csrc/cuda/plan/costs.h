@@ -49,15 +49,17 @@ typedef struct {
   double split_result_bytes;    // Lost on each piece of a row of results that does not start on a sector.
   double unstaged_result_cycles, guard_result_cycles;
   double element_load_cycles, converted_load_cycles;  // For a warp's load of single elements.
-  double widening_cycles;                             // For each float32 that a warp gives the float64 units.
-  double reading_factor;                              // On reads of shared memory.
-  double complex_wait;        // On a complex stage, whose shallow instructions wait for their operands.
-  double barrier_wait;        // On any stage, divided among a multiprocessor's blocks.
-  double l1_flight_share;     // Of the L1, for loads on their way through it.
-  double tail_loss;           // Of memory's speed, in a last wave that is not full.
-  double direct_byte_factor;  // On the direct kernel's time in memory,
-  double dot_byte_factor;     // and on that of its runs of one result.
-  double warp_tile_cycles;    // For a warp to find, begin and end a tile.
+  double widening_cycles;                             // For each float32 that a warp gives the float64 units,
+  double rounding_cycles;                             // or rounds to TF32.
+  double reading_factor;                              // On reads of shared memory,
+  double scalar_reading_factor;  // and on those in which several lanes take the same value.
+  double complex_wait;           // On a complex stage, whose shallow instructions wait for their operands.
+  double barrier_wait;           // On any stage, divided among a multiprocessor's blocks.
+  double l1_flight_share;        // Of the L1, for loads on their way through it.
+  double tail_loss;              // Of memory's speed, in a last wave that is not full.
+  double direct_byte_factor;     // On the direct kernel's time in memory,
+  double dot_byte_factor;        // and on that of its runs of one result.
+  double warp_tile_cycles;       // For a warp to find, begin and end a tile.
   double step_latency, pass_latency;  // Of the portable kernel's load streams.
   double run_latency;                 // Cycles for one round of a thread's loads.
   double run_thread_cycles;           // For a warp to find its runs.

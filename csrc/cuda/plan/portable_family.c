@@ -152,10 +152,14 @@ static double stage_cycles(const Hardware *hardware, const Multiply *multiply, i
       warps * depth / 128.0 *
       (tile->warp_rows * TYPE_BYTES(multiply->a_type) + tile->warp_columns * TYPE_BYTES(multiply->b_type));
   const bool widens = multiply->arithmetic == ARITHMETIC_DOUBLE && !TYPE_IS_DOUBLE(multiply->a_type);
-  const double widening =
-      widens ? warps * depth * (tile->warp_rows + tile->warp_columns) * costs.widening_cycles : 0;
-  return overlapped(arithmetic / costs.portable.efficiency[multiply->arithmetic] + widening,
-                    reading * costs.reading_factor + load_cycles);
+  const double converting = warps * depth * (tile->warp_rows + tile->warp_columns) *
+                            (widens                                    ? costs.widening_cycles
+                             : multiply->arithmetic == ARITHMETIC_TF32 ? costs.rounding_cycles
+                                                                       : 0);
+  const double reading_factor =
+      multiply->arithmetic == ARITHMETIC_SCALAR ? costs.scalar_reading_factor : costs.reading_factor;
+  return overlapped(arithmetic / costs.portable.efficiency[multiply->arithmetic] + converting,
+                    reading * reading_factor + load_cycles);
 }
 
 static void define_layout(Step *step, char operand, const OperandLayout *layout) {
