@@ -10,7 +10,7 @@ import _cgemm
 import dask.array as da
 import numpy as np
 
-from ._tracing import Recording
+from ._epilogue.tracing import Recording
 
 # An array's axes, as `blockwise` names them: the result's by their positions, and K.
 Index = tuple[int, ...]

@@ -9,7 +9,7 @@ import scipy.special
 from support import ALL_TYPES, draw, operands, place
 
 import cgemm
-from cgemm import _tracing
+from cgemm._epilogue import tracing
 
 ACTIVATIONS = {
     "relu": lambda x: np.maximum(x, 0),
@@ -203,7 +203,7 @@ def test_numbers_are_read_at_each_call_and_compile_nothing(backend):
 
     for scale, power in [(2, 2), (0.5, 3), (0, 1), (np.float64(1), np.array(4))]:  # noqa: B007
         np.testing.assert_allclose(backend.gemm(a, b, epilogue=epilogue), epilogue(a @ b), rtol=1e-6)
-        programs.add((_tracing.trace(epilogue, float32, (), float32)[0], _cgemm._compilations()))
+        programs.add((tracing.trace(epilogue, float32, (), float32)[0], _cgemm._compilations()))
     assert len(programs) == 1
 
 

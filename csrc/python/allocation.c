@@ -51,7 +51,7 @@ static Status allocate_cupy(Operand *array) {
 static Status allocate_numba(Operand *array, const Operand *model) {
   const TensorView *view = &array->view;
   if (type_is_from_ml_dtypes(view->type)) return refuse_type("Numba", view->type);
-  OWNED PyObject *pair = call_function("cgemm._libraries", "numba_empty", "(ONN)", model->object,
+  OWNED PyObject *pair = call_function("cgemm._numba", "numba_empty", "(ONN)", model->object,
                                        tuple_of_integers(view->sizes, view->rank), dtype_of(view->type));
   TRY_PYTHON(array->object = pair ? PySequence_GetItem(pair, 0) : NULL);
   return set_data(array, PySequence_GetItem(pair, 1));
@@ -61,7 +61,7 @@ static Status allocate_numba(Operand *array, const Operand *model) {
 static Status allocate_jax(Operand *array, int64_t bytes, const Operand *model) {
   Operand block;
   operand_start(&block,
-                call_function("cgemm._libraries", "jax_bytes", "(OLN)", model->object, (long long)bytes,
+                call_function("cgemm._jax", "jax_bytes", "(OLN)", model->object, (long long)bytes,
                               dtype_of(array->view.type)),
                 array->name);
   TRY_PYTHON(block.object);
@@ -112,7 +112,7 @@ PyObject *allocation_hand_over(const Operand *array) {
   switch (array->library) {
     case LIBRARY_NUMPY: return PyArray_Return((PyArrayObject *)Py_NewRef(array->object));
     case LIBRARY_CGEMM: return view_new(array);
-    case LIBRARY_JAX: return call_function("cgemm._libraries", "jax_array", "(N)", view_new(array));
+    case LIBRARY_JAX: return call_function("cgemm._jax", "jax_array", "(N)", view_new(array));
     default: return Py_NewRef(array->object);
   }
 }

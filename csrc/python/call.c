@@ -1,7 +1,6 @@
 #include "python/call.h"
 
 #include "python/dtypes.h"
-#include "python/epilogue.h"
 #include "python/torch.h"
 
 // Operands are kept in the order in which they claim the result for their library.
@@ -11,7 +10,7 @@ static Status add_operand(Operand **slot, Call *call, PyObject *object, const ch
   if (operand->library == LIBRARY_DASK) call->delegate = "cgemm._dask";
   if (!call->delegate &&
       (operand->library == LIBRARY_TORCH_OPERATOR || (operand->needs_gradient && call->keeps_gradients)))
-    call->delegate = "cgemm._torch";
+    call->delegate = "cgemm._torch.call";
   if (call->delegate && !call->keeps_gradients)
     return fail(STATUS_TYPE_ERROR, "%s is a %s with no memory of its own, which only gemm takes", name,
                 class_name(object));
@@ -126,7 +125,7 @@ static Status delegate_if_recorded(Call *call) {
   bool recording = false;
   if (call->keeps_gradients && call->model && call->model->library == LIBRARY_TORCH)
     TRY(torch_is_recording(&recording));
-  if (recording) call->delegate = "cgemm._torch";
+  if (recording) call->delegate = "cgemm._torch.call";
   return STATUS_OK;
 }
 
@@ -136,44 +135,6 @@ static CUstream choose_stream(const Call *call) {
   for (const Operand *operand = call->operands; operand < call->operands + call->operand_count; operand++)
     if (operand->stream && operand->stream != CU_STREAM_LEGACY) return operand->stream;
   return CU_STREAM_LEGACY;
-}
-
-static Kind factor_kind(const Factor *factor) {
-  return type_kind(factor->on_gpu ? factor->on_gpu->view.type : factor->type);
-}
-
-static GivenTypes given_types(const Call *call) {
-  GivenTypes given = {.a = call->a->view.type,
-                      .b = call->b->view.type,
-                      .c = TYPE_NONE,
-                      .out = call->out ? call->out->view.type : TYPE_NONE,
-                      .out_dtype = call->options.out_dtype,
-                      .scalars = factor_kind(&call->alpha),
-                      .has_program = call->arguments.epilogue != NULL,
-                      .value = TYPE_NONE};
-  if (!call->c) return given;
-  given.scalars = kind_higher(given.scalars, factor_kind(&call->beta));
-  // As in NumPy, a Python number has a kind but no width.
-  if (operand_is_number(call->c))
-    given.scalars = kind_higher(given.scalars, type_kind(call->c->view.type));
-  else
-    given.c = call->c->view.type;
-  return given;
-}
-
-static Status choose_types(Call *call) {
-  GivenTypes given = given_types(call);
-  ProductTypes *types = &call->product.types;
-  *types = types_choose(&given);
-  for (int pass = 0; given.has_program && pass < 2; pass++) {
-    TRY(epilogue_trace(&call->program, &given.value, call->arguments.epilogue, &call->product));
-    call->product.program = &call->program;
-    const ProductTypes traced = *types, next = types_choose(&given);
-    types->result = next.result;
-    if (pass > 0 || (next.epilogue == traced.epilogue && next.floats == traced.floats)) break;
-    *types = next;
-  }
-  return types_check(&given);
 }
 
 // It ends with release_call, whatever its status.
@@ -192,7 +153,7 @@ static Status read_call(Call *call, bool keeps_gradients) {
     call->stream = choose_stream(call);
     for (int i = 0; i < call->operand_count; i++) TRY(operand_finish(&call->operands[i], call->stream));
   }
-  TRY(choose_types(call));
+  TRY(call_choose_types(call));
   call->result.device = call->device;
   call->result.view.type = call->product.types.result;
   call->result.is_long_long = call->arguments.out_dtype ? call->options.out_is_long_long

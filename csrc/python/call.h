@@ -47,6 +47,9 @@ typedef struct {
 // Reads the arguments, answers, and releases them. NULL stands for an exception.
 PyObject *call_enter(const Entry *entry, Vectorcall given);
 
+// Sets the product's types and program.
+Status call_choose_types(Call *call);
+
 // Checks the shapes, and completes the product.
 Status call_check(Call *call);
 

@@ -5,7 +5,7 @@
 static PyObject *trace(PyObject *epilogue, const Product *product) {
   int64_t argument_types[PROGRAM_MOST_ARGUMENTS] = {0};
   for (int i = 0; i < product->argument_count; i++) argument_types[i] = product->arguments[i]->type;
-  return call_function("cgemm._tracing", "trace", "(OiNi)", epilogue, product->types.epilogue,
+  return call_function("cgemm._epilogue.tracing", "trace", "(OiNi)", epilogue, product->types.epilogue,
                        tuple_of_integers(argument_types, product->argument_count), product->types.floats);
 }
 

@@ -1,4 +1,4 @@
-// From the `epilogue` argument to a Program, through cgemm._tracing.
+// From the `epilogue` argument to a Program, through cgemm._epilogue.tracing.
 #pragma once
 #include "python/support.h"
 

@@ -11,7 +11,7 @@ static struct {
 
 static Status torch_start(void) {
   static const char TABLE_NAME[] = "dlpack_exchange_api";
-  OWNED PyObject *parts = call_function("cgemm._libraries", "torch_parts", "()");
+  OWNED PyObject *parts = call_function("cgemm._torch.tensors", "torch_parts", "()");
   PyObject *module = NULL, *table = NULL;
   TRY_PYTHON(parts &&
              PyArg_ParseTuple(parts, "OOOOOOO", &module, &torch.forward_mode, &torch.is_grad_enabled,
@@ -72,7 +72,7 @@ static Status read_lazy_state(Operand *operand) {
   PyObject *level = PyDict_GetItem(torch.forward_mode, names._current_level);
   if (level && PyLong_Check(level) && PyLong_AsLong(level) >= 0) {
     OWNED PyObject *checked =
-        call_function("cgemm._libraries", "refuse_tangent", "(Os)", tensor, operand->name);
+        call_function("cgemm._torch.tensors", "refuse_tangent", "(Os)", tensor, operand->name);
     TRY_PYTHON(checked);
   }
   return STATUS_OK;
@@ -84,7 +84,7 @@ Status torch_read(Operand *operand) {
   if (status == STATUS_RAISED && PyErr_ExceptionMatches(PyExc_Exception)) {
     PyErr_Clear();
     OWNED PyObject *checked =
-        call_function("cgemm._libraries", "refuse_unless_lazy", "(Os)", operand->object, operand->name);
+        call_function("cgemm._torch.tensors", "refuse_unless_lazy", "(Os)", operand->object, operand->name);
     TRY_PYTHON(checked);
     operand->library = LIBRARY_TORCH_OPERATOR;
     return STATUS_OK;
@@ -104,7 +104,7 @@ Status torch_is_recording(bool *recording) {
   OWNED PyObject *modes = PyObject_CallNoArgs(torch.count_modes);
   TRY_PYTHON(modes);
   if (*recording || !PyObject_IsTrue(modes)) return STATUS_OK;
-  return is_true(recording, call_function("cgemm._libraries", "torch_makes_a_graph", "()"));
+  return is_true(recording, call_function("cgemm._torch.tensors", "torch_makes_a_graph", "()"));
 }
 
 // Not through the exchange table, whose tensors cannot be resized, and ignore record_stream.

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from ._elementwise import (
+from .elementwise import (
     COMPARISONS,
     NUMPY_RULES,
     SCIPY_RULES,
@@ -18,7 +18,7 @@ from ._elementwise import (
     power_by_number,
     real_part,
 )
-from ._program import BOOL, INT64, TYPE_NAMES, UINT64, DType, Number, Program, Trace, Value
+from .program import BOOL, INT64, TYPE_NAMES, UINT64, DType, Number, Program, Trace, Value
 
 # Floats are told apart only by their kind, so ml_dtypes' need no NumPy type.
 _DTYPES = [np.dtype("float32" if "float8" in name or name == "bfloat16" else name) for name in TYPE_NAMES]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ._program import BOOL, INT64, UINT64, Program, Value
+from .program import BOOL, INT64, UINT64, Program, Value
 
 Rule = Callable[..., Value]
 

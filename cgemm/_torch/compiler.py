@@ -13,7 +13,7 @@ _COMPILER = "torch._dynamo"
 def _introduce() -> None:
     # Optimisers load the compiler too, so a PyTorch before 2.5 must not fail here.
     if hasattr(sys.modules[_COMPILER], "substitute_in_graph"):
-        from ._torch import substitute_in_graphs
+        from .call import substitute_in_graphs
 
         substitute_in_graphs()
 

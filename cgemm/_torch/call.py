@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import _tracing
-from ._libraries import refuse_tangent
-from ._torch_operator import multiply, result_type
+from .._epilogue import tracing
+from .operator import multiply, result_type
+from .tensors import refuse_tangent
 
 _NUMBERS = type(None), int, float, complex, torch.SymInt, torch.SymFloat
 
@@ -152,7 +152,7 @@ gemm = _call_operator
 def substitute_in_graphs() -> None:
     global gemm, _gemm_between_graphs
     # Between graphs the compiler takes over every Python frame, even those that the C function calls.
-    gemm, _gemm_between_graphs, _tracing.trace = map(
-        torch.compiler.disable, (gemm, _gemm_between_graphs, _tracing.trace)
+    gemm, _gemm_between_graphs, tracing.trace = map(
+        torch.compiler.disable, (gemm, _gemm_between_graphs, tracing.trace)
     )
     torch.compiler.substitute_in_graph(_cgemm.gemm)(_gemm_in_graph)

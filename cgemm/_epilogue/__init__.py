@@ -1,0 +1,1 @@
+"""From an epilogue, as the user wrote it, to a program."""

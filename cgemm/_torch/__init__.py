@@ -1,0 +1,1 @@
+"""PyTorch. Importing this package, or its module `compiler`, does not import that library."""
