@@ -3,11 +3,11 @@
 import math
 
 import _cgemm
-import emulator
 import numpy as np
 import pytest
-from support import draw, operands, place, run_python, why_no_gpu
+from support import draw, operands, place, run_python
 from support.hardware import HARDWARE
+from support.mutants import mutant_environment
 
 import cgemm
 
@@ -178,9 +178,9 @@ for name in test_residues.HARD:
 """
 
 
-def test_all_the_hard_data_fails_without_the_guard():
-    environment = emulator.environment("a100") if why_no_gpu() else {}
-    assert run_python("-c", WITHOUT_GUARD, CGEMM_TEST_WITHOUT_GUARDS=1, **environment).split() == list(HARD)
+def test_all_the_hard_data_fails_without_the_guard(tmp_path):
+    environment = mutant_environment(tmp_path, "kernels/verdict.cu", "bounded && exact", "true")
+    assert run_python("-c", WITHOUT_GUARD, **environment).split() == list(HARD)
 
 
 @small

@@ -1,9 +1,9 @@
 """float32 and complex64 as two float16 halves: the accuracy promise on every kind of input, and its guard."""
 
-import emulator
 import numpy as np
 import pytest
-from support import draw, run_python, why_no_gpu
+from support import draw, run_python
+from support.mutants import mutant_environment
 
 M, N, K = 136, 144, 256
 
@@ -176,9 +176,11 @@ for name in test_split.HARD:
 """
 
 
-def test_all_the_hard_data_fails_without_the_guard():
-    environment = emulator.environment("a100") if why_no_gpu() else {}
-    assert run_python("-c", WITHOUT_GUARD, CGEMM_TEST_WITHOUT_GUARDS=1, **environment).split() == list(HARD)
+def test_all_the_hard_data_fails_without_the_guard(tmp_path):
+    environment = mutant_environment(
+        tmp_path, "kernels/guard.h", "uint64_t doubts = 0;", "uint64_t doubts = needed = false;"
+    )
+    assert run_python("-c", WITHOUT_GUARD, **environment).split() == list(HARD)
 
 
 @pytest.mark.gpu

@@ -1,36 +1,30 @@
 // The guard of the split multiply: finds the sums that the halves may have spoilt, and has them made again.
 //
-// A few are repaired on the spot from the original operands. A warp with more leaves its whole share
-// unwritten and marked, for the native multiply that follows.
-//
-// Macro: GUARDED, 0 only in the tests that show the guard to be needed.
+// Short sums, and a few others, are repaired on the spot from the original operands. A warp with more leaves
+// its whole share unwritten and marked, for the native multiply that follows.
 #pragma once
-#include "kernels/accumulators.h"
 #include "kernels/marks.h"
-#include "kernels/real_operand.h"
+#include "kernels/short_sums.h"
 
 enum { MOST_REPAIRS = 8 };
 static_assert(WARP_ROWS <= 32 && WARP_COLUMNS % 32 == 0, "a lane reads one row's summary");
 static_assert(THREAD_ROWS * THREAD_COLUMNS <= 64, "one word holds a bit for each of a thread's sums");
-
-INLINE const LineSummary *guard_summaries(const GuardedOperand *operand, const Work *work, int64_t line) {
-  return (const LineSummary *)matrix_select(&operand->summaries, work->batch).data + line;
-}
 
 // Whether any of a warp's lines could put a sum in doubt. Mostly none can. Asked before the main loop, it
 // also brings the summaries into the cache.
 INLINE bool guard_is_needed(const MultiplyParameters *parameters, const Work *work, int64_t row,
                             int64_t column) {
   const int lane = thread_index() % 32;
-  const LineSummary own_row = guard_summaries(&parameters->guarded_a, work, row)[lane % WARP_ROWS];
-  bool losses = own_row.threshold > 0, whole_columns = false, large = own_row.whole > 1;
+  const LineSummary own_row = line_summary(&parameters->guarded_a, work->batch, row)[lane % WARP_ROWS];
+  bool losses = own_row.threshold > 0 || own_row.terms, whole_columns = false, large = own_row.whole > 1;
   UNROLL (j, WARP_COLUMNS / 32) {
     const LineSummary own_column =
-        guard_summaries(&parameters->guarded_b, work, column * COLUMN_SPREAD)[32 * j + lane];
-    losses |= own_column.threshold > 0, whole_columns |= own_column.whole > 0, large |= own_column.whole > 1;
+        line_summary(&parameters->guarded_b, work->batch, column * COLUMN_SPREAD)[32 * j + lane];
+    losses |= own_column.threshold > 0 || own_column.terms;
+    whole_columns |= own_column.whole > 0, large |= own_column.whole > 1;
   }
-  return GUARDED && (warp_ballot(losses) ||
-                     (warp_ballot(own_row.whole > 0) && warp_ballot(whole_columns) && warp_ballot(large)));
+  return warp_ballot(losses) ||
+         (warp_ballot(own_row.whole > 0) && warp_ballot(whole_columns) && warp_ballot(large));
 }
 
 INLINE bool guard_doubts(float scaled_sum, LineSummary row, LineSummary column) {
@@ -61,9 +55,9 @@ INLINE float guard_recompute(const MultiplyParameters *parameters, const Work *w
 // Turns a warp's scaled sums, from (row, column) of the result, into true ones. False if it gave up.
 INLINE bool guard_settle(const MultiplyParameters *parameters, const Work *work, Accumulators *sums,
                          int64_t row, int64_t column, bool needed) {
-  const LineSummary *rows = guard_summaries(&parameters->guarded_a, work, row + lane_row());
+  const LineSummary *rows = line_summary(&parameters->guarded_a, work->batch, row + lane_row());
   const LineSummary *columns =
-      guard_summaries(&parameters->guarded_b, work, column * COLUMN_SPREAD + lane_column());
+      line_summary(&parameters->guarded_b, work->batch, column * COLUMN_SPREAD + lane_column());
   uint64_t doubts = 0;
   if (needed) {
     UNROLL (j, THREAD_COLUMNS) {
@@ -83,7 +77,9 @@ INLINE bool guard_settle(const MultiplyParameters *parameters, const Work *work,
 
   uint32_t lanes = warp_ballot(doubts != 0);
   const bool too_many =
-      lanes && lanes_sum(scalar_integer(count_ones(doubts)), TYPE_INT32, 32).integer > MOST_REPAIRS;
+      (lanes && lanes_sum(scalar_integer(count_ones(doubts)), TYPE_INT32, 32).integer > MOST_REPAIRS) ||
+      (needed &&
+       !short_sums_make(sums, parameters, work, row + lane_row(), column * COLUMN_SPREAD + lane_column()));
   if (thread_index() % 32 == 0) marks_set(&parameters->marks, work, row, column, too_many);
   if (too_many) return false;
 

@@ -74,11 +74,16 @@ typedef struct {
 #endif
 } EpilogueParameters;
 
+// A line with at most this many nonzeros is short. No fast method is trusted with its sums: they are too
+// brief to hide the bits that it drops.
+enum { SHORT_LINE = 32 };
+
 // What splitting learnt of one line of a float32 operand.
 typedef struct ALIGNED(16) {
   float scale;      // The power of two that undoes the line's scaling.
   float threshold;  // A scaled sum below its row's plus its column's is computed again.
   float whole;      // 1 for whole numbers that float16 holds, 2 for larger ones, else 0.
+  int terms;        // Its nonzeros, if it is short; else 0.
 } LineSummary;
 
 enum {
@@ -89,9 +94,10 @@ enum {
   SPLIT_LINE_PADDING = 256,  // Summaries go on to a multiple of this, so that tiles need no bounds.
 };
 
-// A float32 operand, and the one row of summaries that each of its matrices has.
+// A float32 operand. Each of its matrices has one row of summaries, and one in which every line has room for
+// the places of SHORT_LINE nonzeros.
 typedef struct {
-  MatrixView source, summaries;
+  MatrixView source, summaries, places;
 } GuardedOperand;
 
 // Cells of the result that a split multiply left unwritten, for a native one to compute.

@@ -9,6 +9,14 @@
 
 #define REALS_PER_VALUE (TYPE_IS_COMPLEX(SUM_TYPE) ? 2 : 1)
 
+INLINE LineSummary *line_summary(const GuardedOperand *operand, BatchCoordinate batch, int64_t line) {
+  return (LineSummary *)matrix_select(&operand->summaries, batch).data + line;
+}
+
+INLINE int *line_places(const GuardedOperand *operand, BatchCoordinate batch, int64_t line) {
+  return (int *)matrix_select(&operand->places, batch).data + line * SHORT_LINE;
+}
+
 // Reals `first` to `first + count - 1`, whole values and at most SPLIT_RUN, of a line of one matrix; zeros
 // from `end` on.
 INLINE void reals_load(float *reals, const MatrixView *matrix, bool is_b, int64_t line, int64_t first,

@@ -26,6 +26,7 @@ typedef struct ALIGNED(8) {
 typedef struct {
   double magnitudes, squares;
   uint32_t largest, tails;  // The largest high word, less its sign, and the OR of the low words.
+  uint32_t nonzero;
 } Tally;
 
 typedef struct {

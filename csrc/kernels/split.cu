@@ -36,6 +36,10 @@ typedef struct {
   uint32_t tiny, nonzero, fractions;  // Counts of the line's values.
 } Census;
 
+INLINE bool is_nonzero(const float *reals, int value) {
+  return reals[value * REALS_PER_VALUE] != 0 || reals[(value + 1) * REALS_PER_VALUE - 1] != 0;
+}
+
 // Writes a run's halves, and counts its values.
 INLINE void split_run(char *halves, Census *census, const float *reals, float scale) {
   uint32_t high[SPLIT_RUN / 2], low[SPLIT_RUN / 2];
@@ -48,27 +52,57 @@ INLINE void split_run(char *halves, Census *census, const float *reals, float sc
   }
   vector_store(halves, high, 16);
   vector_store(halves + 2 * SPLIT_GROUP, low, 16);
-  UNROLL (i, SPLIT_RUN) {
-    census->nonzero += reals[i] != 0;
-    census->tiny += reals[i] != 0 && fabsf(reals[i] * scale) < TINY;
-  }
+  UNROLL (i, SPLIT_RUN / REALS_PER_VALUE) census->nonzero += is_nonzero(reals, i);
+  UNROLL (i, SPLIT_RUN) census->tiny += reals[i] != 0 && fabsf(reals[i] * scale) < TINY;
   if (census->fractions == 0)
     UNROLL (i, SPLIT_RUN) census->fractions |= rintf(reals[i]) != reals[i];
 }
 
 // The rules of the guard that concern one line; guard.h puts two lines together.
 INLINE LineSummary summarize(Census census, float largest, float scale, int64_t depth) {
-  const float infinity = float_from_bits(FLOAT_INFINITY);
-  // Zeros give exact zeros beside any line that is finite.
-  LineSummary summary = {1, -0x1p100f, 0};
+  // Beside any line that is finite, zeros give exact zeros, and a short line's sums are made natively.
+  LineSummary summary = {1, -0x1p100f, 0, 0};
   if (largest == 0) return summary;
-  if (scale != 0) summary.scale = 1 / scale;
+  if (scale == 0) {
+    summary.threshold = float_from_bits(FLOAT_INFINITY);
+    return summary;
+  }
+  summary.scale = 1 / scale;
+  if (census.nonzero <= SHORT_LINE) {
+    summary.terms = (int)census.nonzero;
+    return summary;
+  }
   // Above this threshold, what the tiny values lose is under sqrt(depth) / 16 units in the last place.
   summary.threshold = 64 * (float)census.tiny / sqrtf((float)depth);
-  // A lone 1 must copy the other operand exactly, and two halves may lose the 24th bit.
-  if (scale == 0 || (census.nonzero == 1 && largest == 1)) summary.threshold = infinity;
   if (census.fractions == 0) summary.whole = largest > 2048 ? 2 : 1;
   return summary;
+}
+
+// Reads short lines once more, to list the places of their `terms` nonzeros in order. The whole block calls
+// it.
+INLINE void list_places(int *places, int terms, const MatrixView *source, bool is_b, int64_t line) {
+  int *count = (int *)shared_memory() + thread_index() % SPLIT_LINES * (1 + SHORT_LINE), *found = count + 1;
+  const int index = thread_index() / SPLIT_LINES, sharers = block_threads() / SPLIT_LINES;
+  const int64_t depth = terms ? source->columns * REALS_PER_VALUE : 0;
+  if (index == 0) *count = 0;
+  block_synchronize();
+  ROLLED
+  for (int64_t first = index * SPLIT_RUN; first < depth; first += sharers * SPLIT_RUN) {
+    float reals[SPLIT_RUN];
+    reals_load(reals, source, is_b, line, first, depth, SPLIT_RUN);
+    // The remainder is for an operand that another stream writes meanwhile.
+    UNROLL (i, SPLIT_RUN / REALS_PER_VALUE)
+      if (is_nonzero(reals, i))
+        found[shared_increment(count) % SHORT_LINE] = (int)first / REALS_PER_VALUE + i;
+  }
+  block_synchronize();
+  ROLLED
+  for (int i = index; i < terms; i += sharers) {
+    int rank = 0;
+    ROLLED
+    for (int other = 0; other < terms; other++) rank += found[other] < found[i];
+    places[rank] = found[i];
+  }
 }
 
 INLINE void split_lines(const SplitOperand *operand, int64_t block, bool is_b) {
@@ -104,14 +138,15 @@ INLINE void split_lines(const SplitOperand *operand, int64_t block, bool is_b) {
     }
   }
   census.tiny = line_combine(census.tiny, true);
-  const uint32_t both = line_combine(MINIMUM(census.nonzero, 2) | census.fractions << 16, true);
+  const uint32_t both = line_combine(MINIMUM(census.nonzero, SHORT_LINE + 1) | census.fractions << 16, true);
   census.nonzero = both & 0xFFFF, census.fractions = both >> 16;
 
-  if (thread_index() >= SPLIT_LINES) return;
   // The guard never doubts such a line, whose sums may be anything.
-  const LineSummary padding = {1, -float_from_bits(FLOAT_INFINITY), 0};
-  LineSummary *summaries = (LineSummary *)matrix_select(&operand->guarded.summaries, batch).data;
-  summaries[line] = present ? summarize(census, float_from_bits(largest), scale, depth) : padding;
+  const LineSummary padding = {1, -float_from_bits(FLOAT_INFINITY), 0, 0};
+  const LineSummary summary = present ? summarize(census, float_from_bits(largest), scale, depth) : padding;
+  if (thread_index() < SPLIT_LINES) *line_summary(&operand->guarded, batch, line) = summary;
+  if (warp_ballot(summary.terms > 0))
+    list_places(line_places(&operand->guarded, batch, line), summary.terms, &source, is_b, line);
 }
 
 KERNEL(SPLIT_THREADS, 1) cgemm_split(PARAMETERS SplitParameters parameters) {

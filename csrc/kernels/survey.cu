@@ -21,6 +21,7 @@ INLINE void tally_part(Tally *tally, double part) {
 
 INLINE void tally_value(Tally *tally, Scalar value) {
   tally_part(tally, value.real64);
+  tally->nonzero += !scalar_equals(value, SUM_TYPE, 0);
   if (TYPE_IS_COMPLEX(SUM_TYPE)) {
     const double square = fma(value.real64, value.real64, value.imaginary64 * value.imaginary64);
     tally_part(tally, value.imaginary64);
@@ -33,11 +34,13 @@ INLINE void tally_value(Tally *tally, Scalar value) {
 INLINE void tally_join(Tally *tally, const Tally *other) {
   tally->magnitudes += other->magnitudes, tally->squares += other->squares;
   tally->largest = MAXIMUM(tally->largest, other->largest), tally->tails |= other->tails;
+  tally->nonzero += other->nonzero;
 }
 
 INLINE LineSurvey summarize(const Tally *tally, int64_t depth) {
   const LineSurvey zeros = {0, 0, 0}, unfit = {float_from_bits(FLOAT_INFINITY), 0, 0};
   if (tally->largest == 0 && tally->tails == 0) return zeros;
+  if (tally->nonzero <= SHORT_LINE) return unfit;
   if (!(tally->squares > 1 / SQUARES_RANGE && tally->squares < SQUARES_RANGE)) return unfit;  // Also NaN.
   // Half the exponent of their quotient, rounded down.
   const int shift = (int)(((int64_t)double_bits(MOST_SQUARES) - (int64_t)double_bits(tally->squares)) >> 53);
@@ -57,7 +60,7 @@ KERNEL(SURVEY_THREADS, 1) cgemm_survey(PARAMETERS SurveyParameters parameters) {
   const MatrixView source = matrix_select(&parameters.source, batch);
   const int64_t end = line < source.rows ? source.columns : 0;
 
-  Tally tally = {0, 0, 0, 0};
+  Tally tally = {0, 0, 0, 0, 0};
   ROLLED
   for (int64_t first = thread_index() / LINES * SURVEY_RUN; first < end; first += AT_ONCE * STEP) {
     uint32_t words[AT_ONCE][RUN_WORDS(SURVEY_RUN, FORM_TYPE(FROM_FORM))];

@@ -11,12 +11,10 @@
 // of the classical bound at the least depth, 256. Normal data has a spread of 0.76, which gives sqrt(K) even
 // if every rounding went the same way.
 //
-// Exact products stay exact. A line with one nonzero has a spread of sqrt(K - 1), and is refused. Whole
+// Exact products stay exact. A short line is unfit, and so refused. Whole
 // numbers are rounded only in a line that is scaled down. As |x| . |y| > 2^101, its product with a whole line
 // could fit the significand only if that were scaled up by 2^47: such a line is brief, and the pair is
 // refused.
-//
-// Macro: GUARDED, 0 only in the tests that show the guard to be needed.
 #include "kernels/instructions/thread.h"
 #include "kernels/line_survey.h"
 
@@ -55,7 +53,7 @@ KERNEL(VERDICT_THREADS, 1) cgemm_verdict(PARAMETERS VerdictParameters parameters
   const Worst b = worst_of(parameters.surveys[1], parameters.counts[1], warps + VERDICT_THREADS / 32);
   const bool bounded = a.spread * b.spread <= MOST_SPREADS;
   const bool exact = !(a.scaled_down && b.brief) && !(b.scaled_down && a.brief);
-  if (thread_index() == 0) *parameters.admitted = !GUARDED || (bounded && exact);
+  if (thread_index() == 0) *parameters.admitted = bounded && exact;
   if (thread_index() < MOST_PLANES)
     parameters.reducers[thread_index()] = parameters.reducer_values[thread_index()];
 }

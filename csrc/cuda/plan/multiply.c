@@ -80,7 +80,7 @@ void multiply_attach(Step *step, MultiplyParameters *parameters, const Plan *pla
   if (multiply->arithmetic == ARITHMETIC_SPLIT) {
     step_define(step, "A_SOURCE_FORM", view_form(&multiply->guarded_a.source));
     step_define(step, "B_SOURCE_FORM", view_form(&multiply->guarded_b.source));
-    step_define_guarded(step);
+    step_define(step, "NATIVE_TYPE", plan->hardware->float64_slowdown <= 2 ? TYPE_FLOAT64 : TYPE_FLOAT32);
   }
   const bool in_pairs = multiply->arithmetic != ARITHMETIC_SCALAR && multiply_column_spread(multiply) == 1 &&
                         !multiply->triangle;

@@ -2,7 +2,6 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "cuda/plan/costs.h"
 
@@ -76,9 +75,4 @@ Divisor divisor_of(int64_t divisor) {
   const int shift = divisor > 1 ? 64 - __builtin_clzll(divisor - 1) : 0;
   const uint64_t multiplier = (uint64_t)(((unsigned __int128)1 << (63 + shift)) / (uint64_t)divisor) + 1;
   return (Divisor){.divisor = divisor, .multiplier = multiplier, .shift = shift};
-}
-
-void step_define_guarded(Step *step) {
-  if (step->definitions_length >= 0)
-    step_define(step, "GUARDED", getenv("CGEMM_TEST_WITHOUT_GUARDS") == NULL);
 }

@@ -61,6 +61,3 @@ void step_define(Step *step, const char *name, int value);
 void step_write(Step *step, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 Divisor divisor_of(int64_t divisor);
-
-// GUARDED is 0 only under CGEMM_TEST_WITHOUT_GUARDS, with which the tests show that they would notice.
-void step_define_guarded(Step *step);

@@ -159,7 +159,6 @@ static Findings add_guard_steps(Plan *plan, const Problem *problem, const Layout
       .reducers = layout->reducers};
   memcpy(parameters->reducer_values, moduli_for(problem->sum_type)->reducers,
          sizeof parameters->reducer_values);
-  step_define_guarded(step);
   return findings;
 }
 

@@ -12,6 +12,7 @@ static SplitOperand reserve_halves(Plan *plan, const MatrixView *source, const B
                                          2 * ROUND_UP(source->columns * reals, SPLIT_GROUP), batch, source);
   operand.guarded.summaries =
       plan_reserve_matrices(plan, TYPE_UINT8, 1, padded * (int64_t)sizeof(LineSummary), batch, source);
+  operand.guarded.places = plan_reserve_matrices(plan, TYPE_INT32, 1, lines * SHORT_LINE, batch, source);
   operand.matrix_blocks = divisor_of(padded / SPLIT_LINES);
   operand.blocks = padded / SPLIT_LINES * batch_count(&operand.batch);
   return operand;
@@ -44,7 +45,7 @@ static bool add_split_step(Plan *plan, const SplitParameters *parameters, Elemen
   if (!step) return true;
   step->blocks = blocks;
   step->threads = threads;
-  step->shared_bytes = SPLIT_THREADS / 32 * SPLIT_LINES * 4;
+  step->shared_bytes = MAXIMUM(SPLIT_THREADS / 32, 1 + SHORT_LINE) * SPLIT_LINES * 4;
   step->parameters.split = *parameters;
   step_define(step, "SUM_TYPE", sum_type);
   step_define(step, "A_SOURCE_FORM", view_form(&parameters->a.guarded.source));
@@ -83,6 +84,7 @@ bool add_split_multiply(Plan *plan, const Method *method, const Multiply *multip
   if (plan->condition.flag || method->repacks || !method->native_tile) return false;
   const Problem *problem = multiply->problem;
   const int reals = multiply_column_spread(multiply);
+  if (problem->k > INT32_MAX / 4) return false;  // The places of nonzeros have 32 bits.
   Multiply halves = *multiply;
   halves.marks = reserve_marks(plan, multiply);
   SplitParameters split = {.a = reserve_halves(plan, &multiply->a, &problem->batch, 1, reals),

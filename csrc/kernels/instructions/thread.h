@@ -53,6 +53,11 @@ INLINE uint32_t warp_exchange(uint32_t value, int lane_mask) {
   return __shfl_xor_sync(~0u, value, lane_mask);
 }
 
+// Adds 1 to a counter in shared memory, and gives what it was.
+INLINE int shared_increment(int *counter) {
+  return atomicAdd(counter, 1);
+}
+
 INLINE int count_ones(uint64_t bits) {
   return __popcll(bits);
 }

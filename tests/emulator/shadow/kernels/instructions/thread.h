@@ -48,6 +48,10 @@ INLINE uint32_t warp_exchange(uint32_t value, int lane_mask) {
   return emulator_shuffle(value, thread_index() ^ lane_mask);
 }
 
+INLINE int shared_increment(int *counter) {
+  return (*counter)++;
+}
+
 INLINE int count_ones(uint64_t bits) {
   return __builtin_popcountll(bits);
 }
