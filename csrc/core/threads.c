@@ -18,6 +18,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "core/cores.h"
+
 enum { MOST_THREADS = 256, CACHE_LINE_PAIR = 128 };
 
 // Long enough to bridge the Python between two products in a loop, short enough to pass for idle.
@@ -43,6 +45,7 @@ static Job busy_marker;
 #define BUSY (&busy_marker)
 
 static atomic_int helper_count, sleeping_callers;
+static atomic_int allowed, available;  // 0 until they are asked for.
 static pthread_mutex_t growth = PTHREAD_MUTEX_INITIALIZER;
 
 // A bell counts its rings. A sleeper reads it, checks its condition, and sleeps unless it has rung since.
@@ -124,10 +127,10 @@ static void *serve(void *slot) {
   return NULL;
 }
 
-// A forked child has none of the helpers, and starts its own.
+// A forked child has none of the helpers, and starts its own, on the cores that it is given.
 static void forget_helpers(void) {
   memset(helpers, 0, sizeof helpers);
-  helper_count = sleeping_callers = 0;
+  helper_count = sleeping_callers = allowed = available = 0;
   pthread_mutex_init(&growth, NULL);
 }
 
@@ -143,12 +146,14 @@ static void start_helpers(int wanted) {
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
   pthread_mutex_lock(&growth);
-  pthread_t thread;
-  while (helper_count < wanted && pthread_create(&thread, NULL, serve, &helpers[helper_count]) == 0) {
-    pthread_detach(thread);
+  pthread_t threads[MOST_THREADS];
+  int count = 0;
+  while (helper_count < wanted && pthread_create(&threads[count], NULL, serve, &helpers[helper_count]) == 0) {
+    pthread_detach(threads[count++]);
     helper_count++;
   }
   pthread_mutex_unlock(&growth);
+  cores_open_to(threads, count);
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
@@ -203,16 +208,11 @@ static long positive_variable(const char *name) {
 }
 
 int threads_allowed(void) {
-  static atomic_int count;
-  if (!count) {
-    cpu_set_t allowed[8];  // Room for the 8192 CPUs that Linux can have.
-    count = sched_getaffinity(0, sizeof allowed, allowed) == 0 ? CPU_COUNT_S(sizeof allowed, allowed) : 1;
-  }
-  return count;
+  if (!allowed) allowed = cores_count();
+  return allowed;
 }
 
 int threads_available(void) {
-  static atomic_int available;
   if (!available) {
     long count = positive_variable("CGEMM_NUM_THREADS");
     if (!count) count = positive_variable("OMP_NUM_THREADS");

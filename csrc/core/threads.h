@@ -3,7 +3,7 @@
 #include "core/platform.h"
 #include "core/status.h"
 
-// The CPUs that the process was allowed at the first call.
+// The CPUs that the process could keep busy at the first call.
 int threads_allowed(void);
 
 // CGEMM_NUM_THREADS, else OMP_NUM_THREADS, else the CPUs allowed, as they were at the first call.
