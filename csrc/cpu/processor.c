@@ -8,6 +8,10 @@
 
 #include "cpu/cpu.h"
 
+#if BUILDS_AVX_VNNI
+#include <cpuid.h>
+#endif
+
 static Processor found;
 static char complaint[256];
 
@@ -21,8 +25,9 @@ static int list_instruction_sets(InstructionSet *sets) {
   InstructionSet set = {"avx2", &avx2_multiply_adds, &avx2_multiply_adds,
                         NULL,   &avx2_converters,    &avx2_operations};
   sets[count++] = set;
-#if __GNUC__ >= 11  // Older toolchains do not know AVX-VNNI.
-  if (__builtin_cpu_supports("avxvnni")) {
+#if BUILDS_AVX_VNNI
+  unsigned features, unused;  // clang's builtin does not know this one.
+  if (__get_cpuid_count(7, 1, &features, &unused, &unused, &unused) && features & bit_AVXVNNI) {
     set.name = "avx2_vnni", set.vnni = &avx2_vnni_multiply_adds;
     sets[count++] = set;
   }

@@ -6,6 +6,13 @@
 
 enum { NARROW_BYTES = 32 };
 
+// The assemblers that came with GCC before 11 do not know AVX-VNNI. Every clang claims to be GCC 4.
+#if defined(__x86_64__) && (defined(__clang__) || __GNUC__ >= 11)
+#define BUILDS_AVX_VNNI 1
+#else
+#define BUILDS_AVX_VNNI 0
+#endif
+
 typedef struct {
   const char *name;
   const MultiplyAdds *multiply_adds;

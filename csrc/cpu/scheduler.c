@@ -24,7 +24,7 @@ typedef struct {
 
 Status progress_report(const Worker *worker, int64_t multiply_adds) {
   Progress *progress = worker->progress;
-  const int64_t done = progress->done += multiply_adds;
+  const int64_t done = atomic_fetch_add(&progress->done, multiply_adds) + multiply_adds;
   if (worker->is_caller && progress->status == STATUS_OK && threads_clock() >= progress->next_poll) {
     progress->status = monitor_poll(progress->monitor, MINIMUM(done, progress->total), progress->total);
     progress->next_poll = threads_clock() + POLL_SECONDS;

@@ -1,5 +1,7 @@
 // The microkernels for AVX-VNNI.
-#if defined(__x86_64__) && __GNUC__ >= 11
+#include "cpu/processor.h"
+
+#if BUILDS_AVX_VNNI
 #define TARGET __attribute__((target("avx2")))
 #define ENCODING "%{vex%} "
 #include "cpu/x86/avx2.h"
