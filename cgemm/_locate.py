@@ -21,6 +21,13 @@ def nvrtc_12() -> str:
     return str(distribution("nvidia-cuda-nvrtc-cu12").locate_file("nvidia/cuda_nvrtc/lib/libnvrtc.so.12"))
 
 
+def nvrtc_13() -> str:
+    """The CUDA 13 wheel's NVRTC, for a GPU that an NVRTC 12 in the process cannot compile for."""
+    from importlib.metadata import distribution
+
+    return str(distribution("nvidia-cuda-nvrtc").locate_file("nvidia/cu13/lib/libnvrtc.so.13"))
+
+
 def cache_folder() -> str:
     """Where compiled kernels are kept. If this raises, they are compiled and not kept."""
     if chosen := os.environ.get("CGEMM_CACHE_DIR"):

@@ -15,6 +15,7 @@ from support import operands, run_python
 from support.machines import call_emulated, call_in_process, on_both_gpus
 
 import cgemm
+from cgemm import _info, _locate
 
 FULL_SIZE = {"EMULATOR_MULTIPROCESSORS": 132}
 
@@ -96,6 +97,7 @@ UNUSABLE = {
     "too old": {"EMULATOR_DRIVER_VERSION": 11080},
     "Turing": {"EMULATOR_ARCHITECTURE": 70},
     "no usable NVRTC": {"EMULATOR_NVRTC": "/nonexistent/libnvrtc.so"},
+    "needs 12.6 or later": {"EMULATOR_NVRTC_MINOR": 5},
 }
 
 
@@ -140,6 +142,65 @@ def test_an_older_driver_gets_the_nvrtc_that_it_can_run():
     report = run_python("-m", "cgemm", "info", **driver, EMULATOR_DRIVER_VERSION=12040)
     assert "compiler: NVRTC 12." in report
     assert "libnvrtc.so.12" in report
+
+
+@pytest.mark.parametrize(("architecture", "suffix"), [(88, ""), (110, ""), (120, "-cu12")])
+def test_the_advice_names_a_wheel_that_has_the_gpu(architecture, suffix):
+    variables = emulator.environment(sanitize=False) | {"EMULATOR_ARCHITECTURE": architecture}
+    assert f"`pip install -U nvidia-cuda-nvrtc{suffix}`" in run_python("-m", "cgemm", "info", **variables)
+
+
+def report_preferring(path):
+    _locate.preferred_nvrtc = lambda: path
+    _info.main()
+
+
+@pytest.mark.parametrize(("architecture", "major"), [(90, 12), (88, 13), (110, 13)])
+def test_an_unfit_nvrtc_is_passed_over_for_a_wheels(architecture, major):
+    if not any(distributions(name="nvidia-cuda-nvrtc" + "-cu12" * (major == 12))):
+        pytest.skip(f"the CUDA {major} wheel of NVRTC is not installed")
+    emulated = emulator.environment(sanitize=False)
+    report = call_in_process(
+        report_preferring,
+        emulated["EMULATOR_NVRTC"],
+        LD_LIBRARY_PATH=emulated["LD_LIBRARY_PATH"],
+        EMULATOR_NVRTC_MINOR=4,
+        EMULATOR_ARCHITECTURE=architecture,
+    )
+    assert f"libnvrtc.so.{major}\n" in report
+
+
+def launch_during_capture():
+    x = cgemm.to_device(np.ones((8, 8), np.float32))
+    os.environ["EMULATOR_CAPTURING"] = "1"
+    product = cgemm.gemm(x, x, stream=2)
+    del os.environ["EMULATOR_CAPTURING"]
+    assert (product.numpy() == 8).all()
+
+
+def test_a_graph_gets_an_ordinary_launch_from_an_older_driver():
+    call_emulated(launch_during_capture, EMULATOR_DRIVER_VERSION=12020)
+
+
+def print_float16_kernel():
+    x = np.empty((4096, 4096), np.float16)
+    print(cgemm.explain(x, x.copy(), device="cuda").kernel)
+
+
+@pytest.mark.parametrize(
+    ("name", "unit"),
+    [
+        ("NVIDIA GeForce GTX 1660 SUPER", "scalar"),
+        ("NVIDIA GeForce MX450", "scalar"),
+        ("Quadro T1000", "scalar"),
+        ("NVIDIA T400 4GB", "scalar"),
+        ("Tesla T4", "half"),
+        ("NVIDIA TITAN RTX", "half"),
+        ("NVIDIA GeForce RTX 2080 Ti", "half"),
+    ],
+)
+def test_turing_cards_without_tensor_cores_are_known_by_name(name, unit):
+    assert f"portable_{unit}" in call_emulated(print_float16_kernel, EMULATOR_GPU="t4", EMULATOR_NAME=name)
 
 
 def refuse_the_generation():

@@ -7,7 +7,7 @@ import _cgemm
 import numpy as np
 import pytest
 from support import ALL_TYPES
-from support.hardware import HARDWARE
+from support.hardware import B300, GTX1660, HARDWARE
 
 H100 = HARDWARE["h100"]
 
@@ -55,6 +55,22 @@ def steps(found):
 )
 def test_each_type_gets_its_fastest_unit(model, dtype, options, kernel):
     assert plan(dtype, 3000, 5000, 4000, hardware=HARDWARE[model], **options)["kernel"].startswith(kernel)
+
+
+@pytest.mark.parametrize(
+    ("hardware", "dtype", "least", "most"),
+    [
+        (GTX1660, "float16", 1, 5.1),
+        (GTX1660, "int8", 1, 20),
+        (B300, "int8", 50, 200),
+        (B300, "float16", 300, 2250),
+    ],
+)
+def test_estimates_are_rates_that_the_card_has(hardware, dtype, least, most):
+    """In 10^12 operations a second."""
+    candidates = plan(dtype, 8192, 8192, 8192, "nt", hardware=hardware)["candidates"]
+    own = [seconds for name, seconds in candidates if dtype != "int8" or "integer" in name]
+    assert least < 2 * 8192**3 / min(own) / 1e12 < most
 
 
 def test_a_scheme_can_be_named_however_many_kernels_are_faster():

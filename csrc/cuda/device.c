@@ -38,6 +38,14 @@ static Status force_generation(Hardware *hardware) {
               setting);
 }
 
+// Only the name tells Turing's small chips from its large ones: GTX 16, MX, CMP 30HX, and T400 to T2000.
+static bool lacks_tensor_cores(const Device *device) {
+  const char *name = device->name, *model = strstr(name, " T");
+  return device->architecture == 75 &&
+         (strstr(name, "GTX 16") || strstr(name, " MX") || strstr(name, "30HX") ||
+          (model && strtol(model + 2, NULL, 10) >= 400));
+}
+
 static Status describe(Device *device, int ordinal) {
   const char *const doing = "describing the GPU";
   Hardware *hardware = &device->hardware;
@@ -68,6 +76,7 @@ static Status describe(Device *device, int ordinal) {
     return fail(STATUS_CUDA_ERROR,
                 "cuda:%d (%s) has compute capability %d.%d, and cgemm needs 7.5 (Turing) or later", ordinal,
                 device->name, major, minor);
+  hardware->lacks_tensor_cores = lacks_tensor_cores(device);
   hardware->memory_bytes = (int64_t)memory_bytes;
   // GPUs that share the host's memory may report no clocks.
   hardware->clock_hertz = kilohertz ? 1e3 * kilohertz : 1e9;

@@ -5,6 +5,7 @@
 #include "cuda/gpu.h"
 #include "cuda/plan/run_steps.h"
 #include "cuda/plan_cache.h"
+#include "cuda/stream.h"
 #include "cuda/tensor_map.h"
 
 static Status load_functions(CUfunction *functions, const Device *device, const Plan *plan) {
@@ -21,7 +22,17 @@ static Status load_functions(CUfunction *functions, const Device *device, const 
   return STATUS_OK;
 }
 
-static Status launch(const Device *device, CUstream stream, Step *step, CUfunction function) {
+// From Hopper on, every kernel waits for the one before it by itself, after its prologue. A graph can
+// describe that only from CUDA 12.3.
+static Status may_start_early(bool *may, const Device *device, CUstream stream) {
+  bool capturing = false;
+  *may = device->hardware.generation >= 90;
+  if (*may && driver.version < 12030) TRY(stream_is_capturing(&capturing, stream));
+  if (capturing) *may = false;
+  return STATUS_OK;
+}
+
+static Status launch(CUstream stream, Step *step, CUfunction function, bool starts_early) {
   if (step->blocks > INT32_MAX)
     return fail(STATUS_VALUE_ERROR, "the result has too many elements for one GPU launch");
   for (int i = 0; i < MAP_COUNT; i++)
@@ -29,8 +40,7 @@ static Status launch(const Device *device, CUstream stream, Step *step, CUfuncti
 
   CUlaunchAttribute attributes[2];
   unsigned count = 0;
-  // From Hopper on, every kernel waits for the one before it by itself, after its prologue.
-  if (device->hardware.generation >= 90)
+  if (starts_early)
     attributes[count++] = (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                               .value.programmaticStreamSerializationAllowed = 1};
   if (step->cluster > 1)
@@ -45,7 +55,9 @@ static Status launch(const Device *device, CUstream stream, Step *step, CUfuncti
 // Every kernel is compiled before the first is launched, so that a failure to compile writes nothing.
 static Status run_steps(const Device *device, CUstream stream, const Plan *plan, CUfunction *functions) {
   if (plan->defines) TRY(load_functions(functions, device, plan));
-  for (int i = 0; i < plan->step_count; i++) TRY(launch(device, stream, &plan->steps[i], functions[i]));
+  bool starts_early;
+  TRY(may_start_early(&starts_early, device, stream));
+  for (int i = 0; i < plan->step_count; i++) TRY(launch(stream, &plan->steps[i], functions[i], starts_early));
   return STATUS_OK;
 }
 
@@ -56,8 +68,11 @@ static Status run_method(const Device *device, CUstream stream, const Problem *p
   Plan plan = {.hardware = &device->hardware, .defines = !loaded, .workspace = workspace};
   plan.steps = count <= COUNT_OF(few) ? few : aligned_alloc(_Alignof(Step), count * sizeof(Step));
   if (!plan.steps) return fail(STATUS_MEMORY_ERROR, "out of host memory while planning");
-  method_add_steps(&plan, problem, &known->candidate.method);
-  const Status status = run_steps(device, stream, &plan, known->functions);
+  const bool suits = method_add_steps(&plan, problem, &known->candidate.method) && plan.step_count == count;
+  const Status status = suits ? run_steps(device, stream, &plan, known->functions)
+                              : fail(STATUS_CUDA_ERROR,
+                                     "the kernel that was planned does not suit this product. Try another "
+                                     "`kernel`, and report this");
   if (count > COUNT_OF(few)) free(plan.steps);
   return status;
 }

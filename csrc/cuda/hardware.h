@@ -7,7 +7,8 @@ typedef struct {
   int multiprocessors;
   int block_shared_bytes;  // The most that one block may ask for.
   int multiprocessor_shared_bytes;
-  int float64_slowdown;  // float32 multiply-adds for each float64 one: 2 in data centres, else 32 or 64.
+  int float64_slowdown;     // float32 multiply-adds for each float64 one: 2 in data centres, else 32 or 64.
+  bool lacks_tensor_cores;  // Their instructions then run, slowly, on the other units.
   int64_t memory_bytes;
   double clock_hertz;       // Peak.
   double memory_bandwidth;  // Peak, in bytes a second.

@@ -25,7 +25,7 @@
   ROW(get_cubin, nvrtcGetCUBIN)                       \
   ROW(destroy, nvrtcDestroyProgram)
 
-enum { MOST_ARCHITECTURES = 128 };
+enum { MOST_ARCHITECTURES = 128, OLDEST_VERSION = 1206 };
 
 struct Nvrtc {
 #define DECLARE(name, symbol) __typeof__(symbol) *(name);
@@ -73,7 +73,14 @@ static Status open_once(const Nvrtc *_Atomic *slot, const char *what) {
   return status;
 }
 
+static int version_of(const Nvrtc *nvrtc) {
+  return 100 * nvrtc->major + nvrtc->minor;
+}
+
 static Status check_fit(const Nvrtc *nvrtc, int architecture, int oldest_major, int newest_major) {
+  if (version_of(nvrtc) < OLDEST_VERSION)
+    return fail(STATUS_CUDA_ERROR, "%s is too old: cgemm needs %d.%d or later", nvrtc->description,
+                OLDEST_VERSION / 100, OLDEST_VERSION % 100);
   if (nvrtc->major < oldest_major) return fail(STATUS_CUDA_ERROR, "%s is too old", nvrtc->description);
   if (nvrtc->major > newest_major)
     return fail(STATUS_CUDA_ERROR, "%s is too new for CUDA %d", nvrtc->description, newest_major);
@@ -82,8 +89,14 @@ static Status check_fit(const Nvrtc *nvrtc, int architecture, int oldest_major, 
   return fail(STATUS_CUDA_ERROR, "%s cannot compile for sm_%d", nvrtc->description, architecture);
 }
 
+// NVRTC 12 ended without these targets.
+static const char *wheel_for(int architecture) {
+  const bool needs_13 = architecture == 88 || architecture == 110 || architecture > 121;
+  return needs_13 ? "nvidia-cuda-nvrtc" : "nvidia-cuda-nvrtc-cu12";
+}
+
 Status nvrtc_choose(const Nvrtc **nvrtc, int architecture, int oldest_major, int newest_major) {
-  static const char *const sources[] = {"preferred_nvrtc", "nvrtc_12"};
+  static const char *const sources[] = {"preferred_nvrtc", "nvrtc_12", "nvrtc_13"};
   static const Nvrtc *_Atomic libraries[COUNT_OF(sources)];
   char reasons[COUNT_OF(sources)][512];
   for (int i = 0; i < COUNT_OF(sources); i++) {
@@ -93,10 +106,9 @@ Status nvrtc_choose(const Nvrtc **nvrtc, int architecture, int oldest_major, int
     if (status != STATUS_CUDA_ERROR) return status;
     (void)snprintf(reasons[i], sizeof reasons[i], "%s", status_message());
   }
-  return fail(
-      STATUS_CUDA_ERROR,
-      "no usable NVRTC, which compiles the GPU kernels: run `pip install -U nvidia-cuda-nvrtc-cu12` (%s; %s)",
-      reasons[0], reasons[1]);
+  return fail(STATUS_CUDA_ERROR,
+              "no usable NVRTC, which compiles the GPU kernels: run `pip install -U %s` (%s; %s; %s)",
+              wheel_for(architecture), reasons[0], reasons[1], reasons[2]);
 }
 
 const char *nvrtc_description(const Nvrtc *nvrtc) {
@@ -151,7 +163,7 @@ static nvrtcResult run(Compiled *compiled, const Nvrtc *nvrtc, nvrtcProgram prog
   int count = 1;
   for (int i = 0; i < COUNT_OF(OPTIONS); i++) options[count++] = OPTIONS[i];
   // From 12.9 on NVRTC keeps a cache of its own, for which it would start the driver.
-  if (100 * nvrtc->major + nvrtc->minor >= 1209) options[count++] = "--no-cache";
+  if (version_of(nvrtc) >= 1209) options[count++] = "--no-cache";
   runs++;
   const nvrtcResult result = nvrtc->compile(program, count, options);
   size_t log_bytes;

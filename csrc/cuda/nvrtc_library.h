@@ -4,8 +4,9 @@
 
 typedef struct Nvrtc Nvrtc;
 
-// cuda-pathfinder's choice if it fits, else the CUDA 12 wheel's. It must target `architecture`, and its major
-// version lie between the two given. This may call the locator; what follows does not.
+// cuda-pathfinder's choice if it fits, else the CUDA 12 wheel's, else 13's. It must be 12.6 or later and
+// target `architecture`, and its major version lie between the two given. This may call the locator; what
+// follows does not.
 Status nvrtc_choose(const Nvrtc **nvrtc, int architecture, int oldest_major, int newest_major);
 
 // Its version and path.

@@ -55,6 +55,9 @@ Status hardware_read(Hardware *hardware, PyObject *description) {
   hardware->name = (typeof(hardware->name))value;
   HARDWARE_FIELDS(READ, READ)
 #undef READ
+  OWNED PyObject *lacks = PyMapping_GetItemString(description, "lacks_tensor_cores");
+  TRY_PYTHON(lacks);
+  hardware->lacks_tensor_cores = lacks == Py_True;
   return STATUS_OK;
 }
 
@@ -73,6 +76,7 @@ static Status describe_hardware(PyObject *description, int ordinal) {
   HARDWARE_FIELDS(WRITE_INTEGER, WRITE_FLOAT)
 #undef WRITE_INTEGER
 #undef WRITE_FLOAT
+  TRY(write_field(description, "lacks_tensor_cores", PyBool_FromLong(device->hardware.lacks_tensor_cores)));
   return write_field(description, "name", PyUnicode_FromString(device->name));
 }
 

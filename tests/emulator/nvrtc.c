@@ -121,7 +121,8 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram *program) {
 }
 
 nvrtcResult nvrtcVersion(int *major, int *minor) {
-  *major = 12, *minor = 0;
+  const char *setting = getenv("EMULATOR_NVRTC_MINOR");
+  *major = 12, *minor = setting ? (int)strtol(setting, NULL, 10) : 6;
   return NVRTC_SUCCESS;
 }
 

@@ -98,17 +98,28 @@ static double scalar_rate(const Hardware *hardware, ElementType type) {
   return TYPE_IS_DOUBLE(type) ? singles / hardware->float64_slowdown : singles;
 }
 
-double peak_rate(const Hardware *hardware, int arithmetic, ElementType sum_type, bool by_warpgroups) {
+enum { BLACKWELL_ULTRA = 103 };  // The B300: large tensor cores, with little int8 and float64.
+
+static double half_rate(const Hardware *hardware, bool by_warpgroups) {
+  if (by_warpgroups) return 2048;
+  // The float32 units then add the products, beside the work of unpacking them.
+  if (hardware->lacks_tensor_cores) return scalar_rate(hardware, TYPE_FLOAT32) / 2;
   // The chips with fast float64 also have the large tensor cores. On Hopper, mma.sync gets only part of them.
-  const bool large = hardware->float64_slowdown <= 2;
-  const double halves = by_warpgroups ? 2048 : !large ? 384 : hardware->generation < 90 ? 1024 : 1280;
+  if (hardware->float64_slowdown > 2 && hardware->generation != BLACKWELL_ULTRA) return 384;
+  return hardware->generation < 90 ? 1024 : 1280;
+}
+
+double peak_rate(const Hardware *hardware, int arithmetic, ElementType sum_type, bool by_warpgroups) {
+  const double halves = half_rate(hardware, by_warpgroups);
   const double products = TYPE_IS_COMPLEX(sum_type) ? 4 : 1;
   switch (arithmetic) {
     case ARITHMETIC_SCALAR: return scalar_rate(hardware, sum_type) / products;
-    case ARITHMETIC_DOUBLE: return scalar_rate(hardware, TYPE_FLOAT64) * (large ? 2 : 1) / products;
+    case ARITHMETIC_DOUBLE:
+      return scalar_rate(hardware, TYPE_FLOAT64) * (hardware->float64_slowdown <= 2 ? 2 : 1) / products;
     case ARITHMETIC_HALF: return halves;
     case ARITHMETIC_TF32: return halves / 2;
     case ARITHMETIC_SPLIT: return halves * 2 / 3;
+    case ARITHMETIC_INTEGER: return hardware->generation == BLACKWELL_ULTRA ? 256 : halves * 2;
     default: return halves * 2;
   }
 }

@@ -42,7 +42,8 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal) {
 
 CUresult cuDeviceGetName(char *name, int capacity, CUdevice device) {
   CALL(NEEDS_DRIVER);
-  (void)snprintf(name, capacity, "emulated %s", model->name);
+  const char *chosen = getenv("EMULATOR_NAME");
+  (void)snprintf(name, capacity, "emulated %s", chosen ? chosen : model->name);
   return CUDA_SUCCESS;
 }
 

@@ -77,6 +77,7 @@ static CUresult read_attributes(Launch *wanted, const CUlaunchConfig *config) {
       REQUIRE(attribute->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
       wanted->overlaps_previous = value->programmaticStreamSerializationAllowed;
       REQUIRE(model->architecture >= 90 || !wanted->overlaps_previous);
+      REQUIRE(setting("EMULATOR_DRIVER_VERSION", 13000) >= 12030 || !setting("EMULATOR_CAPTURING", 0));
     }
   }
   return CUDA_SUCCESS;

@@ -8,7 +8,7 @@ from importlib.machinery import PathFinder, SourceFileLoader
 class Loader(SourceFileLoader):
     def exec_module(self, module):
         super().exec_module(module)
-        module.preferred_nvrtc = module.nvrtc_12 = lambda: os.environ["EMULATOR_NVRTC"]
+        module.preferred_nvrtc = module.nvrtc_12 = module.nvrtc_13 = lambda: os.environ["EMULATOR_NVRTC"]
 
 
 class Finder:
