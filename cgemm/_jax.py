@@ -4,6 +4,10 @@ from typing import Any
 
 import jax
 
+from ._versions import require_supported
+
+require_supported(jax)
+
 
 def jax_bytes(model: Any, size: int, dtype: Any) -> Any:
     """Memory from JAX's pool, on the device of `model`, for a result of `size` bytes."""
@@ -15,6 +19,20 @@ def jax_bytes(model: Any, size: int, dtype: Any) -> Any:
         return jax.numpy.empty(max(-(-size // step), 1) * step, "uint8", device=min(model.devices(), key=str))
 
 
-def jax_array(view: Any) -> Any:
+def _default_device() -> Any:
+    chosen = jax.config.jax_default_device  # A device, a platform's name or None.
+    return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
+
+
+def jax_array(view: Any, operands: tuple[Any, ...], epilogue_args: Any) -> Any:
+    """As in JAX: committed to an operand's device if that is, else uncommitted on the default device."""
+    arrays = [x for x in (*operands, *(epilogue_args or ())) if isinstance(x, jax.Array)]
+    committed = [device for x in arrays if x.committed for device in x.devices()]
+    # Where they disagree, the GPU that has made the result keeps it.
+    device = min(committed, key=lambda device: device.platform == "cpu") if committed else _default_device()
     with jax.ensure_compile_time_eval():
-        return jax.dlpack.from_dlpack(view)
+        result = jax.dlpack.from_dlpack(view, device=device)
+    if result.committed == bool(committed):
+        return result
+    # No public function changes that without a copy.
+    return type(result)(result.aval, result.sharding, [result], committed=bool(committed))

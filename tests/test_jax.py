@@ -1,10 +1,11 @@
 """JAX's arrays in and out."""
 
+import itertools
 import os
 
 import numpy as np
 import pytest
-from support import ALL_TYPES, draw
+from support import ALL_TYPES, draw, run_python
 
 import cgemm
 
@@ -55,6 +56,61 @@ def test_operands_may_be_dropped_at_once(device):
     results = [cgemm.gemm(x + shift, x) for shift in range(4)]
     for shift, result in enumerate(results):
         np.testing.assert_array_equal(result, (values + shift) @ values)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_operands_and_results_may_be_donated_at_once(device, dtype):
+    values = draw((2048, 2048) if device.platform == "gpu" else (64, 64), "float32", "whole")
+    clear, expected = jax.jit(lambda x: x * 0, donate_argnums=0), values @ values
+    for _ in range(3):  # The first pass compiles, which hides any race.
+        x = jax.device_put(values.astype(dtype), device) + 0
+        result = cgemm.gemm(x, x, out_dtype="float32")
+        cleared = clear(x)
+        assert x.is_deleted() and not cleared.any()
+        np.testing.assert_array_equal(jax.jit(jax.numpy.negative, donate_argnums=0)(result), -expected)
+
+
+def assert_placed_as_by_jax(devices):
+    def make(device, committed, values=X):
+        with jax.default_device(device):
+            return jax.device_put(values, device if committed else None)
+
+    def check(found, expected):
+        assert (found.devices(), found.committed) == (expected.devices(), expected.committed)
+        np.testing.assert_array_equal(found + 1, expected + 1, strict=True)
+
+    free = jax.numpy.asarray(X)
+    for device, committed, default in itertools.product(devices, [False, True], [None, "cpu", *devices]):
+        x, two = make(device, committed), make(device, committed, np.float32(2))
+        with jax.default_device(default):
+            check(cgemm.gemm(x, x), x @ x)
+            check(cgemm.gemm(X, x), x.__rmatmul__(X))
+            check(cgemm.gemm(x[0], x[0]), x[0] @ x[0])
+            check(cgemm.gemm(free, x), free @ x)
+            check(cgemm.gemm(free, free, c=x), free @ free + x)
+            check(cgemm.gemm(free, free, two), two * (free @ free))
+            check(cgemm.gemm(free, free, epilogue=np.add, epilogue_args=[x]), free @ free + x)
+
+
+def test_results_are_placed_as_by_jax_among_cpu_devices():
+    script = "import jax, test_jax; test_jax.assert_placed_as_by_jax(jax.devices()[:2])"
+    run_python("-c", script, JAX_NUM_CPU_DEVICES=2, JAX_PLATFORMS="cpu")
+
+
+def test_results_are_placed_as_by_jax_beside_the_cpu(device):
+    assert_placed_as_by_jax({device, jax.devices("cpu")[0]})
+
+
+def test_an_old_jax_is_refused_when_an_array_is_passed():
+    script = """
+import cgemm, jax, pytest
+x, jax.__version__ = jax.numpy.eye(2), "0.9.2"
+assert cgemm.gemm([2], [3]) == 6
+for use in cgemm.TensorView, lambda x: cgemm.gemm(x, x):
+    with pytest.raises(ImportError, match="needs JAX 0.10 or later, and this is 0.9.2"):
+        use(x)
+"""
+    run_python("-c", script, JAX_PLATFORMS="cpu")
 
 
 def test_tensor_views_go_both_ways(device):

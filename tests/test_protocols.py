@@ -3,7 +3,9 @@
 import ctypes
 import sys
 import time
+import types
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import emulator
 import numpy as np
@@ -273,6 +275,32 @@ def use_a_producer_that_takes_no_stream():
 
 def test_a_gpu_producer_that_takes_no_stream_is_followed_on_the_default_one():
     call_emulated(use_a_producer_that_takes_no_stream)
+
+
+def use_an_array_that_jax_may_donate():
+    sys.modules["cgemm._jax"] = types.ModuleType("cgemm._jax")
+    memory = cgemm.to_device(X)
+    jax_array = type("ArrayImpl", (Producer,), {"__module__": "jaxlib._jax"})
+    x = jax_array(memory.__cuda_array_interface__["data"][0], (2, 0), device_type=2)
+    for use, expected in [
+        (lambda: cgemm.gemm(memory, x), X @ X),
+        (lambda: cgemm.gemm(memory, X, c=x, stream=2), X @ X + X),
+        (lambda: cgemm.gemm(memory, cgemm.TensorView(x).T), X @ X.T),
+        (lambda: cgemm.to_device(x), X),
+    ]:
+        # The emulator finishes work at once, and the main thread would then let go by itself.
+        with ThreadPoolExecutor(1) as pool:
+            result, outstanding = pool.submit(lambda use: (use(), x.outstanding), use).result()
+        assert outstanding == 0
+        np.testing.assert_array_equal(result.numpy(), expected)
+    emulator.fail("cuStreamSynchronize", error=999)
+    with pytest.raises(cgemm.CudaError, match="waiting for a stream"):
+        cgemm.gemm(memory, x)
+    assert x.outstanding == 0
+
+
+def test_an_array_of_jax_has_been_read_and_released_when_the_call_returns():
+    call_emulated(use_an_array_that_jax_may_donate)
 
 
 def use_two_gpus():

@@ -90,7 +90,7 @@ def test_a_view_outlives_a_change_of_storage():
 def test_a_view_refuses_storage_that_has_moved(move):
     x = torch.ones(4, 4)
     view = cgemm.TensorView(x)[1:].T
-    assert view.numpy().sum() == 12
+    assert (view == 1).all()
     move(x)
     for use in lambda v: v.T @ v, cgemm.TensorView, cgemm.TensorView.numpy, np.asarray, np.from_dlpack:
         with pytest.raises(ValueError, match="memory has moved"):
@@ -136,19 +136,19 @@ def test_a_result_that_pytorch_has_no_room_for(device):
         cgemm.gemm(column, column.T)
 
 
-def test_a_pytorch_without_the_exchange_table():
+def test_an_old_pytorch_is_refused_only_when_a_tensor_is_passed():
     script = """
-import torch, cgemm
+import pytest, torch
+torch.__version__ = "2.9.1+cu128"
 del torch.Tensor.__dlpack_c_exchange_api__
-for device in ["cpu"] + ["cuda"] * torch.cuda.is_available():
-    x = torch.nn.Parameter(torch.arange(6.0, device=device).reshape(2, 3))
-    with torch.no_grad():
-        out = cgemm.gemm(x, x.T)
-        assert cgemm.gemm(x, x.T, c=out, out=out).tolist() == [[10, 28], [28, 100]]
+import cgemm, torch._dynamo
+assert cgemm.gemm([2], [3]) == 6
+x = torch.eye(2)
+for operand in x, torch.nn.Parameter(x), torch._subclasses.FakeTensorMode().from_tensor(x):
+    with pytest.raises(ImportError, match="needs PyTorch 2.11 or later, and this is 2.9.1"):
+        cgemm.gemm(operand, operand)
 """
-    run_python(
-        "-c", script if hasattr(torch.Tensor, "__dlpack_c_exchange_api__") else script.replace("del ", "# ")
-    )
+    run_python("-c", script)
 
 
 def late_copy(x):

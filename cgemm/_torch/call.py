@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from .._epilogue import tracing
-from .operator import multiply, result_type
+from .operator import result_type
+from .schema import multiply
 from .tensors import refuse_tangent
 
 _NUMBERS = type(None), int, float, complex, torch.SymInt, torch.SymFloat
@@ -98,7 +99,7 @@ def _tensor(x: Any) -> Tensor:
     view = _cgemm.TensorView(x)
     if _on_gpu(view):
         return torch.from_dlpack(_cgemm.to_device(view, view.device))
-    plain = np.array(view.numpy(), view.dtype.newbyteorder("="), order="C")
+    plain = np.asarray(view.__array__(copy=True), view.dtype.newbyteorder("="), order="C")
     return torch.from_dlpack(_cgemm.TensorView(plain))
 
 

@@ -1,16 +1,32 @@
 """What the C module asks about tensors, off the common path."""
 
+import ctypes
 from typing import Any
 
 import torch
 
+from .._versions import require_supported
+
+require_supported(torch)
+
 
 def torch_parts() -> tuple[Any, ...]:
     """What csrc/python/torch.c keeps at hand."""
-    table = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
-    increment_version = torch._C._increment_version if table else torch.autograd.graph.increment_version
-    recording = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
-    return torch, vars(torch.autograd.forward_ad), torch.is_grad_enabled, increment_version, *recording, table
+    stable_interface = ctypes.CDLL(torch._C.__file__)
+    storage_functions = (
+        stable_interface.aoti_torch_get_storage_offset,
+        stable_interface.aoti_torch_get_storage_size,
+    )
+    return (
+        torch,
+        vars(torch.autograd.forward_ad),
+        torch.is_grad_enabled,
+        torch._C._increment_version,
+        torch._C._is_tracing,
+        torch._C._len_torch_dispatch_stack,
+        torch.Tensor.__dlpack_c_exchange_api__,
+        *(ctypes.cast(function, ctypes.c_void_p).value for function in storage_functions),
+    )
 
 
 def torch_makes_a_graph() -> bool:

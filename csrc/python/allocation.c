@@ -111,8 +111,8 @@ Status allocate_like(Operand *array, int64_t bytes, const Operand *model, bool c
 PyObject *allocation_hand_over(const Operand *array) {
   switch (array->library) {
     case LIBRARY_NUMPY: return PyArray_Return((PyArrayObject *)Py_NewRef(array->object));
-    case LIBRARY_CGEMM: return view_new(array);
-    case LIBRARY_JAX: return call_function("cgemm._jax", "jax_array", "(N)", view_new(array));
+    case LIBRARY_CGEMM:
+    case LIBRARY_JAX: return view_new(array);
     default: return Py_NewRef(array->object);
   }
 }

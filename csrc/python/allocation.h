@@ -7,5 +7,6 @@
 // current, and `capturing` says whether the array is for a graph that is being captured.
 Status allocate_like(Operand *array, int64_t bytes, const Operand *model, bool capturing);
 
-// What the caller is given for such an array, once the work that fills it is queued.
+// What the caller is given for such an array, once the work that fills it is queued. For JAX it is a
+// TensorView, which cgemm._jax.jax_array places.
 PyObject *allocation_hand_over(const Operand *array);

@@ -94,7 +94,8 @@ Status dlpack_describe(Operand *operand, const DlpackTensor *tensor) {
   return STATUS_OK;
 }
 
-Status dlpack_read_capsule(Operand *operand, PyObject *capsule) {
+// Takes the tensor out of a capsule of either name, into the operand's view and memory.
+static Status read_capsule(Operand *operand, PyObject *capsule) {
   const bool versioned = PyCapsule_IsValid(capsule, VERSIONED_NAME);
   const char *name = versioned ? VERSIONED_NAME : UNVERSIONED_NAME;
   if (!PyCapsule_IsValid(capsule, name))
@@ -136,7 +137,7 @@ static Status take_tensor(Operand *operand, CUstream stream) {
     operand->stream = CU_STREAM_LEGACY;
   }
   if (!capsule) return fail_from_exception(STATUS_TYPE_ERROR, operand->name, "cannot be read through DLPack");
-  return dlpack_read_capsule(operand, capsule);
+  return read_capsule(operand, capsule);
 }
 
 // DLPack numbers managed memory 0 whichever GPU it belongs to, so only its address tells.
@@ -152,7 +153,15 @@ static Status locate_managed(Operand *operand) {
   return STATUS_OK;
 }
 
+// That module refuses to load beside a JAX that is too old.
+static Status check_jax_version(void) {
+  static PyObject *module;
+  if (!module) TRY_PYTHON(module = PyImport_ImportModule("cgemm._jax"));
+  return STATUS_OK;
+}
+
 Status dlpack_find_device(bool *found, Operand *operand) {
+  if (operand->library == LIBRARY_JAX) TRY(check_jax_version());
   OWNED PyObject *method = NULL;
   TRY(optional_attribute(&method, operand->object, names.__dlpack_device__));
   *found = method != NULL;
@@ -174,6 +183,7 @@ Status dlpack_read(Operand *operand, CUstream stream) {
     return fail(STATUS_VALUE_ERROR, "%s is not on the device that its __dlpack_device__ names",
                 operand->name);
   operand->read_only |= operand->library == LIBRARY_JAX;  // Immutable, but it sends no flags.
+  operand->may_be_donated = operand->library == LIBRARY_JAX;
   return STATUS_OK;
 }
 

@@ -27,9 +27,6 @@ Status dlpack_find_device(bool *found, Operand *operand);
 // Calls __dlpack__, handing a GPU array over to `stream`.
 Status dlpack_read(Operand *operand, CUstream stream);
 
-// Takes the tensor out of a capsule of either name, into the operand's view and memory.
-Status dlpack_read_capsule(Operand *operand, PyObject *capsule);
-
 // Sets the operand's view and device.
 Status dlpack_describe(Operand *operand, const DlpackTensor *tensor);
 

@@ -5,6 +5,7 @@
 #include "python/copy.h"
 #include "python/progress.h"
 #include "python/torch.h"
+#include "python/view.h"
 
 // Host operands.
 
@@ -175,15 +176,34 @@ static Status run_on_gpu(Call *call) {
 
 // Either.
 
+static Status mark_written(const Operand *out) {
+  PyObject *tensor = out->library == LIBRARY_TORCH ? out->object : view_tensor_behind(out->object);
+  return tensor ? torch_mark_written(tensor) : STATUS_OK;
+}
+
+static PyObject *or_none(PyObject *object) {
+  return object ? object : Py_None;
+}
+
+// Every operand has a say in where a JAX result belongs, even a coefficient that was read as a number.
+static PyObject *hand_over(const Call *call) {
+  PyObject *result = allocation_hand_over(&call->result);
+  if (!result || call->result.library != LIBRARY_JAX) return result;
+  const Arguments *given = &call->arguments;
+  return call_function("cgemm._jax", "jax_array", "(N(OOOOO)O)", result, given->a, given->b,
+                       or_none(given->c), or_none(given->alpha), or_none(given->beta),
+                       or_none(given->epilogue_args));
+}
+
 static Status run(PyObject **result, Call *call, const void *context) {
   (void)context;
   TRY(call_check(call));
   const Operand *out = call->out;
-  if (out && out->library == LIBRARY_TORCH) TRY(torch_mark_written(out->object));
+  if (out) TRY(mark_written(out));
   Progress progress;
   TRY(progress_start(&progress, call->arguments.progress));
   TRY(progress_finish(&progress, call->device == ON_HOST ? run_on_host(call, &progress) : run_on_gpu(call)));
-  TRY_PYTHON(*result = out ? Py_NewRef(out->object) : allocation_hand_over(&call->result));
+  TRY_PYTHON(*result = out ? Py_NewRef(out->object) : hand_over(call));
   return STATUS_OK;
 }
 

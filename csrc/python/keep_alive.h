@@ -1,5 +1,5 @@
-// Holds objects until the GPU has finished with their memory, for libraries, such as JAX, that would
-// otherwise reuse it on a stream that cannot be made to wait.
+// Holds objects until the GPU has finished with their memory, for libraries that would otherwise
+// reuse it on a stream that cannot be made to wait.
 #pragma once
 #include "python/support.h"
 

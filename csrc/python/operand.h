@@ -32,7 +32,8 @@ typedef struct {
   // The stream on which its library works and frees, or NULL where that is unknown. The default stream is
   // CU_STREAM_LEGACY.
   CUstream stream;
-  bool freed_at_will;  // On a GPU, in the order of no stream that is known.
+  bool freed_at_will;   // On a GPU, in the order of no stream that is known.
+  bool may_be_donated;  // JAX refuses to donate an array that is held, and overwrites one that is not.
   bool read_only, needs_gradient, is_long_long;
   bool awaits_stream;  // `view` is not set until operand_finish.
   TensorView view;

@@ -10,13 +10,14 @@ Status queue_open(Queue *queue, int ordinal, CUstream stream, const Operand *len
   queue->other_count = queue->loan_count = 0;
   queue->workspace = (Loan){0};
   queue->kept = NULL;
-  queue->capture_is_known = queue->capturing = queue->begun = false;
+  queue->host_waits = queue->capture_is_known = queue->capturing = queue->begun = false;
   TRY(device_open(&queue->device, ordinal));
   return device_enter(queue->device, &queue->previous);
 }
 
 Status queue_add(Queue *queue, const Operand *operand) {
   if (operand->freed_at_will) {
+    queue->host_waits |= operand->may_be_donated;
     if (!queue->kept) TRY_PYTHON(queue->kept = PyList_New(0));
     TRY_PYTHON(PyList_Append(queue->kept, operand->object) == 0);
     if (operand->memory) TRY_PYTHON(PyList_Append(queue->kept, operand->memory) == 0);
@@ -136,7 +137,9 @@ Allocator queue_allocator(Queue *queue) {
 // Their pools reuse a freed operand in their own order, and their next work may read the result.
 static Status make_others_wait(const Queue *queue) {
   for (int i = 0; i < queue->other_count; i++) TRY(stream_follow(queue->others[i], queue->stream));
-  return queue->kept && !queue->capturing ? keep_alive(queue->kept, queue->stream) : STATUS_OK;
+  if (!queue->kept || queue->capturing) return STATUS_OK;
+  return queue->host_waits ? WITHOUT_GIL(stream_finish(queue->stream))
+                           : keep_alive(queue->kept, queue->stream);
 }
 
 // Some of the work may have been queued before it failed.

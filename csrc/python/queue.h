@@ -23,7 +23,8 @@ typedef struct {
   int other_count, loan_count;
   CUstream others[QUEUE_MOST_OPERANDS];  // The operands' streams, but for `stream`.
   Loan loans[QUEUE_MOST_OPERANDS], workspace;
-  PyObject *kept;  // NULL, or a list of what must outlive the work.
+  PyObject *kept;   // NULL, or a list of what must outlive the work.
+  bool host_waits;  // For the work, since one of those cannot be held past the call.
   bool capture_is_known, capturing, begun;
 } Queue;
 

@@ -2,24 +2,31 @@
 
 #include "python/dlpack.h"
 
+// From PyTorch's stable C interface, in which a tensor is the address of a pointer to its implementation.
+typedef int32_t (*StorageQuery)(void **tensor, int64_t *answer);
+
 // Found when the first tensor is seen.
 static struct {
   PyObject *module, *forward_mode, *is_grad_enabled, *increment_version, *is_tracing, *count_modes;
   PyObject *dtype_keyword, *dtypes[TYPE_COUNT];
-  const DlpackExchange *exchange;  // NULL before PyTorch 2.10.
+  const DlpackExchange *exchange;
+  StorageQuery storage_offset, storage_bytes;
 } torch;
 
 static Status torch_start(void) {
   static const char TABLE_NAME[] = "dlpack_exchange_api";
   OWNED PyObject *parts = call_function("cgemm._torch.tensors", "torch_parts", "()");
   PyObject *module = NULL, *table = NULL;
-  TRY_PYTHON(parts &&
-             PyArg_ParseTuple(parts, "OOOOOOO", &module, &torch.forward_mode, &torch.is_grad_enabled,
-                              &torch.increment_version, &torch.is_tracing, &torch.count_modes, &table));
+  unsigned long long storage_offset = 0, storage_bytes = 0;
+  TRY_PYTHON(parts && PyArg_ParseTuple(parts, "OOOOOOOKK", &module, &torch.forward_mode,
+                                       &torch.is_grad_enabled, &torch.increment_version, &torch.is_tracing,
+                                       &torch.count_modes, &table, &storage_offset, &storage_bytes));
+  TRY_PYTHON(torch.exchange = PyCapsule_GetPointer(table, TABLE_NAME));
+  if (torch.exchange->major != 1 || !torch.exchange->borrow)
+    return fail(STATUS_TYPE_ERROR, "this PyTorch lends no tensors through DLPack 1: upgrade cgemm");
+  torch.storage_offset = (StorageQuery)(uintptr_t)storage_offset;
+  torch.storage_bytes = (StorageQuery)(uintptr_t)storage_bytes;
   TRY_PYTHON(torch.dtype_keyword = PyTuple_Pack(1, names.dtype));
-  const DlpackExchange *exchange =
-      PyCapsule_IsValid(table, TABLE_NAME) ? PyCapsule_GetPointer(table, TABLE_NAME) : NULL;
-  if (exchange && exchange->major == 1 && exchange->borrow) torch.exchange = exchange;
   Py_INCREF(parts);  // Kept for good, and with it all of the above.
   torch.module = module;
   return STATUS_OK;
@@ -35,26 +42,39 @@ static Status is_true(bool *yes, PyObject *answer) {
 
 // Where PyTorch cannot describe the tensor, it raises.
 static Status describe(Operand *operand) {
-  if (torch.exchange) {
-    DlpackTensor tensor;
-    TRY_PYTHON(torch.exchange->borrow(operand->object, &tensor) == 0);
-    return dlpack_describe(operand, &tensor);
-  }
-  OWNED PyObject *capsule = PyObject_CallMethod(torch.module, "to_dlpack", "(O)", operand->object);
-  TRY_PYTHON(capsule);
-  return dlpack_read_capsule(operand, capsule);
+  DlpackTensor tensor;
+  TRY_PYTHON(torch.exchange->borrow(operand->object, &tensor) == 0);
+  return dlpack_describe(operand, &tensor);
 }
 
 static Status find_stream(Operand *operand) {
-  if (torch.exchange) {
-    void *stream = NULL;
-    TRY_PYTHON(torch.exchange->current_stream(DLPACK_CUDA, operand->device, &stream) == 0);
-    operand->stream = stream_of_handle((uintptr_t)stream);
-    return STATUS_OK;
-  }
-  OWNED PyObject *stream = call_function("torch.cuda", "current_stream", "(i)", operand->device);
-  TRY_PYTHON(stream);
-  return stream_read(&operand->stream, stream, operand->name);
+  void *stream = NULL;
+  TRY_PYTHON(torch.exchange->current_stream(DLPACK_CUDA, operand->device, &stream) == 0);
+  operand->stream = stream_of_handle((uintptr_t)stream);
+  return STATUS_OK;
+}
+
+// A storage can shrink under its tensors, which keep their shapes. That of a functional tensor, or of lazy
+// zeros, has a size and no memory.
+static Status check_storage(bool *has_memory, const Operand *operand) {
+  const TensorView *view = &operand->view;
+  OWNED PyObject *address = PyObject_GetAttr(operand->object, names._cdata);
+  void *tensor = address ? PyLong_AsVoidPtr(address) : NULL;
+  TRY_PYTHON(tensor);
+  int64_t offset = 0, bytes = 0;
+  if (torch.storage_offset(&tensor, &offset) != 0 || torch.storage_bytes(&tensor, &bytes) != 0)
+    return fail(STATUS_TYPE_ERROR, "%s is a tensor without a storage", operand->name);
+  const uint64_t first = (uint64_t)offset * TYPE_BYTES(view->type);
+  uint64_t end = first + TYPE_BYTES(view->type);
+  for (int axis = 0; axis < view->rank; axis++)  // No stride is negative.
+    end += (uint64_t)(view->sizes[axis] - 1) * (uint64_t)view->strides[axis];
+  if (end > (uint64_t)bytes)
+    return fail(STATUS_VALUE_ERROR,
+                "%s needs %llu bytes of its PyTorch storage, which has %lld: its memory has moved or been "
+                "freed, as FSDP's parameters are outside their module's forward and backward",
+                operand->name, (unsigned long long)end, (long long)bytes);
+  *has_memory = view->data && (uintptr_t)view->data != first;
+  return STATUS_OK;
 }
 
 // Exports skip PyTorch's own guards: its lazy signs, and gradients in either direction.
@@ -90,7 +110,9 @@ Status torch_read(Operand *operand) {
     return STATUS_OK;
   }
   TRY(status);
-  if (!operand->view.data && !tensor_is_empty(&operand->view)) {  // A functional tensor, or lazy zeros.
+  bool has_memory = true;
+  if (!tensor_is_empty(&operand->view)) TRY(check_storage(&has_memory, operand));
+  if (!has_memory) {
     operand->library = LIBRARY_TORCH_OPERATOR;
     return STATUS_OK;
   }
@@ -125,8 +147,14 @@ Status torch_allocate(PyObject **tensor, TensorView *view, PyObject *model) {
   return STATUS_OK;
 }
 
+Status torch_forbid_resizing(PyObject *tensor) {
+  OWNED PyObject *done = call_function("cgemm._torch.storage", "forbid_resizing", "(O)", tensor);
+  TRY_PYTHON(done);
+  return STATUS_OK;
+}
+
 Status torch_mark_written(PyObject *tensor) {
-  OWNED PyObject *tensors = torch.exchange ? PyTuple_Pack(1, tensor) : Py_NewRef(tensor);
+  OWNED PyObject *tensors = PyTuple_Pack(1, tensor);
   OWNED PyObject *done = tensors ? PyObject_CallOneArg(torch.increment_version, tensors) : NULL;
   TRY_PYTHON(done);
   return STATUS_OK;

@@ -21,7 +21,7 @@ Status view_read(Operand *operand) {
   const Operand *held = &((View *)operand->object)->held;
   operand->view = held->view;
   operand->device = held->device, operand->stream = held->stream;
-  operand->freed_at_will = held->freed_at_will;
+  operand->freed_at_will = held->freed_at_will, operand->may_be_donated = held->may_be_donated;
   operand->read_only = held->read_only, operand->is_long_long = held->is_long_long;
   // The array's library may have moved on to another stream, and destroyed the one it had.
   const bool has_stream = operand_on_gpu(held) && held->object && !held->freed_at_will;
@@ -37,8 +37,21 @@ Status view_read(Operand *operand) {
   return STATUS_OK;
 }
 
-// A PyTorch tensor can be given other storage, while its alias keeps the old. Nothing keeps the storage
-// itself from moving, so view_read compares addresses.
+PyObject *view_tensor_behind(PyObject *array) {
+  while (array) {
+    if (!Py_IS_TYPE(array, &view_class)) {
+      array = PyArray_Check(array) ? PyArray_BASE((PyArrayObject *)array) : NULL;
+      continue;
+    }
+    const Operand *held = &((View *)array)->held;
+    if (held->library == LIBRARY_TORCH) return held->object;
+    array = held->object;
+  }
+  return NULL;
+}
+
+// A PyTorch tensor can be given other storage, while its alias keeps the old. The storage itself may
+// still move, so view_read compares addresses.
 static Status hold_storage(Operand *operand) {
   if (operand->library != LIBRARY_TORCH) return STATUS_OK;
   PyObject *alias = PyObject_CallMethod(operand->object, "detach", NULL);
@@ -153,23 +166,23 @@ static PyObject *item(View *self, Py_ssize_t index) {
 
 // The length must not pass for the truth of the elements.
 static int truth(View *self) {
-  OWNED PyObject *array = view_numpy(self, NULL);
+  OWNED PyObject *array = view_elements(self);
   return array ? PyObject_IsTrue(array) : -1;
 }
 
 // Nor may identity pass for equality: `view[0, 0] == 1` asks about an element.
 static PyObject *compare(View *self, PyObject *other, int comparison) {
-  OWNED PyObject *array = view_numpy(self, NULL);
+  OWNED PyObject *array = view_elements(self);
   return array ? PyObject_RichCompare(array, other, comparison) : NULL;
 }
 
 static int has_element(View *self, PyObject *value) {
-  OWNED PyObject *array = view_numpy(self, NULL);
+  OWNED PyObject *array = view_elements(self);
   return array ? PySequence_Contains(array, value) : -1;
 }
 
 static PyObject *as_number(View *self, PyTypeObject *class) {
-  OWNED PyObject *array = view_numpy(self, NULL);
+  OWNED PyObject *array = view_elements(self);
   return array ? PyObject_CallOneArg((PyObject *)class, array) : NULL;
 }
 

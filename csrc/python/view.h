@@ -16,6 +16,9 @@ PyObject *view_new(const Operand *operand);
 // Completes an operand whose object is a TensorView.
 Status view_read(Operand *operand);
 
+// The PyTorch tensor under a TensorView, or under a NumPy array made from one, else NULL. It is borrowed.
+PyObject *view_tensor_behind(PyObject *array);
+
 PyObject *to_device_function(PyObject *module, PyObject *arguments, PyObject *keywords);
 
 // view_index.c: coordinates and parts.
@@ -27,6 +30,7 @@ PyObject *view_transposed(View *self, void *unused);
 PyObject *view_matrix_transposed(View *self, void *unused);
 
 // view_export.c: to other libraries.
+PyObject *view_elements(View *self);  // As view_numpy, for an array that is dropped at once.
 PyObject *view_numpy(View *self, PyObject *unused);
 PyObject *view_array(View *self, PyObject *arguments, PyObject *keywords);
 PyObject *view_dlpack(View *self, PyObject *arguments, PyObject *keywords);

@@ -7,10 +7,17 @@
 #include "python/dlpack.h"
 #include "python/dtypes.h"
 #include "python/gpu_memory.h"
+#include "python/torch.h"
 
 // The view with its present stream, if its memory is still there.
 static Status read_self(Operand *operand, View *self) {
   return operand_read(operand, (PyObject *)self, "the view");
+}
+
+// An exported array holds a bare address, which it cannot check as the view does.
+static Status mark_exported(const View *self) {
+  gpu_memory_mark_shared(self->held.memory);
+  return self->held.origin ? torch_forbid_resizing(self->held.object) : STATUS_OK;
 }
 
 static bool numpy_can_share(const Operand *operand) {
@@ -42,9 +49,14 @@ static PyObject *copy_of(View *self, int device, CUstream stream) {
   return device == ON_HOST ? Py_NewRef(copy.object) : view_new(&copy);
 }
 
+PyObject *view_elements(View *self) {
+  return numpy_can_share(&self->held) ? share_with_numpy(self) : copy_of(self, ON_HOST, NULL);
+}
+
 PyObject *view_numpy(View *self, PyObject *unused) {
   (void)unused;
-  return numpy_can_share(&self->held) ? share_with_numpy(self) : copy_of(self, ON_HOST, NULL);
+  PyObject *array = view_elements(self);
+  return array && numpy_can_share(&self->held) ? result_or_raise(mark_exported(self), array) : array;
 }
 
 // NumPy converts the array to `dtype` itself.
@@ -62,8 +74,8 @@ static PyObject *export_interface(View *self) {
   OWNED_OPERAND operand;
   const Status status = read_self(&operand, self);
   if (status != STATUS_OK) return raise_status(status);
-  gpu_memory_mark_shared(self->held.memory);
-  return array_interface_write(&operand);
+  PyObject *interface = array_interface_write(&operand);
+  return interface ? result_or_raise(mark_exported(self), interface) : NULL;
 }
 
 PyObject *view_host_interface(View *self, void *unused) {
@@ -113,10 +125,8 @@ static Status make_consumer_wait(const Operand *operand, CUstream consumer) {
 static PyObject *export_capsule(PyObject *array, CUstream consumer, bool versioned, bool copied) {
   OWNED_OPERAND operand;
   Status status = operand_read(&operand, array, "the view");
-  if (status == STATUS_OK && operand_on_gpu(&operand)) {
-    gpu_memory_mark_shared(((View *)array)->held.memory);
-    status = make_consumer_wait(&operand, consumer);
-  }
+  if (status == STATUS_OK && Py_IS_TYPE(array, &view_class)) status = mark_exported((View *)array);
+  if (status == STATUS_OK && operand_on_gpu(&operand)) status = make_consumer_wait(&operand, consumer);
   return status == STATUS_OK ? dlpack_write(&operand, versioned, copied) : raise_status(status);
 }
 
