@@ -84,7 +84,7 @@ static Status describe(Device *device, int ordinal) {
   return force_generation(hardware);
 }
 
-// Some virtual GPUs have no pools. The pool keeps up to a quarter of the GPU between calls.
+// Some virtual GPUs have no pools.
 static Status create_pool(Device *device) {
   const CUmemPoolProps properties = {
       .allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
@@ -93,7 +93,7 @@ static Status create_pool(Device *device) {
     device->pool = NULL;
     return STATUS_OK;
   }
-  cuuint64_t kept_bytes = (cuuint64_t)device->hardware.memory_bytes / 4;
+  cuuint64_t kept_bytes = (cuuint64_t)hardware_kept_bytes(&device->hardware);
   return driver_check(driver.set_pool_attribute(device->pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept_bytes),
                       "creating a memory pool");
 }
@@ -180,6 +180,15 @@ Status device_enter(const Device *device, CUcontext *previous) {
   TRY(driver_check(driver.get_context(previous), "finding the current context"));
   if (*previous == device->context) return STATUS_OK;
   return driver_check(driver.set_context(device->context), "entering the GPU's context");
+}
+
+bool device_enter_silently(const Device *device, CUcontext *previous) {
+  return driver_is_open() && driver.get_context(previous) == CUDA_SUCCESS &&
+         (*previous == device->context || driver.set_context(device->context) == CUDA_SUCCESS);
+}
+
+void device_leave_silently(const Device *device, CUcontext previous) {
+  if (previous != device->context) (void)driver.set_context(previous);
 }
 
 Status device_leave(const Device *device, CUcontext previous) {

@@ -40,3 +40,8 @@ Status device_leave(const Device *device, CUcontext previous);
 
 // device_leave after work that ended in `status`. The work's failure and its message come first.
 Status device_leave_after(Status status, const Device *device, CUcontext previous);
+
+// For clean-up, which leaves the thread's message alone. False in a forked child, or once the driver has shut
+// down.
+bool device_enter_silently(const Device *device, CUcontext *previous);
+void device_leave_silently(const Device *device, CUcontext previous);

@@ -7,7 +7,8 @@
 #include "core/status.h"
 
 // Each row: our name, since cuda.h turns the driver's own into macros; the driver's; and the version of the
-// function that CUDA 12.0 has.
+// function that CUDA 12.0 has. cuCtxSynchronize and cuCtxRecordEvent are left out on purpose: either spoils
+// every thread's graph capture, whatever its mode.
 #define DRIVER_FUNCTIONS(ROW)                                          \
   ROW(error_name, cuGetErrorName, 6000)                                \
   ROW(error_text, cuGetErrorString, 6000)                              \
@@ -21,7 +22,6 @@
   ROW(get_context, cuCtxGetCurrent, 4000)                              \
   ROW(set_context, cuCtxSetCurrent, 4000)                              \
   ROW(context_device, cuCtxGetDevice, 2000)                            \
-  ROW(finish_context, cuCtxSynchronize, 2000)                          \
   ROW(load_module, cuModuleLoadData, 2000)                             \
   ROW(module_function, cuModuleGetFunction, 2000)                      \
   ROW(unload_module, cuModuleUnload, 2000)                             \
@@ -46,6 +46,7 @@
   ROW(create_stream, cuStreamCreate, 2000)                             \
   ROW(destroy_stream, cuStreamDestroy, 4000)                           \
   ROW(finish_stream, cuStreamSynchronize, 2000)                        \
+  ROW(query_stream, cuStreamQuery, 2000)                               \
   ROW(stream_context, cuStreamGetCtx, 9020)                            \
   ROW(stream_wait, cuStreamWaitEvent, 3020)                            \
   ROW(call_after, cuLaunchHostFunc, 10000)                             \

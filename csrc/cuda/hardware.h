@@ -13,3 +13,9 @@ typedef struct {
   double clock_hertz;       // Peak.
   double memory_bandwidth;  // Peak, in bytes a second.
 } Hardware;
+
+// The unused memory that cgemm's pool keeps between calls. With what held_memory.c adds, it stays under 1
+// GiB.
+INLINE int64_t hardware_kept_bytes(const Hardware *hardware) {
+  return MINIMUM(hardware->memory_bytes / 4, 896 << 20);
+}

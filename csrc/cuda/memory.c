@@ -1,73 +1,9 @@
 #include "cuda/memory.h"
 
 #include <inttypes.h>
-#include <stdatomic.h>
-#include <stdlib.h>
 
-// Memory that its owner has dropped, and that cannot be freed until the whole device has been waited for.
-typedef struct Retired {
-  char *address;
-  struct Retired *next;
-} Retired;
-
-static struct {
-  Retired *_Atomic first;
-  _Atomic int64_t bytes;
-} retired[MOST_DEVICES];
-
-// Freeing fails only when the context is already lost, and its memory with it, so nothing is reported.
-static void give_back(const Device *device, CUstream stream, char *address) {
-  const CUstreamCaptureMode mode = driver_relax_capture();
-  if (device->pool) {
-    (void)driver.free_to_pool((CUdeviceptr)address, stream);
-  } else {
-    (void)driver.finish_context();
-    (void)driver.deallocate((CUdeviceptr)address);
-  }
-  driver_restore_capture(mode);
-}
-
-static void add_retired(const Device *device, Retired *first, int64_t bytes) {
-  Retired *last = first;
-  while (last->next) last = last->next;
-  while (!atomic_compare_exchange_weak(&retired[device->ordinal].first, &last->next, first)) continue;
-  retired[device->ordinal].bytes += bytes;
-}
-
-// Whether any was freed. What is retired during the wait stays for the next one.
-static bool free_retired(const Device *device) {
-  const int64_t bytes = atomic_exchange(&retired[device->ordinal].bytes, 0);
-  Retired *block = atomic_exchange(&retired[device->ordinal].first, NULL);
-  if (!block) return false;
-  // The driver refuses to wait while any stream is captured, and kernels may then still use the memory.
-  if (driver.finish_context() != CUDA_SUCCESS) {
-    add_retired(device, block, bytes);
-    return false;
-  }
-  while (block) {
-    Retired *next = block->next;
-    give_back(device, CU_STREAM_LEGACY, block->address);
-    free(block);
-    block = next;
-  }
-  (void)driver.finish_stream(CU_STREAM_LEGACY);  // So that every stream can have it.
-  return true;
-}
-
-// Without room even for the note, the memory is lost: that is better than freeing it under a kernel.
-static void retire(const Device *device, char *address, int64_t bytes) {
-  enum { LEAST_COUNTED = 1 << 16 };  // Bounds the length of the list.
-  Retired *block = malloc(sizeof *block);
-  if (!block) return;
-  *block = (Retired){address, NULL};
-  add_retired(device, block, MAXIMUM(bytes, LEAST_COUNTED));
-}
-
-void memory_collect(const Device *device) {
-  enum { SHARE_WORTH_A_WAIT = 64 };
-  if (retired[device->ordinal].bytes > device->hardware.memory_bytes / SHARE_WORTH_A_WAIT)
-    (void)free_retired(device);
-}
+#include "cuda/held_memory.h"
+#include "cuda/stream.h"
 
 static CUresult allocate(CUdeviceptr *pointer, const Device *device, CUstream stream, int64_t bytes) {
   if (bytes > device->hardware.memory_bytes) return CUDA_ERROR_OUT_OF_MEMORY;
@@ -78,23 +14,31 @@ static CUresult allocate(CUdeviceptr *pointer, const Device *device, CUstream st
   return result;
 }
 
-// Using the default stream spoils the capture of any stream that synchronises with it. Asking does not.
-static bool is_outside_capture(CUstream stream) {
-  CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
-  return driver.capture_state(stream, &state) == CUDA_SUCCESS && state == CU_STREAM_CAPTURE_STATUS_NONE;
+// Refuses what the driver would, but before it has spoiled a capture.
+static Status check_capture(const Device *device, CUstream stream) {
+  if (device->pool && stream && stream != CU_STREAM_LEGACY) return STATUS_OK;
+  bool capturing;
+  TRY(stream_is_capturing(&capturing, stream));
+  if (!capturing) return STATUS_OK;
+  if (!device->pool)
+    return fail(STATUS_CUDA_ERROR, "cuda:%d has no memory pools, so a graph cannot allocate workspace",
+                device->ordinal);
+  return fail(STATUS_CUDA_ERROR,
+              "the default stream cannot be used while a blocking stream captures a CUDA graph: capture on a "
+              "non-blocking stream");
 }
 
-static Status allocate_or_explain(char **address, const Device *device, CUstream stream, int64_t bytes,
-                                  bool may_wait) {
+Status memory_allocate(char **address, const Device *device, CUstream stream, int64_t bytes) {
   *address = NULL;
   if (bytes == 0) return STATUS_OK;
+  TRY(check_capture(device, stream));
   CUdeviceptr pointer = 0;
-  // Without a pool the memory would not outlive a capture, so the driver is left to refuse it.
   const CUstreamCaptureMode mode = driver_relax_capture();
-  if (!device->pool) driver_restore_capture(mode);
+  // Asked first: the collector may free it meanwhile.
+  const bool any_retired = held_memory_retired_bytes(device) > 0;
   CUresult result = allocate(&pointer, device, stream, bytes);
-  // Waiting for the device spoils a capture, in any mode.
-  if (result == CUDA_ERROR_OUT_OF_MEMORY && may_wait && is_outside_capture(stream) && free_retired(device))
+  if (result == CUDA_ERROR_OUT_OF_MEMORY && any_retired &&
+      held_memory_collect(device, stream == CU_STREAM_LEGACY))
     result = allocate(&pointer, device, stream, bytes);
   driver_restore_capture(mode);
   if (result == CUDA_ERROR_OUT_OF_MEMORY)
@@ -107,39 +51,28 @@ static Status allocate_or_explain(char **address, const Device *device, CUstream
   return STATUS_OK;
 }
 
-Status memory_allocate(char **address, const Device *device, CUstream stream, int64_t bytes) {
-  return allocate_or_explain(address, device, stream, bytes, true);
-}
-
-Status memory_allocate_beside_capture(char **address, const Device *device, CUstream stream, int64_t bytes) {
-  return allocate_or_explain(address, device, stream, bytes, false);
-}
-
-// As device_enter and device_leave, but silent.
-static bool enter(const Device *device, CUcontext *previous) {
-  return driver_is_open() && driver.get_context(previous) == CUDA_SUCCESS &&
-         (*previous == device->context || driver.set_context(device->context) == CUDA_SUCCESS);
-}
-
-static void leave(const Device *device, CUcontext previous) {
-  if (previous != device->context) (void)driver.set_context(previous);
-}
-
+// Freeing fails only when the context is already lost, and its memory with it, so nothing is reported.
 void memory_free(const Device *device, CUstream stream, char *address) {
   CUcontext previous;
-  if (!address || !enter(device, &previous)) return;
-  give_back(device, stream, address);
-  leave(device, previous);
+  if (!address || !device_enter_silently(device, &previous)) return;
+  const CUstreamCaptureMode mode = driver_relax_capture();
+  if (device->pool)
+    (void)driver.free_to_pool((CUdeviceptr)address, stream);
+  else if (driver.finish_stream(stream) == CUDA_SUCCESS)
+    (void)driver.deallocate((CUdeviceptr)address);
+  driver_restore_capture(mode);
+  device_leave_silently(device, previous);
 }
 
-void memory_drop(const Device *device, char *address, int64_t bytes, bool shared) {
-  CUcontext previous;
-  if (!address || !enter(device, &previous)) return;
-  if (!shared && device->pool && is_outside_capture(CU_STREAM_LEGACY))
-    give_back(device, CU_STREAM_LEGACY, address);
-  else
-    retire(device, address, bytes);
-  leave(device, previous);
+// The driver cannot tell which kernels use a block, so it waits for all before it frees one that is not a
+// pool's. That wait, unlike cuCtxSynchronize, passes over streams that are being captured.
+CUresult memory_wait_for_device(void) {
+  enum { PAGE_BYTES = 2 << 20 };  // A smaller block would share its mapping.
+  CUdeviceptr block;
+  if (driver.allocate(&block, PAGE_BYTES) == CUDA_SUCCESS) return driver.deallocate(block);
+  void *pinned;  // A full GPU can still map the host's memory.
+  const CUresult result = driver.allocate_pinned(&pinned, PAGE_BYTES, CU_MEMHOSTALLOC_DEVICEMAP);
+  return result == CUDA_SUCCESS ? driver.free_pinned(pinned) : result;
 }
 
 Status memory_available(int64_t *bytes, const Device *device) {
@@ -159,9 +92,10 @@ Status memory_available(int64_t *bytes, const Device *device) {
 
 static Status trim(const Device *device) {
   const char *const doing = "releasing GPU memory";
-  (void)free_retired(device);
+  (void)held_memory_collect(device, true);
   // Memory is unused only once its free has been seen to run.
-  TRY(driver_check(driver.finish_context(), doing));
+  TRY(driver_check(memory_wait_for_device(), doing));
+  if (stream_is_outside_capture(CU_STREAM_LEGACY)) TRY(stream_finish(CU_STREAM_LEGACY));
   return device->pool ? driver_check(driver.trim_pool(device->pool, 0), doing) : STATUS_OK;
 }
 

@@ -17,7 +17,10 @@ Status stream_follow(CUstream waiter, CUstream producer) {
 }
 
 Status stream_finish(CUstream stream) {
-  return driver_check(driver.finish_stream(stream), "waiting for a stream");
+  const CUstreamCaptureMode mode = driver_relax_capture();
+  const CUresult result = driver.finish_stream(stream);
+  driver_restore_capture(mode);
+  return driver_check(result, "waiting for a stream");
 }
 
 Status stream_is_capturing(bool *capturing, CUstream stream) {
@@ -27,6 +30,11 @@ Status stream_is_capturing(bool *capturing, CUstream stream) {
   const bool implicitly = result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
   *capturing = implicitly || state != CU_STREAM_CAPTURE_STATUS_NONE;
   return implicitly ? STATUS_OK : driver_check(result, "asking about a stream");
+}
+
+bool stream_is_outside_capture(CUstream stream) {
+  CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
+  return driver.capture_state(stream, &state) == CUDA_SUCCESS && state == CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
 Status stream_check(const Device *device, CUstream stream) {

@@ -10,5 +10,9 @@ Status stream_finish(CUstream stream);
 
 Status stream_is_capturing(bool *capturing, CUstream stream);
 
+// Silent, and false on a failure. Using the default stream spoils the capture of any stream that synchronises
+// with it. Asking does not.
+bool stream_is_outside_capture(CUstream stream);
+
 // A stream of another GPU is a STATUS_VALUE_ERROR.
 Status stream_check(const Device *device, CUstream stream);

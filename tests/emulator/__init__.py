@@ -1,5 +1,6 @@
 """A GPU in software, behind the real driver and NVRTC interfaces. See README.md."""
 
+import contextlib
 import ctypes
 import fcntl
 import hashlib
@@ -93,9 +94,24 @@ def fail(function, *, after=0, times=1, error=2):
     ctypes.CDLL("libcuda.so.1").emulator_fail(function.encode(), after, times, error)
 
 
+def use(address):
+    """Has some stream use an allocation until the whole device is waited for. A free before that is early."""
+    assert ctypes.CDLL("libcuda.so.1").emulator_use(ctypes.c_void_p(address)) == 0
+
+
+@contextlib.contextmanager
+def capture_elsewhere(mode, blocking=False):
+    """As if another thread captured a graph meanwhile. Asserts that nothing spoils it."""
+    driver = ctypes.CDLL("libcuda.so.1")
+    driver.emulator_begin_capture(mode == "global", blocking)
+    yield
+    assert driver.emulator_end_capture(), "the capture was invalidated"
+
+
 def usage():
     """What is held now, and the kernels launched and bytes uploaded so far."""
     names = ["device_bytes", "pinned_bytes", "streams", "events", "launches", "uploaded_bytes"]
+    names += ["unused_pool_bytes", "early_frees"]
     return dict(
         zip(names, (ctypes.c_int64 * len(names)).in_dll(ctypes.CDLL("libcuda.so.1"), "usage"), strict=True)
     )

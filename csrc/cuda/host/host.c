@@ -107,6 +107,10 @@ Status host_explain(GpuExplanation *explanation, const Hardware *hardware, const
 }
 
 Status host_release_memory(void) {
-  TRY(lanes_release());
-  return memory_trim();
+  if (!driver_is_open()) return STATUS_OK;
+  const CUstreamCaptureMode mode = driver_relax_capture();
+  Status status = lanes_release();
+  if (status == STATUS_OK) status = memory_trim();
+  driver_restore_capture(mode);
+  return status;
 }

@@ -89,7 +89,6 @@ Status lane_take(Lane **lane, const Device *device, LanePurpose purpose) {
 }
 
 Status lanes_release(void) {
-  if (!driver_is_open()) return STATUS_OK;
   for (LanePurpose purpose = LANE_FOR_KERNELS; purpose <= LANE_FOR_COPIES; purpose++)
     for (Lane *lane = pop_idle(NULL, purpose); lane; lane = pop_idle(NULL, purpose)) TRY(release(lane));
   return STATUS_OK;

@@ -23,5 +23,5 @@ Status lane_take(Lane **lane, const Device *device, LanePurpose purpose);
 // Its stream must be idle.
 void lane_return(Lane *lane);
 
-// Frees the lanes that no thread holds.
+// Frees the lanes that no thread holds. The driver must be open, and capture relaxed.
 Status lanes_release(void);

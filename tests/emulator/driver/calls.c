@@ -56,6 +56,7 @@ CUresult call_begin(const char *function, Needs needs) {
     return refuse(CUDA_ERROR_INVALID_CONTEXT, "%s needs a context", function);
   pthread_mutex_lock(&lock);
   result = injected_failure(function);
+  if (result == CUDA_SUCCESS) result = capture_check_call(function);
   if (result != CUDA_SUCCESS) pthread_mutex_unlock(&lock);
   return result;
 }

@@ -104,6 +104,7 @@ CUresult cuCtxGetDevice(CUdevice *device) {
 
 CUresult cuCtxSynchronize(void) {
   CALL(NEEDS_CONTEXT);
+  memory_after_wait(true);
   return CUDA_SUCCESS;
 }
 
@@ -152,11 +153,25 @@ CUresult cuStreamDestroy(CUstream stream) {
 
 CUresult cuStreamSynchronize(CUstream stream) {
   CALL(is_default(stream) ? NEEDS_CONTEXT : NEEDS_DRIVER);
-  return stream_check(stream);
+  REQUIRE_STREAM(stream);
+  memory_after_wait(false);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamQuery(CUstream stream) {
+  CALL(is_default(stream) ? NEEDS_CONTEXT : NEEDS_DRIVER);
+  REQUIRE_STREAM(stream);
+  return CUDA_SUCCESS;
+}
+
+static CUresult reach_host_function(CUstream stream) {
+  CALL(is_default(stream) ? NEEDS_CONTEXT : NEEDS_DRIVER);
+  REQUIRE_STREAM(stream);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *context) {
-  const CUresult result = cuStreamSynchronize(stream);
+  const CUresult result = reach_host_function(stream);
   if (result == CUDA_SUCCESS) function(context);
   return result;
 }
@@ -176,16 +191,10 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
   CALL(is_default(stream) ? NEEDS_CONTEXT : NEEDS_DRIVER);
+  if (capture_blocks(stream)) return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
   *status =
       setting("EMULATOR_CAPTURING", 0) ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
   return stream_check(stream);
-}
-
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
-  static _Thread_local CUstreamCaptureMode held;
-  const CUstreamCaptureMode previous = held;
-  held = *mode, *mode = previous;
-  return CUDA_SUCCESS;
 }
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) {

@@ -13,11 +13,13 @@ typedef struct {
 struct CUctx_st {
   int ordinal;
   int64_t allocated_bytes;
+  int64_t pool_bytes, pool_used_bytes, pool_threshold;
 };
 
 // Python reads this.
 typedef struct {
   int64_t device_bytes, pinned_bytes, streams, events, launches, uploaded_bytes;
+  int64_t unused_pool_bytes, early_frees;
 } Usage;
 
 extern const Model *model;
@@ -27,6 +29,14 @@ extern _Thread_local CUcontext current;
 int64_t setting(const char *name, int64_t otherwise);
 int64_t memory_capacity(void);
 CUresult stream_check(CUstream stream);
+
+// What a wait does to memory. One for the whole device also ends the work of emulator_use.
+void memory_after_wait(bool for_device);
+
+// Another thread's capture. A call that would spoil it does so, and is refused.
+CUresult capture_check_call(const char *function);
+CUresult capture_check_stream(CUstream stream);
+bool capture_blocks(CUstream stream);
 
 // Returns `result`, whose text becomes this explanation.
 CUresult refuse(CUresult result, const char *format, ...) __attribute__((format(printf, 2, 3)));
@@ -43,5 +53,6 @@ void call_end(const CUresult *begun);
 #define REQUIRE(condition) \
   if (!(condition)) return refuse(CUDA_ERROR_INVALID_VALUE, "%s needs %s", __func__, #condition)
 
-#define REQUIRE_STREAM(stream) \
-  if (stream_check(stream) != CUDA_SUCCESS) return CUDA_ERROR_INVALID_HANDLE
+#define REQUIRE_STREAM(stream)                                                \
+  if (stream_check(stream) != CUDA_SUCCESS) return CUDA_ERROR_INVALID_HANDLE; \
+  if (capture_check_stream(stream) != CUDA_SUCCESS) return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT

@@ -9,7 +9,7 @@ typedef struct Allocation {
   char *start;
   size_t bytes;
   CUcontext owner;  // NULL for pinned memory.
-  bool is_pooled;
+  bool is_pooled, is_in_use;
 } Allocation;
 
 static Allocation *allocations;
@@ -34,7 +34,32 @@ bool memory_holds(const void *address, size_t bytes) {
   return found && bytes <= found->bytes - ((const char *)address - found->start);
 }
 
+// Stands for work on a stream that cgemm knows nothing of.
+CUresult emulator_use(const void *address) {
+  CALL(NEEDS_DRIVER);
+  Allocation *found = find(address);
+  REQUIRE(found);
+  found->is_in_use = true;
+  return CUDA_SUCCESS;
+}
+
+// A pool only counts what it would keep, and that never makes the GPU full.
+static void resize_pool(CUcontext pool, int64_t used_change, int64_t most_bytes) {
+  usage.unused_pool_bytes -= pool->pool_bytes - pool->pool_used_bytes;
+  pool->pool_used_bytes += used_change;
+  pool->pool_bytes = MAXIMUM(pool->pool_used_bytes, MINIMUM(pool->pool_bytes, most_bytes));
+  usage.unused_pool_bytes += pool->pool_bytes - pool->pool_used_bytes;
+}
+
+void memory_after_wait(bool for_device) {
+  if (!current) return;
+  resize_pool(current, 0, current->pool_threshold);
+  for (Allocation *each = allocations; each && for_device; each = each->next)
+    if (each->owner == current) each->is_in_use = false;
+}
+
 static void count(const Allocation *allocation, int64_t bytes) {
+  if (allocation->is_pooled) resize_pool(allocation->owner, bytes, INT64_MAX);
   if (allocation->owner) allocation->owner->allocated_bytes += bytes;
   *(allocation->owner ? &usage.device_bytes : &usage.pinned_bytes) += bytes;
 }
@@ -48,7 +73,7 @@ static CUresult allocate(void *result, size_t bytes, CUcontext owner, bool is_po
     free(allocation);
     return refuse(CUDA_ERROR_OUT_OF_MEMORY, "out of memory");
   }
-  *allocation = (Allocation){allocations, memset(start, POISON, bytes), bytes, owner, is_pooled};
+  *allocation = (Allocation){allocations, memset(start, POISON, bytes), bytes, owner, is_pooled, false};
   allocations = allocation;
   count(allocation, (int64_t)bytes);
   memcpy(result, (const void *)&start, sizeof start);
@@ -58,6 +83,8 @@ static CUresult allocate(void *result, size_t bytes, CUcontext owner, bool is_po
 static CUresult release(void *address, bool is_pinned) {
   Allocation *found = find(address);
   if (!found || found->start != address || is_pinned != !found->owner) abort();  // Callers cannot report it.
+  if (!found->is_pooled) memory_after_wait(true);
+  usage.early_frees += found->is_in_use;
   allocations = found->next;
   count(found, -(int64_t)found->bytes);
   free(found->start);
@@ -91,7 +118,7 @@ CUresult cuMemGetInfo(size_t *available, size_t *total) {
   return CUDA_SUCCESS;
 }
 
-// A pool keeps nothing, and so is no more than its context.
+// A pool is no more than its context.
 CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) {
   CALL(NEEDS_CONTEXT);
   *pool = (CUmemoryPool)current;
@@ -106,11 +133,14 @@ CUresult cuMemPoolGetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute,
 
 CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void *value) {
   CALL(NEEDS_DRIVER);
+  REQUIRE(attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
+  ((CUcontext)pool)->pool_threshold = *(const int64_t *)value;
   return CUDA_SUCCESS;
 }
 
 CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t kept_bytes) {
   CALL(NEEDS_DRIVER);
+  resize_pool((CUcontext)pool, 0, (int64_t)kept_bytes);
   return CUDA_SUCCESS;
 }
 
