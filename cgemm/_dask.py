@@ -10,11 +10,12 @@ import _cgemm
 import dask.array as da
 import numpy as np
 
+from ._containers.stored import Stored
 from ._epilogue.tracing import Recording
+from ._operands import DEPTH, Index, name_axes, name_operands, view_of
 
-# An array's axes, as `blockwise` names them: the result's by their positions, and K.
-Index = tuple[int, ...]
-DEPTH = -1
+# Arrays with their indices, and numbers with None.
+Operands = list[tuple[Any, Any]]
 
 
 def gemm(
@@ -34,10 +35,11 @@ def gemm(
         given = options.pop(name, None)
         if given is not None and given is not False:
             raise TypeError(f"{name} does not apply to Dask arrays, whose product is lazy and run by Dask")
-    named = {"a": a, "b": b, "alpha": alpha, "beta": beta, "c": c}
-    named |= {f"epilogue_args[{i}]": x for i, x in enumerate(epilogue_args or ())}
-    named = {name: _readable(x, name) for name, x in named.items()}
-    indices, result_index = _name_axes(named)
+    named = {
+        name: _readable(x, name) for name, x in name_operands(a, b, alpha, beta, c, epilogue_args).items()
+    }
+    indices, shape = name_axes({name: getattr(x, "shape", ()) for name, x in named.items()})
+    result_index = tuple(range(len(shape)))
 
     # The epilogue is traced now, while its numbers are those of this call, and workers repeat the trace.
     recording = None if epilogue is None else Recording(epilogue)
@@ -47,24 +49,37 @@ def gemm(
     if recording:
         del recording.function
 
-    operands = _chunk_alike(list(zip(named.values(), indices, strict=True)))
+    operands: Operands = [(x, indices[name] if hasattr(x, "shape") else None) for name, x in named.items()]
+    operands = _chunk_alike(_wrap(operands), shape)
     (a, _), (b, b_index), *addends = operands
     blocks = [x._meta for x, index in operands if index is not None]
     like = next((block for block in blocks if not isinstance(block, np.ndarray | np.generic)), np.empty(0))
 
+    chunks = {DEPTH: 1} | {axis: _chunks_along(axis, operands[:2]) for axis in result_index}
+
     def blockwise(
-        function: Callable[..., Any], index: Index, inputs: Any, dtype: Any, **settings: Any
+        function: Callable[..., Any], index: Index, inputs: Operands, dtype: Any, **settings: Any
     ) -> Any:
-        meta = np.empty_like(like, dtype, shape=(0,) * len(index))
-        flat = [item for pair in inputs for item in pair]
-        return da.blockwise(function, index, *flat, meta=meta, dtype=dtype, token="gemm", **settings)
+        if groups := _unknown_groups(inputs):
+            function = partial(_check_blocks, function, groups)
+        return da.blockwise(
+            function,
+            index,
+            *(item for pair in inputs for item in pair),
+            meta=np.empty_like(like, dtype, shape=(0,) * len(index)),
+            dtype=dtype,
+            token="gemm",
+            align_arrays=False,
+            adjust_chunks={axis: chunks[axis] for axis in index},
+            **settings,
+        )
 
     if a.numblocks[-1] == b.numblocks[b_index.index(DEPTH)] == 1:
         whole = partial(_multiply, **finishing, **options)
         return blockwise(whole, result_index, operands, result_type, concatenate=True)
 
     part = partial(_multiply_part, out_dtype=sum_type, **options)
-    parts = blockwise(part, (DEPTH, *result_index), operands[:2], sum_type, adjust_chunks={DEPTH: 1})
+    parts = blockwise(part, (DEPTH, *result_index), operands[:2], sum_type)
     sums = parts.sum(axis=0, dtype=sum_type)
     placing = {name: options.get(name) for name in ("device", "memory_limit")}
     finish = partial(_finish, (a.dtype, b.dtype), **finishing, **placing)
@@ -84,57 +99,24 @@ def _finish(types: tuple[Any, Any], sums: Any, *addends: Any, **options: Any) ->
 
 
 def _readable(x: Any, name: str) -> Any:
-    """A Dask or NumPy array. Python numbers stay as they are, since they have a kind but no width."""
+    """A Dask, NumPy or stored array. Python numbers stay as they are, since they have a kind but no width."""
+    if isinstance(x, Stored) and x.is_dask:
+        x = x.source
     if isinstance(x, da.Array):
-        try:
-            _cgemm.TensorView(x._meta)  # Refuses masked, sparse and object blocks, which it calls x.
-        except TypeError as error:
-            raise TypeError(name + str(error).removeprefix("x")) from None
-        # Dask takes an axis of size 1 for one that broadcasts, and would repeat it for each empty chunk.
+        view_of(x._meta, name)  # Refuses masked, sparse and object blocks.
+        # An axis of size 1 may broadcast, which Dask does only with one chunk.
         return x.rechunk({axis: -1 for axis, size in enumerate(x.shape) if size == 1 < x.numblocks[axis]})
-    if name not in ("a", "b") and (x is None or type(x) in (bool, int, float, complex)):
+    if isinstance(x, Stored) or (
+        name not in ("a", "b") and (x is None or type(x) in (bool, int, float, complex))
+    ):
         return x
     if getattr(x, "requires_grad", False):
         raise TypeError(f"{name} requires a gradient, which a Dask array cannot carry: detach it")
-    return _cgemm.TensorView(x).numpy()
+    return view_of(x, name).numpy()
 
 
-def _agree(size: float, other: float) -> bool:
-    """Dask marks an unknown size with NaN."""
-    return size == other or math.isnan(size) or math.isnan(other)
-
-
-def _name_axes(named: dict[str, Any]) -> tuple[list[Any], Index]:
-    """Checks the shapes, and returns each operand's index, or None for a number, and the result's."""
-    (_, a), (_, b), *addends = named.items()
-    batches = list(itertools.zip_longest(a.shape[-3::-1], b.shape[-3::-1], fillvalue=1))[::-1]
-    if not (
-        a.ndim
-        and b.ndim
-        and _agree(a.shape[-1], b.shape[-min(2, b.ndim)])
-        and all(1 in pair or _agree(*pair) for pair in batches)
-    ):
-        raise ValueError(f"a of shape {a.shape} cannot be multiplied by b of shape {b.shape}")
-    rows, columns = a.shape[-2:-1], b.shape[-1:] if b.ndim > 1 else ()
-    shape = (*(other if size == 1 else size for size, other in batches), *rows, *columns)
-    axes, rank = tuple(range(len(shape))), len(batches)
-    indices: list[Any] = [
-        (*axes[rank - len(a.shape[:-2]) : rank + len(rows)], DEPTH),
-        (*axes[rank - len(b.shape[:-2]) : rank], DEPTH, *axes[rank + len(rows) :]),
-    ]
-    for name, x in addends:
-        own = getattr(x, "shape", ())
-        if name in ("alpha", "beta") and own:
-            raise ValueError(f"{name} must be a number or a 0-d array, but has shape {own}")
-        pairs = zip(own[::-1], shape[::-1], strict=False)
-        if len(own) > len(shape) or not all(size == 1 or _agree(size, other) for size, other in pairs):
-            raise ValueError(f"{name} of shape {own} does not broadcast to the result's shape, {shape}")
-        indices.append(axes[len(axes) - len(own) :] if hasattr(x, "shape") else None)
-    return indices, axes
-
-
-def _chunk_alike(operands: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
-    """Cuts NumPy arrays where the Dask arrays that they meet are cut."""
+def _wrap(operands: Operands) -> Operands:
+    """Makes Dask arrays of the others, cut where the Dask arrays that they meet are cut."""
     cuts = {
         (axis, size): chunks
         for x, index in operands
@@ -142,10 +124,90 @@ def _chunk_alike(operands: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
         for axis, size, chunks in zip(index, x.shape, x.chunks, strict=True)
     }
 
-    def cut(x: Any, index: Index) -> Any:
-        chunks = [cuts.get(key, "auto" if x.size else -1) for key in zip(index, x.shape, strict=True)]
-        return da.from_array(x, tuple(chunks))
+    def wrap(x: Any, index: Index) -> Any:
+        chunks = tuple(
+            cuts.get(key, "auto" if all(x.shape) else -1) for key in zip(index, x.shape, strict=True)
+        )
+        if isinstance(x, Stored):  # Dask would read it to find its name and its type of block.
+            return da.from_array(x, chunks, name=False, meta=np.empty((0,) * x.ndim, x.dtype))
+        return da.from_array(x, chunks)
 
     return [
-        (x if index is None or isinstance(x, da.Array) else cut(x, index), index) for x, index in operands
+        (x if index is None or isinstance(x, da.Array) else wrap(x, index), index) for x, index in operands
     ]
+
+
+def _along(axis: int, operands: Operands) -> list[tuple[int, int, tuple[Any, ...]]]:
+    """For each operand that has this axis: its place, the axis's place in it, and its chunks there."""
+    return [
+        (i, index.index(axis), x.chunks[index.index(axis)])
+        for i, (x, index) in enumerate(operands)
+        if axis in (index or ())
+    ]
+
+
+def _chunks_along(axis: int, factors: Operands) -> Any:
+    return next((chunks for _, _, chunks in _along(axis, factors) if chunks != (1,)), (1,))
+
+
+def _chunk_alike(operands: Operands, shape: tuple[float, ...]) -> Operands:
+    """Cuts the operands so that blocks which meet have the same sizes, as far as those are known."""
+    operands = list(operands)
+    for axis in DEPTH, *range(len(shape)):
+        broadcasts = axis != DEPTH and shape[axis] != 1
+        met = [entry for entry in _along(axis, operands) if not (broadcasts and entry[2] == (1,))]
+        cuts = [chunks for _, _, chunks in met]
+        if all(sum(chunks) > 0 for chunks in cuts):
+            ends = sorted({0}.union(*map(itertools.accumulate, cuts)))
+            common = tuple(end - begin for begin, end in itertools.pairwise(ends))
+            for i, position, _ in met:
+                operands[i] = operands[i][0].rechunk({position: common}), operands[i][1]
+        # Unknown chunks can be paired only with as many others. Failing that, gemm gets the whole axis.
+        elif not all(math.isnan(sum(chunks)) and len(chunks) == len(cuts[0]) for chunks in cuts):
+            for i, position, chunks in met:
+                if len(chunks) > 1:
+                    operands[i] = _join(operands[i][0], position), operands[i][1]
+    return operands
+
+
+def _join(x: Any, position: int) -> Any:
+    """`x` with one chunk along an axis, which `rechunk` cannot give where sizes are unknown."""
+    index = tuple(range(x.ndim))
+    joined = (*index[:position], x.ndim, *index[position + 1 :])
+    return da.blockwise(
+        lambda block: block,
+        joined,
+        x,
+        index,
+        new_axes={x.ndim: x.shape[position]},
+        concatenate=True,
+        align_arrays=False,
+        meta=x._meta,
+        token="join",
+    )
+
+
+def _unknown_groups(operands: Operands) -> list[list[tuple[int, int]]]:
+    """The operands and their axes that are paired chunk by chunk, with no knowledge of the sizes."""
+    axes = sorted({axis for _, index in operands for axis in index or ()})
+    groups = [
+        [
+            (i, position)
+            for i, position, chunks in _along(axis, operands)
+            if len(chunks) > 1 and math.isnan(sum(chunks))
+        ]
+        for axis in axes
+    ]
+    return [group for group in groups if len(group) > 1]
+
+
+def _check_blocks(function: Callable[..., Any], groups: list[list[tuple[int, int]]], *blocks: Any) -> Any:
+    """gemm would broadcast a block of size 1, though it is only a part of its axis."""
+    for group in groups:
+        sizes = [blocks[i].shape[position] for i, position in group]
+        if len(set(sizes)) > 1:
+            raise ValueError(
+                f"chunks of unknown size turned out not to match, with sizes {sizes} along one axis: if the "
+                "whole arrays do match, call compute_chunk_sizes() on them first"
+            )
+    return function(*blocks)

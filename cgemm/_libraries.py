@@ -10,6 +10,7 @@ from typing import Any
 class Library(enum.IntEnum):
     """Numbered as in csrc/python/operand.h."""
 
+    CONTAINER = -1  # Not one of those: `_containers` opens it, and finds an array.
     OTHER = 0
     NUMPY = 1
     CGEMM = 2
@@ -22,9 +23,23 @@ class Library(enum.IntEnum):
 
 
 _SPARSE = "a sparse matrix, which is not supported: make it dense first"
+_MASKED = "a masked array, which is not supported: fill it first"
+_UNITS = "an array with units, which the product would lose: convert it, and pass its bare values"
+
+
+class Container(enum.Enum):
+    """What `numpy.asarray` would strip of its labels or nulls, or would read from a file."""
+
+    PANDAS = enum.auto()
+    POLARS = enum.auto()
+    ARROW = enum.auto()
+    XARRAY = enum.auto()
+    DASK_FRAME = enum.auto()
+    STORED = enum.auto()
+
 
 # By package and class name. Text says why the class is refused.
-_CLASSES: dict[tuple[str, str], Library | str] = {
+_CLASSES: dict[tuple[str, str], Library | Container | str] = {
     ("numpy", "ndarray"): Library.NUMPY,
     ("numpy", "generic"): Library.NUMPY,
     ("torch", "Tensor"): Library.TORCH,
@@ -32,7 +47,27 @@ _CLASSES: dict[tuple[str, str], Library | str] = {
     ("jaxlib", "ArrayImpl"): Library.JAX,
     ("numba", "DeviceNDArrayBase"): Library.NUMBA,
     ("dask", "Array"): Library.DASK,
-    ("numpy", "MaskedArray"): "a masked array, which is not supported: fill it first",
+    ("pandas", "NDFrame"): Container.PANDAS,
+    ("pandas", "Index"): Container.PANDAS,
+    ("pandas", "ExtensionArray"): Container.PANDAS,
+    ("polars", "DataFrame"): Container.POLARS,
+    ("polars", "Series"): Container.POLARS,
+    ("pyarrow", "Table"): Container.ARROW,
+    ("pyarrow", "RecordBatch"): Container.ARROW,
+    ("pyarrow", "Array"): Container.ARROW,
+    ("pyarrow", "ChunkedArray"): Container.ARROW,
+    ("xarray", "DataArray"): Container.XARRAY,
+    ("xarray", "Variable"): Container.XARRAY,
+    ("dask", "DataFrame"): Container.DASK_FRAME,
+    ("dask", "Series"): Container.DASK_FRAME,
+    ("h5py", "Dataset"): Container.STORED,
+    ("h5py", "AbstractView"): Container.STORED,
+    ("zarr", "Array"): Container.STORED,
+    ("numpy", "MaskedArray"): _MASKED,
+    ("astropy", "Masked"): _MASKED,
+    ("astropy", "Quantity"): _UNITS,
+    ("pint", "Quantity"): _UNITS,
+    ("unyt", "unyt_array"): _UNITS,
     ("jax", "Tracer"): "being traced by JAX, and cgemm cannot run under jit, grad or vmap",
     ("scipy", "_spbase"): _SPARSE,
     ("cupyx", "spmatrix"): _SPARSE,
@@ -40,10 +75,20 @@ _CLASSES: dict[tuple[str, str], Library | str] = {
 }
 
 
+def _look_up(cls: type) -> Library | Container | str:
+    keys = ((str(base.__module__).partition(".")[0], base.__name__) for base in cls.__mro__)
+    return next((_CLASSES[key] for key in keys if key in _CLASSES), Library.OTHER)
+
+
+def kind_of(x: Any) -> Library | Container | str:
+    return _look_up(type(x))
+
+
 def library_of(cls: type, name: str) -> Library:
     """The library of the argument `name`, which is an instance of `cls`."""
-    keys = ((str(base.__module__).partition(".")[0], base.__name__) for base in cls.__mro__)
-    found = next((_CLASSES[key] for key in keys if key in _CLASSES), Library.OTHER)
+    found = _look_up(cls)
+    if isinstance(found, Container):
+        return Library.CONTAINER
     if isinstance(found, str):
         raise TypeError(f"{name} is {found}")
     if found is Library.TORCH:

@@ -72,10 +72,36 @@ def test_frames():
     pandas = pytest.importorskip("pandas")
     frame = pandas.DataFrame(A).astype({0: "int64", 1: "float64"})
     np.testing.assert_array_equal(cgemm.gemm(frame.T, frame, c=pandas.Series(A[0])), A.T @ A + A[0])
-    with pytest.raises(TypeError, match=r"a is a .*DataFrame that NumPy reads with dtype object"):
+    with pytest.raises(TypeError, match=r"column 0 of a holds"):
         cgemm.gemm(frame.astype({0: str}), B)
     with pytest.raises(TypeError, match="out must be an array"):
         cgemm.gemm(A, B, out=pandas.DataFrame(A @ B))
+
+
+def test_masks_inside_other_objects_are_refused():
+    masked = np.ma.masked_less(A, 0)
+    wrapper = type("Wrapper", (), {"__array__": lambda self, dtype=None, copy=None: masked})()
+    for a in list(masked), [tuple(masked)], [[np.ma.masked] * A.shape[1]], wrapper:
+        with pytest.raises(TypeError, match="a is a masked array"):
+            cgemm.gemm(a, B)
+        with pytest.raises(TypeError, match="x is a masked array"):
+            cgemm.TensorView(a)
+
+
+@pytest.mark.parametrize("name", ["astropy.units.Quantity", "pint.Quantity", "unyt.unyt_array"])
+def test_units_are_not_dropped(name):
+    module, _, name = name.rpartition(".")
+    quantity = getattr(pytest.importorskip(module), name)(A, "km")
+    for a in quantity, list(quantity):
+        with pytest.raises(TypeError, match="a is an array with units"):
+            cgemm.gemm(a, B)
+
+
+def test_a_list_that_holds_itself():
+    a = []
+    a += [a, a]
+    with pytest.raises(ValueError, match="a cannot be read as an array"):
+        cgemm.gemm(a, B)
 
 
 def test_as_many_axes_as_numpy_has():

@@ -1,5 +1,6 @@
 """Dask arrays as operands, on Dask's own schedulers."""
 
+import itertools
 import os
 import signal
 import time
@@ -103,6 +104,66 @@ def test_chunks_of_unknown_size():
     lazy, x = lazy[lazy[:, 0] > 0], x[x[:, 0] > 0]
     np.testing.assert_array_equal(cgemm.gemm(lazy.T, lazy).compute(), x.T @ x)
     np.testing.assert_array_equal(cgemm.gemm(lazy, x.T, c=x[:, 0]).compute(), x @ x.T + x[:, 0])
+
+
+def hide_chunks(x, axis, chunks):
+    """`x` as a filter leaves it: with these chunks along one axis, of which Dask knows only the count."""
+    lazy = da.from_array(x, {axis: chunks})
+    hidden = [(np.nan,) * len(own) if i == axis else own for i, own in enumerate(lazy.chunks)]
+    return da.Array(lazy.dask, lazy.name, hidden, meta=lazy._meta)
+
+
+@pytest.mark.filterwarnings("ignore:Increasing number of chunks")
+@pytest.mark.parametrize("depth_chunk", [1, -1])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (("a", 2), ("b", 1)),
+        (("a", 0), ("b", 0)),
+        (("a", 0), ("c", 0)),
+        (("a", 1), ("c", 1)),
+        (("b", 2), ("argument", 2)),
+    ],
+    ids=str,
+)
+def test_unknown_chunks_give_the_product_or_an_error(first, second, depth_chunk):
+    """Only chunks that are as many and are cut differently may be refused where NumPy has an answer."""
+
+    def multiply(a, b, c, argument):
+        return cgemm.gemm(a, b, c=c, epilogue=lambda d, x: d - x, epilogue_args=(argument,))
+
+    cuts = [1, 3, (1,), (3,), (1, 1, 1), (2, 2, 2), (0, 1, 0), (1, 2), (2, 1)]  # A number is a known size.
+    for pair in itertools.product(cuts, repeat=2):
+        if all(isinstance(cut, int) for cut in pair):
+            continue
+        shapes = {"a": [1, 2, 2], "b": [1, 2, 2], "c": [1, 1, 1], "argument": [1, 1, 1]}
+        for (name, axis), cut in zip((first, second), pair, strict=True):
+            shapes[name][axis] = int(np.sum(cut))
+        x = {
+            name: draw(tuple(shape), "float64", "whole", i) for i, (name, shape) in enumerate(shapes.items())
+        }
+        lazy = dict(x)
+        for (name, axis), cut in zip((first, second), pair, strict=True):
+            lazy[name] = x[name] if isinstance(cut, int) else hide_chunks(x[name], axis, cut)
+        if first != ("a", 2):
+            lazy["a"] = da.asarray(lazy["a"]).rechunk({2: depth_chunk})
+
+        try:
+            expected = multiply(**x)
+        except ValueError:
+            with pytest.raises(ValueError, match=r"shape|unknown size"):
+                multiply(**lazy).compute(scheduler="sync")
+            continue
+        result = multiply(**lazy)
+        if pair[0] != pair[1] and np.size(pair[0]) == np.size(pair[1]) > 1:
+            with pytest.raises(ValueError, match="compute_chunk_sizes"):
+                result.compute(scheduler="sync")
+        else:
+            assert all(
+                np.isnan(size) or size == true
+                for size, true in zip(result.shape, expected.shape, strict=True)
+            )
+            np.testing.assert_array_equal(result.compute(scheduler="sync"), expected, strict=True)
 
 
 @pytest.mark.parametrize("axis", range(3))

@@ -1,19 +1,32 @@
 #include "python/call.h"
 
+#include "python/classes.h"
 #include "python/dtypes.h"
 #include "python/torch.h"
 
+// Containers come first: once they are opened, the call is made again.
+static const char CONTAINERS[] = "cgemm._containers.call";
+
 // Operands are kept in the order in which they claim the result for their library.
 static Status add_operand(Operand **slot, Call *call, PyObject *object, const char *name) {
+  bool is_container = false;
+  if (!PyArray_CheckExact(object)) TRY(class_find_container(&is_container, object, name));
   Operand *operand = *slot = &call->operands[call->operand_count++];
+  if (is_container) {
+    operand_start(operand, Py_NewRef(object), name);
+    call->delegate = CONTAINERS;
+    return STATUS_OK;
+  }
   TRY(operand_read(operand, object, name));
-  if (operand->library == LIBRARY_DASK) call->delegate = "cgemm._dask";
-  if (!call->delegate &&
-      (operand->library == LIBRARY_TORCH_OPERATOR || (operand->needs_gradient && call->keeps_gradients)))
-    call->delegate = "cgemm._torch.call";
-  if (call->delegate && !call->keeps_gradients)
+  const char *delegate = NULL;
+  if (operand->library == LIBRARY_TORCH_OPERATOR || (operand->needs_gradient && call->keeps_gradients))
+    delegate = "cgemm._torch.call";
+  if (operand->library == LIBRARY_DASK) delegate = "cgemm._dask";
+  if (delegate && !call->keeps_gradients)
     return fail(STATUS_TYPE_ERROR, "%s is a %s with no memory of its own, which only gemm takes", name,
                 class_name(object));
+  if (!call->delegate || (operand->library == LIBRARY_DASK && call->delegate != CONTAINERS))
+    call->delegate = delegate;
   return STATUS_OK;
 }
 
@@ -74,12 +87,14 @@ static Status add_epilogue_arguments(Call *call) {
 }
 
 static Status add_out(Call *call) {
+  bool is_container = false;
+  TRY(class_find_container(&is_container, call->arguments.out, "out"));
   TRY(add_operand(&call->out, call, call->arguments.out, "out"));
   const Operand *out = call->out;
   if (out->library == LIBRARY_JAX)
     return fail(STATUS_VALUE_ERROR, "out is a JAX array, and those are read-only");
   // What NumPy had to convert is no array of the caller's.
-  if (out->memory && PyArray_Check(out->memory))
+  if (is_container || (out->memory && PyArray_Check(out->memory)))
     return fail(STATUS_TYPE_ERROR, "out must be an array, not %s", class_name(out->object));
   return STATUS_OK;
 }
@@ -256,9 +271,9 @@ static void release_call(Call *call) {
   operand_release(&call->result);
 }
 
-static PyObject *delegate(const char *module_name, Vectorcall given) {
+static PyObject *delegate(const char *module_name, const char *function_name, Vectorcall given) {
   OWNED PyObject *module = PyImport_ImportModule(module_name);
-  OWNED PyObject *function = module ? PyObject_GetAttrString(module, "gemm") : NULL;
+  OWNED PyObject *function = module ? PyObject_GetAttrString(module, function_name) : NULL;
   return function ? PyObject_Vectorcall(function, given.values, given.positional_count, given.keywords)
                   : NULL;
 }
@@ -274,7 +289,7 @@ __attribute__((noinline)) static PyObject *answer_call(const Entry *entry, Vecto
   if (status == STATUS_OK && !call.delegate) status = entry->answer(&result, &call, entry->context);
   if (status != STATUS_OK) raise_status(status);
   release_call(&call);
-  return status == STATUS_OK && call.delegate ? delegate(call.delegate, given) : result;
+  return status == STATUS_OK && call.delegate ? delegate(call.delegate, entry->name, given) : result;
 }
 
 PyObject *call_enter(const Entry *entry, Vectorcall given) {

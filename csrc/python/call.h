@@ -41,7 +41,7 @@ typedef struct {
   Status (*answer)(PyObject **answer, Call *call, const void *context);
   const void *context;
   PyObject *sums;        // As in Arguments.
-  bool keeps_gradients;  // Only such a call may be handed to the Python side.
+  bool keeps_gradients;  // Only such a call may be handed to PyTorch or Dask.
 } Entry;
 
 // Reads the arguments, answers, and releases them. NULL stands for an exception.

@@ -3,6 +3,7 @@
 #include "cuda/device.h"
 #include "cuda/pointer.h"
 #include "python/array_interface.h"
+#include "python/classes.h"
 #include "python/dlpack.h"
 #include "python/dtypes.h"
 #include "python/torch.h"
@@ -18,22 +19,6 @@ void operand_start(Operand *operand, PyObject *object, const char *name) {
 void operand_release(Operand *operand) {
   Py_CLEAR(operand->memory);
   Py_CLEAR(operand->object);
-}
-
-// Python looks at each class once. Classes that are refused, such as masked arrays, raise there.
-static Status find_library(Operand *operand) {
-  enum { MOST_CLASSES = 256 };  // So that classes made in a loop are not kept for ever.
-  static PyObject *libraries;
-  if (!libraries) TRY_PYTHON(libraries = PyDict_New());
-  PyObject *class = (PyObject *)Py_TYPE(operand->object);
-  OWNED PyObject *library = Py_XNewRef(PyDict_GetItem(libraries, class));
-  if (!library) {
-    TRY_PYTHON(library = call_function("cgemm._libraries", "library_of", "(Os)", class, operand->name));
-    if (PyDict_GET_SIZE(libraries) >= MOST_CLASSES) PyDict_Clear(libraries);
-    TRY_PYTHON(PyDict_SetItem(libraries, class, library) == 0);
-  }
-  operand->library = (Library)PyLong_AsLong(library);
-  return STATUS_OK;
 }
 
 static Status read_numpy(Operand *operand, PyArrayObject *array) {
@@ -56,11 +41,19 @@ static Status read_through_numpy(Operand *operand) {
   Scalar number;  // An integer past 64 bits is a wrong value, where NumPy would see an object.
   ElementType type = TYPE_NONE;
   TRY(number_read(&number, &type, operand->object, operand->name));
-  operand->memory = PyArray_FromAny(operand->object, NULL, 0, 0, 0, NULL);
+  bool is_container = false;
+  TRY(class_find_container(&is_container, operand->object, operand->name));
+  OWNED PyObject *contents = is_container ? call_function("cgemm._containers.contents", "contents_of", "(Os)",
+                                                          operand->object, operand->name)
+                                          : Py_NewRef(operand->object);
+  TRY_PYTHON(contents);
+  operand->memory = PyArray_FromAny(contents, NULL, 0, 0, 0, NULL);
   if (!operand->memory)
     return fail_from_exception(
         PyErr_ExceptionMatches(PyExc_ValueError) ? STATUS_VALUE_ERROR : STATUS_TYPE_ERROR, operand->name,
         "cannot be read as an array");
+  Library library = LIBRARY_NUMPY;  // `__array__` may give a class that is refused, as netCDF4's does.
+  if (!PyArray_CheckExact(operand->memory)) TRY(class_library(&library, operand->memory, operand->name));
   PyArrayObject *array = (PyArrayObject *)operand->memory;
   if (PyArray_TYPE(array) == NPY_OBJECT)
     return fail(STATUS_TYPE_ERROR,
@@ -96,7 +89,7 @@ Status operand_read(Operand *operand, PyObject *object, const char *name) {
   else if (Py_IS_TYPE(object, &view_class))
     operand->library = LIBRARY_CGEMM;
   else
-    TRY(find_library(operand));
+    TRY(class_library(&operand->library, object, name));
   switch (operand->library) {
     case LIBRARY_NUMPY:
       return PyArray_Check(object) ? read_numpy(operand, (PyArrayObject *)object)
