@@ -10,7 +10,14 @@ from .._versions import require_supported
 require_supported(torch)
 
 
-def torch_parts() -> tuple[Any, ...]:
+def _handle_offset(tensor: Any) -> int:
+    """Where a tensor's object holds `_cdata`. Reading that attribute would add 0.1 us for each operand."""
+    word = ctypes.sizeof(ctypes.c_void_p)
+    words = (ctypes.c_void_p * (torch._C.TensorBase.__basicsize__ // word)).from_address(id(tensor))
+    return word * list(words).index(tensor._cdata)
+
+
+def torch_parts(tensor: Any) -> tuple[Any, ...]:
     """What csrc/python/torch.c keeps at hand."""
     stable_interface = ctypes.CDLL(torch._C.__file__)
     storage_functions = (
@@ -25,6 +32,7 @@ def torch_parts() -> tuple[Any, ...]:
         torch._C._is_tracing,
         torch._C._len_torch_dispatch_stack,
         torch.Tensor.__dlpack_c_exchange_api__,
+        _handle_offset(tensor),
         *(ctypes.cast(function, ctypes.c_void_p).value for function in storage_functions),
     )
 

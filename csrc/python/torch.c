@@ -3,7 +3,7 @@
 #include "python/dlpack.h"
 
 // From PyTorch's stable C interface, in which a tensor is the address of a pointer to its implementation.
-typedef int32_t (*StorageQuery)(void **tensor, int64_t *answer);
+typedef int32_t (*StorageQuery)(void *tensor, int64_t *answer);
 
 // Found when the first tensor is seen.
 static struct {
@@ -11,16 +11,18 @@ static struct {
   PyObject *dtype_keyword, *dtypes[TYPE_COUNT];
   const DlpackExchange *exchange;
   StorageQuery storage_offset, storage_bytes;
+  Py_ssize_t handle_offset;  // Of that pointer, in a tensor's object.
 } torch;
 
-static Status torch_start(void) {
+static Status torch_start(PyObject *tensor) {
   static const char TABLE_NAME[] = "dlpack_exchange_api";
-  OWNED PyObject *parts = call_function("cgemm._torch.tensors", "torch_parts", "()");
+  OWNED PyObject *parts = call_function("cgemm._torch.tensors", "torch_parts", "(O)", tensor);
   PyObject *module = NULL, *table = NULL;
   unsigned long long storage_offset = 0, storage_bytes = 0;
-  TRY_PYTHON(parts && PyArg_ParseTuple(parts, "OOOOOOOKK", &module, &torch.forward_mode,
-                                       &torch.is_grad_enabled, &torch.increment_version, &torch.is_tracing,
-                                       &torch.count_modes, &table, &storage_offset, &storage_bytes));
+  TRY_PYTHON(parts &&
+             PyArg_ParseTuple(parts, "OOOOOOOnKK", &module, &torch.forward_mode, &torch.is_grad_enabled,
+                              &torch.increment_version, &torch.is_tracing, &torch.count_modes, &table,
+                              &torch.handle_offset, &storage_offset, &storage_bytes));
   TRY_PYTHON(torch.exchange = PyCapsule_GetPointer(table, TABLE_NAME));
   if (torch.exchange->major != 1 || !torch.exchange->borrow)
     return fail(STATUS_TYPE_ERROR, "this PyTorch lends no tensors through DLPack 1: upgrade cgemm");
@@ -58,11 +60,9 @@ static Status find_stream(Operand *operand) {
 // zeros, has a size and no memory.
 static Status check_storage(bool *has_memory, const Operand *operand) {
   const TensorView *view = &operand->view;
-  OWNED PyObject *address = PyObject_GetAttr(operand->object, names._cdata);
-  void *tensor = address ? PyLong_AsVoidPtr(address) : NULL;
-  TRY_PYTHON(tensor);
+  void *tensor = (char *)operand->object + torch.handle_offset;
   int64_t offset = 0, bytes = 0;
-  if (torch.storage_offset(&tensor, &offset) != 0 || torch.storage_bytes(&tensor, &bytes) != 0)
+  if (torch.storage_offset(tensor, &offset) != 0 || torch.storage_bytes(tensor, &bytes) != 0)
     return fail(STATUS_TYPE_ERROR, "%s is a tensor without a storage", operand->name);
   const uint64_t first = (uint64_t)offset * TYPE_BYTES(view->type);
   uint64_t end = first + TYPE_BYTES(view->type);
@@ -99,7 +99,7 @@ static Status read_lazy_state(Operand *operand) {
 }
 
 Status torch_read(Operand *operand) {
-  if (!torch.module) TRY(torch_start());
+  if (!torch.module) TRY(torch_start(operand->object));
   const Status status = describe(operand);
   if (status == STATUS_RAISED && PyErr_ExceptionMatches(PyExc_Exception)) {
     PyErr_Clear();
