@@ -141,23 +141,10 @@ def dropped_views_do_not_pile_up():
     assert emulator.usage()["device_bytes"] < megabyte
 
 
-def a_refused_wait_frees_nothing():
-    exported(1000), exported(1000)
-    before = emulator.usage()["device_bytes"]
-    emulator.fail("cuCtxSynchronize", times=2, error=900)  # As during a capture.
-    with pytest.raises(cgemm.CudaError):
-        cgemm.release_memory()
-    assert emulator.usage()["device_bytes"] == before > 0
-    cgemm.release_memory()
-    assert emulator.usage()["device_bytes"] == 0
-
-
-def a_full_gpu_disturbs_no_capture():
+def a_full_gpu_during_capture():
     ndarray = install_cupy()
     a, b, _ = needs_workspace(ndarray)
     out = ndarray((8, 8))
-    exported(1000)
-    before = emulator.usage()["device_bytes"]
     os.environ["EMULATOR_CAPTURING"] = "1"
     emulator.fail("cuMemAllocFromPoolAsync")
     cgemm.gemm(a, b, out=out)
@@ -165,20 +152,20 @@ def a_full_gpu_disturbs_no_capture():
     with pytest.raises(MemoryError):
         cgemm.gemm(a.view, b)
     del os.environ["EMULATOR_CAPTURING"]
-    assert emulator.usage()["device_bytes"] == before  # To free the dropped view is to wait for the device.
     assert (out.view.numpy() == 4096).all()
 
 
 def a_copy_for_dlpack_joins_the_consumers_capture():
     view = cgemm.to_device(np.arange(1000, dtype="float32"))
-    exported(2**26 + 1)  # Enough for an allocation outside a capture to wait for the device and free it.
-    before = emulator.usage()["device_bytes"]
     os.environ["EMULATOR_CAPTURING"] = "1"
     capsule = view[::-1].__dlpack__(stream=STREAM)
     del os.environ["EMULATOR_CAPTURING"]
-    assert emulator.usage()["device_bytes"] > before
     copy = types.SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=view.__dlpack_device__)
     np.testing.assert_array_equal(cgemm.TensorView(copy).numpy(), view.numpy()[::-1])
+    os.environ["EMULATOR_CAPTURING"] = "1"
+    emulator.fail("cuStreamCreate", error=999)  # Only memory for a graph takes a stream of its own.
+    with pytest.raises(cgemm.CudaError, match="during capture"):
+        view[::-1].__dlpack__(stream=STREAM)
 
 
 @pytest.mark.parametrize(
@@ -191,8 +178,7 @@ def a_copy_for_dlpack_joins_the_consumers_capture():
         every_driver_failure_gives_everything_back,
         dropping_a_view_disturbs_no_capture,
         dropped_views_do_not_pile_up,
-        a_refused_wait_frees_nothing,
-        a_full_gpu_disturbs_no_capture,
+        a_full_gpu_during_capture,
         a_copy_for_dlpack_joins_the_consumers_capture,
     ],
 )

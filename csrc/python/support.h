@@ -17,7 +17,7 @@
 #include "core/status.h"
 
 // Marks a variable whose reference, if it has one, is given up at the end of its scope.
-#define OWNED __attribute__((cleanup(release_reference)))
+#define OWNED __attribute__((cleanup(release_reference), unused))
 INLINE void release_reference(PyObject **reference) {
   Py_XDECREF(*reference);
 }

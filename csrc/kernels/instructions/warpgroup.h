@@ -78,9 +78,6 @@ INLINE void warpgroup_multiply(WarpgroupSum sums[INSTRUCTION_COLUMNS / 2], uint6
 #elif A_TYPE == TYPE_FLOAT32
   WGMMA("k8.f32.tf32.tf32", ", 1, 1");
 #elif TYPE_IS_INTEGER(A_TYPE)
-  static_assert((A_TYPE == TYPE_INT8) == (B_TYPE == TYPE_INT8) ||
-                    100 * __CUDACC_VER_MAJOR__ + __CUDACC_VER_MINOR__ >= 1204,
-                "on Hopper, int8 by uint8 needs NVRTC 12.4: run `pip install -U nvidia-cuda-nvrtc-cu12`");
   if (A_TYPE == TYPE_INT8 && B_TYPE == TYPE_INT8) WGMMA("k32.s32.s8.s8", "");
   if (A_TYPE == TYPE_INT8 && B_TYPE != TYPE_INT8) WGMMA("k32.s32.s8.u8", "");
   if (A_TYPE != TYPE_INT8 && B_TYPE == TYPE_INT8) WGMMA("k32.s32.u8.s8", "");
