@@ -109,6 +109,43 @@ def test_elementary_functions_are_within_a_few_ulp(backend, names, ulp, dtype):
         assert_near(found, expected, ulp * np.spacing(abs(expected)), name, x, y)
 
 
+@pytest.mark.parametrize(("name", "lowest", "ulp"), [("ndtr", -15, 8), ("expit", -105, 4)])
+def test_float32_tails_have_a_small_relative_error(backend, name, lowest, ulp):
+    x = np.linspace(lowest, 8, 100_001, dtype="float32")
+    ((_, function, found),) = apply_all(backend, functions(name), x, x, "float32")
+    expected = function(x.astype("float64"), None)
+    assert_near(found, expected, ulp * np.spacing(expected.astype("float32")), name, x, x)
+
+
+def test_float64_tails_have_a_small_relative_error(backend):
+    x = np.arange(-37, -1, 1 / 8)  # Their squares are exact.
+    ((_, _, found),) = apply_all(backend, functions("ndtr"), x, x, "float64")
+    expected = scipy.special.erfcx(-x / 2**0.5) * np.exp(-x * x / 2) / 2
+    assert_near(found, expected, 12 * np.spacing(expected), "ndtr", x, x)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_complex_functions_near_their_zeros(backend, dtype):
+    x = (draw(200, "complex128") * 10.0 ** np.linspace(-20, -7, 200)).astype(dtype)
+    group = functions("log1p expm1") | {"log": lambda _, y: np.log(y)}
+    z, w = x.astype("complex128"), (1 + x).astype("complex128") - 1
+    series = {
+        "log1p": z - z**2 / 2 + z**3 / 3,
+        "expm1": z + z**2 / 2 + z**3 / 6,
+        "log": w - w**2 / 2 + w**3 / 3,
+    }
+    for name, _, found in apply_all(backend, group, x, 1 + x, dtype):
+        assert_near(found, series[name], 4 * np.finfo(dtype).eps * abs(series[name]), name, x, x)
+
+
+def test_complex_functions_at_the_ends_of_the_range(backend):
+    x, y = np.array([[1.7e308 + 1.7e308j, 5e-324, -3e-320j], [800, -800, 1]])
+    group = functions("sqrt") | {"expm1": lambda _, y: np.expm1(y)}
+    expected = {"sqrt": np.sqrt(x), "expm1": np.expm1(y.real)}
+    for name, _, found in apply_all(backend, group, x, y, "complex128"):
+        assert_near(found, expected[name], 1e-15 * abs(expected[name]), name, x, y)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_functions_that_neural_networks_use(backend, dtype):
     group, (x, y), limits = functions("expit ndtr logaddexp floor_divide"), real_pairs(dtype), np.finfo(dtype)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.special
 from support import ALL_TYPES, draw, operands, place
+from support.dtypes import limits
 
 import cgemm
 from cgemm._epilogue import tracing
@@ -46,6 +47,44 @@ def test_named_activations(backend, name, dtype):
         expected = ACTIVATIONS[name](x.astype("float64"))
     assert found.dtype == dtype
     np.testing.assert_allclose(found, expected, rtol=4 * eps, atol=4 * eps)
+
+
+def exact_activation(name, x):
+    if name == "gelu_tanh":  # 1 + tanh cancels.
+        return x * scipy.special.expit(2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))
+    return ACTIVATIONS[name](x)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_16_bit_activations_are_within_an_ulp_everywhere(backend, name, dtype):
+    with np.errstate(invalid="ignore"):
+        x = np.arange(2**16, dtype="uint16").view(dtype).astype("float32")
+        expected = exact_activation(name, x.astype("float64"))
+    found = backend.gemm(np.ones((1, 1), "float32"), x[None], epilogue=name, out_dtype=dtype)[0].astype(float)
+    finite, limit = np.isfinite(expected), limits(dtype)
+    np.testing.assert_array_equal(found[~finite], expected[~finite])
+    found, expected = found[finite], expected[finite]
+    binade = 2 ** np.floor(np.log2(np.maximum(abs(expected), float(limit.tiny))))
+    assert (abs(found - expected) / binade).max() < float(limit.eps)
+
+
+@pytest.mark.parametrize(("name", "rtol"), [("gelu", 1e-6), ("silu", 1e-6), ("gelu_tanh", 3e-5)])
+def test_float32_activations_in_the_negative_tail(backend, name, rtol):
+    x = np.linspace(-110, 0, 20001, dtype="float32")
+    found = backend.gemm(np.ones((1, 1), "float32"), x[None], epilogue=name)[0]
+    np.testing.assert_allclose(found, exact_activation(name, x.astype("float64")), rtol, 2e-43)
+
+
+def test_a_16_bit_activation_of_a_huge_float64_sum(backend):
+    found = backend.gemm(np.ones((1, 1)), np.array([[-1e300, 1e300]]), epilogue="gelu", out_dtype="float16")
+    assert found.tolist() == [[0, np.inf]]
+
+
+def test_the_complex_sigmoid_does_not_overflow(backend):
+    x = np.array([[-200 + 1j, 200 + 1j, -3 + 2j]], "complex64")
+    found = backend.gemm(np.ones((1, 1), "float32"), x, epilogue="sigmoid")
+    np.testing.assert_allclose(found, 1 / (1 + np.exp(-x.astype("complex128"))), 1e-6, 1e-45)
 
 
 @pytest.mark.small
@@ -201,9 +240,11 @@ def test_numbers_are_read_at_each_call_and_compile_nothing(backend):
     def epilogue(d):
         return (d * scale) ** power + scale
 
-    for scale, power in [(2, 2), (0.5, 3), (0, 1), (np.float64(1), np.array(4))]:  # noqa: B007
+    for scale, power in [(2, 2), (0.5, 3), (0, 1), (np.float32(1), np.array(4, "int8"))]:  # noqa: B007
         np.testing.assert_allclose(backend.gemm(a, b, epilogue=epilogue), epilogue(a @ b), rtol=1e-6)
-        programs.add((tracing.trace(epilogue, float32, (), float32)[0], _cgemm._compilations()))
+        programs.add(
+            (tracing.trace(epilogue, (), (), float32, float32, float32, False)[0], _cgemm._compilations())
+        )
     assert len(programs) == 1
 
 
@@ -258,7 +299,7 @@ def test_the_longest_program(backend):
         (lambda d: d + np.ones(3), (), TypeError, "epilogue_args"),
         (lambda d: np.exp(d, where=d > 0), (), TypeError, "where="),
         (lambda d: d.astype("float16"), (), TypeError, "float16"),
-        (lambda d, i: i**-1, (2,), ValueError, "negative power"),
+        (lambda d, i: i**-1, (np.int64(2),), ValueError, "negative power"),
         (lambda d, i: i + 300, (np.int8(1),), ValueError, "300"),
         (lambda d, x: d + x, (np.ones(4),), ValueError, "epilogue_args"),
         (lambda d, *x: d, (1,) * 9, ValueError, "8"),
@@ -272,6 +313,27 @@ def test_refusals_name_the_cause_and_write_nothing(epilogue, arguments, error, m
     with pytest.raises(error, match=message):
         cgemm.gemm(a, a, out=out, epilogue=epilogue, epilogue_args=arguments)
     assert not out.any()
+
+
+@pytest.mark.parametrize(
+    ("module", "function"),
+    [
+        ("torch", lambda torch: torch.nn.functional.gelu),
+        ("torch", lambda torch: torch.relu),
+        ("torch", lambda torch: torch.nn.GELU()),
+        ("torch", lambda torch: lambda d: 2 * torch.nn.functional.silu(d)),
+        ("torch", lambda torch: torch.nn.functional.sigmoid),
+        ("jax", lambda jax: jax.nn.gelu),
+        ("jax", lambda jax: jax.nn.relu),
+        ("jax", lambda jax: jax.numpy.exp),
+        pytest.param("cupy", lambda cupy: cupy.exp, marks=pytest.mark.gpu),
+        pytest.param("cupy", lambda cupy: lambda d: cupy.where(d > 0, d, 0), marks=pytest.mark.gpu),
+    ],
+)
+def test_another_librarys_function_is_refused_with_advice(module, function):
+    a, epilogue = np.ones((2, 2)), function(pytest.importorskip(module))
+    with pytest.raises(TypeError, match=r'"gelu".*NumPy'):
+        cgemm.gemm(a, a, epilogue=epilogue)
 
 
 def test_a_value_kept_from_another_call_is_refused():

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .program import BOOL, INT64, UINT64, Program, Value
+from .program import BOOL, INT64, UINT64, DType, Program, Value
 
 Rule = Callable[..., Value]
 
@@ -53,28 +53,34 @@ def _not_equal(program: Program, x: Value, y: Value) -> Value:
     return program.apply("INVERT", _compare(program, "EQUAL", x, y))
 
 
+def _part_type(x: Value) -> DType:
+    return np.finfo(x.dtype).dtype if x.dtype.kind == "c" else x.dtype
+
+
 def _absolute(program: Program, x: Value) -> Value:
     if x.dtype.kind in "bu":
         return x
-    return program.wrap(program.apply("ABSOLUTE", x, dtype=program.real if x.dtype.kind == "c" else None))
+    return program.wrap(program.apply("ABSOLUTE", x, dtype=_part_type(x)))
 
 
 def real_part(program: Program, x: Value) -> Value:
-    return program.cast(x, program.real) if x.dtype.kind == "c" else x
+    return program.cast(x, _part_type(x))
 
 
 def imaginary_part(program: Program, x: Value) -> Value:
     if x.dtype.kind != "c":
         return program.literal(0, x.dtype)
-    return program.apply("IMAGINARY", x, dtype=program.real)
+    return program.apply("IMAGINARY", x, dtype=_part_type(x))
 
 
 def _is_infinite(program: Program, x: Value) -> Value:
     if x.dtype.kind == "c":
         parts = real_part(program, x), imaginary_part(program, x)
         return program.apply("BITWISE_OR", *(_is_infinite(program, part) for part in parts))
-    magnitude = program.apply("ABSOLUTE", program.cast(x, program.real))
-    return _compare(program, "EQUAL", magnitude, program.literal(math.inf, program.real))
+    if x.dtype.kind != "f":
+        return program.literal(False, BOOL)
+    magnitude = program.apply("ABSOLUTE", x)
+    return _compare(program, "EQUAL", magnitude, program.literal(math.inf, x.dtype))
 
 
 def _is_finite(program: Program, x: Value) -> Value:

@@ -7,11 +7,11 @@ import numpy as np
 
 DType = np.dtype[Any]
 Number = bool | int | float | complex
-Trace = tuple[bytes, tuple[Number, ...], int]
 
 OPERATIONS = {name: number for number, name in enumerate(_cgemm._operation_names)}
 TYPE_NAMES = _cgemm._type_names
 BOOL, INT64, UINT64 = np.dtype("bool"), np.dtype("int64"), np.dtype("uint64")
+FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
 
 # The ElementType that holds each type of value. Narrow integers live in 64 bits.
 _HELD_AS = {
@@ -23,7 +23,7 @@ _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 
 
 class Value(NamedTuple):
-    """The result of one instruction, and the type that NumPy would give it."""
+    """The result of one instruction, and the type that it is computed in."""
 
     position: int
     dtype: DType
@@ -33,14 +33,17 @@ class Program:
     """Instructions so far. Repeated ones are shared, but for the user's numbers, whose values may change."""
 
     def __init__(self, real: DType) -> None:
-        self.real, self.complex = real, np.promote_types(real, np.complex64)
+        self.real = real  # No float is computed in less.
         self._positions: dict[bytes, int] = {}
         self._constants: list[Number] = []
         self._literals: dict[tuple[Number, DType], Value] = {}
 
     def working(self, dtype: DType) -> DType:
-        """What stands for `dtype` here, where all floats have one precision."""
-        return dtype if dtype.kind in "biu" else self.complex if dtype.kind == "c" else self.real
+        """The type in which a value of `dtype` is computed."""
+        if dtype.kind in "biu":
+            return dtype
+        widest = np.dtype("complex128") if dtype.kind == "c" else FLOAT64
+        return np.promote_types(dtype, self.real) if dtype.itemsize < widest.itemsize else widest
 
     def input(self, operation: str, dtype: DType, number: int = 0) -> Value:
         return self._append(operation, dtype, dtype, [number])
@@ -79,17 +82,17 @@ class Program:
             return value
         source = value.dtype
         if source.kind in "fc" and dtype.kind in "iu":
-            value = self.apply("TRUNC", self.cast(value, self.real))
+            value = self.apply("TRUNC", self.cast(value, np.finfo(source).dtype))
         if _HELD_AS[value.dtype] != _HELD_AS[dtype]:
             value = self.apply("CONVERT", value, dtype=dtype)
         value = Value(value.position, dtype)
         return self.wrap(value) if dtype.kind in "iu" and not np.can_cast(source, dtype) else value
 
-    def finish(self, result: Value) -> Trace:
-        """The instructions, the constants, and the ElementType of the last value, which is `result`."""
+    def finish(self, result: Value) -> tuple[bytes, tuple[Number, ...]]:
+        """The instructions, of which `result` is the last, and the constants."""
         while result.position != len(self._positions) - 1:
             result = self.apply("CONVERT", result)
-        return b"".join(self._positions), tuple(self._constants), _HELD_AS[result.dtype]
+        return b"".join(self._positions), tuple(self._constants)
 
     def _append(self, operation: str, dtype: DType, operand_type: DType, operands: list[int]) -> Value:
         fields = OPERATIONS[operation], _HELD_AS[dtype], _HELD_AS[operand_type], *operands

@@ -36,7 +36,10 @@ INLINE Scalar complex_sign(Scalar z) {
 
 INLINE Scalar complex_sqrt(Scalar z) {
   if (double_is_infinite(z.imaginary64)) return scalar_double(fabs(z.imaginary64), z.imaginary64);
-  const double larger = sqrt(fabs(z.real64) / 2 + complex_magnitude(z) / 2);
+  // Scaled, so that the magnitude neither overflows nor is subnormal.
+  const double scale = fabs(z.real64) + fabs(z.imaginary64) < 0x1p-900 ? 0x1p60 : 0.5;
+  const double x = z.real64 * scale * scale, y = z.imaginary64 * scale * scale;
+  const double larger = sqrt((fabs(x) + hypot(x, y)) / 2) / scale;
   const double smaller = larger == 0 ? 0 : fabs(z.imaginary64) / (2 * larger);
   return z.real64 < 0 ? scalar_double(smaller, copysign(larger, z.imaginary64))
                       : scalar_double(larger, copysign(smaller, z.imaginary64));
@@ -57,15 +60,23 @@ OUT_OF_LINE Scalar complex_exp(Scalar z) {
 OUT_OF_LINE Scalar complex_expm1(Scalar z) {
   const double half_sine = sin(z.imaginary64 / 2);
   return scalar_double(expm1(z.real64) * cos(z.imaginary64) - 2 * half_sine * half_sine,
-                       exp(z.real64) * sin(z.imaginary64));
+                       product_or_zero(exp(z.real64), sin(z.imaginary64)));
 }
 
-OUT_OF_LINE Scalar complex_log(Scalar z) {
-  return scalar_double(log(complex_magnitude(z)), atan2(z.imaginary64, z.real64));
+// `excess` is the real part less 1. Near the unit circle it holds digits that the magnitude would lose.
+OUT_OF_LINE Scalar complex_log_with_excess(Scalar z, double excess) {
+  const double magnitude = complex_magnitude(z), y = z.imaginary64;
+  const bool near_one = magnitude > 0.75 && magnitude < 1.5;
+  return scalar_double(near_one ? log1p(excess * (1 + z.real64) + y * y) / 2 : log(magnitude),
+                       atan2(y, z.real64));
+}
+
+INLINE Scalar complex_log(Scalar z) {
+  return complex_log_with_excess(z, z.real64 - 1);
 }
 
 INLINE Scalar complex_log1p(Scalar z) {
-  return complex_log(scalar_double(1 + z.real64, z.imaginary64));
+  return complex_log_with_excess(scalar_double(1 + z.real64, z.imaginary64), z.real64);
 }
 
 OUT_OF_LINE Scalar complex_sin(Scalar z) {

@@ -57,6 +57,8 @@
   X(ARCTAN2, 2, ON_REALS)                    \
   X(ERF, 1, ON_REALS)                        \
   X(SIGMOID, 1, ON_REALS)                    \
+  X(SHORT_SIGMOID, 1, 1 << TYPE_FLOAT32)     \
+  X(SHORT_NORMAL_CDF, 1, 1 << TYPE_FLOAT32)  \
   X(NORMAL_CDF, 1, ON_REALS)                 \
   X(CONJUGATE, 1, ON_COMPLEX)                \
   X(IMAGINARY, 1, ON_COMPLEX)
@@ -138,6 +140,13 @@ OUT_OF_LINE float single_power_by_number(float x, float y) {
   return y == 3 ? x * x * x : y == 0.5f ? single_sqrt(x) : powf(x, y);
 }
 
+// Far out, erfc magnifies the rounding of its argument, so what that lost is put back to first order.
+INLINE double double_normal_cdf(double x) {
+  const double root_of_half = 0x1.6a09e667f3bcdp-1, z = -x * root_of_half;
+  const double lost = fma(-x, root_of_half, -z) + x * 0x1.bdd3413b26456p-55, tail = erfc(z) / 2;
+  return z > 0.5 && z < 28 ? tail - tail * (2 * z * lost) : tail;
+}
+
 INLINE double double_apply(int operation, double x, double y) {
   switch (operation) {
     case OPERATION_DIVIDE: return x / y;
@@ -174,8 +183,11 @@ INLINE double double_apply(int operation, double x, double y) {
     case OPERATION_COS: return cos(x);
     case OPERATION_ARCTAN2: return atan2(x, y);
     case OPERATION_ERF: return erf(x);
-    case OPERATION_SIGMOID: return 1 / (1 + exp(-x));
-    case OPERATION_NORMAL_CDF: return erfc(x * -0.7071067811865476) / 2;
+    case OPERATION_SIGMOID: {
+      const double decay = exp(-fabs(x));
+      return (x < 0 ? decay : 1) / (1 + decay);
+    }
+    case OPERATION_NORMAL_CDF: return double_normal_cdf(x);
     default: return 0;
   }
 }
@@ -206,6 +218,8 @@ INLINE float single_apply(int operation, float x, float y) {
     case OPERATION_ARCTAN2: return atan2f(x, y);
     case OPERATION_ERF: return erff(x);
     case OPERATION_SIGMOID: return single_sigmoid(x);
+    case OPERATION_SHORT_SIGMOID: return short_sigmoid(x);
+    case OPERATION_SHORT_NORMAL_CDF: return short_normal_cdf(x);
     case OPERATION_NORMAL_CDF: return single_normal_cdf(x);
     case OPERATION_FLOOR_DIVIDE: return (float)double_apply(OPERATION_FLOOR_DIVIDE, x, y);
     case OPERATION_REMAINDER: return (float)double_apply(OPERATION_REMAINDER, x, y);

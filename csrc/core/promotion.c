@@ -15,6 +15,10 @@ static int float_bytes(ElementType type) {
   return TYPE_IS_INTEGER(type) ? MINIMUM(2 * TYPE_BYTES(type), 8) : TYPE_BYTES(TYPE_REAL_PART(type));
 }
 
+bool type_needs_double(ElementType type) {
+  return type != TYPE_NONE && float_bytes(type) == 8;
+}
+
 // NumPy's promotion of two types, neither of them a float8.
 static ElementType promote(ElementType x, ElementType y) {
   const ElementType low = MINIMUM(x, y), high = MAXIMUM(x, y);
@@ -47,8 +51,8 @@ static ElementType raise_kind(ElementType type, Kind kind) {
 }
 
 // The result's type when the caller asks for none.
-static ElementType default_result(const GivenTypes *given, ElementType promoted) {
-  const ElementType linear = raise_kind(promoted, given->scalars);
+static ElementType default_result(const GivenTypes *given, ElementType linear) {
+  if (given->integer != TYPE_NONE) return given->integer;
   if (given->value == TYPE_BOOL) return TYPE_BOOL;
   return TYPE_IS_INTEGER(given->value) ? linear : raise_kind(linear, type_kind(given->value));
 }
@@ -58,31 +62,37 @@ ProductTypes types_choose(const GivenTypes *given) {
   const ElementType operands = promote_operands(a, b, TYPE_NONE);
   const ElementType promoted = c == TYPE_NONE ? operands : promote_operands(a, b, c);
   const ElementType asked = given->out_dtype != TYPE_NONE ? given->out_dtype : given->out;
-  const ElementType result = asked != TYPE_NONE ? asked : default_result(given, promoted);
+  const ElementType linear = raise_kind(promoted, given->scalars);
+  const ElementType result = asked != TYPE_NONE ? asked : default_result(given, linear);
   const Kind addends = kind_higher(given->scalars, c == TYPE_NONE ? KIND_BOOL : type_kind(c));
-  const bool integer_result = type_kind(result) == KIND_INTEGER;
+  const bool integer_result =
+      type_kind(result) == KIND_INTEGER && (asked != TYPE_NONE || TYPE_IS_INTEGER(linear));
+  const bool double_addends = given->double_scalars || type_needs_double(c);
 
   // A signed type beside uint64 promotes to float64, and is summed so unless an integer is asked for.
   if (!TYPE_IS_INTEGER(a) || !TYPE_IS_INTEGER(b) || (!TYPE_IS_INTEGER(operands) && !integer_result)) {
     const bool double_sum = TYPE_IS_DOUBLE(operands) || TYPE_IS_DOUBLE(result);
-    const bool double_epilogue = double_sum || (!given->has_program && TYPE_IS_DOUBLE(promoted));
+    const bool double_epilogue = double_sum || double_addends;
     return (ProductTypes){
         .sum = float_type(double_sum, TYPE_IS_COMPLEX(operands)),
         .epilogue = float_type(double_epilogue, TYPE_IS_COMPLEX(operands) || addends == KIND_COMPLEX),
         .floats = float_type(double_epilogue, false),
+        .linear = linear,
         .result = result};
   }
 
   const bool narrow_result =
       integer_result ? TYPE_BYTES(result) <= 2 : type_kind(result) == KIND_FLOAT && result != TYPE_FLOAT64;
-  const bool is_double = TYPE_BYTES(a) > 1 || TYPE_BYTES(b) > 1 || !narrow_result;
+  const bool is_double =
+      TYPE_BYTES(a) > 1 || TYPE_BYTES(b) > 1 || !narrow_result || double_addends || given->has_doubles;
   const bool meets_float = addends >= KIND_FLOAT || (!integer_result && !TYPE_IS_INTEGER(promoted)) ||
                            (!given->has_program && !TYPE_IS_INTEGER(result));
-  const bool is_unsigned = (integer_result ? result : promoted) == TYPE_UINT64;
+  const bool is_unsigned = (integer_result && asked != TYPE_NONE ? asked : promoted) == TYPE_UINT64;
   const ElementType integers = is_unsigned ? TYPE_UINT64 : TYPE_INT64;
   return (ProductTypes){.sum = operands == TYPE_UINT32 || operands == TYPE_UINT64 ? TYPE_UINT64 : TYPE_INT64,
                         .epilogue = meets_float ? float_type(is_double, addends == KIND_COMPLEX) : integers,
                         .floats = float_type(is_double, false),
+                        .linear = linear,
                         .result = result};
 }
 
@@ -91,7 +101,8 @@ Status types_check(const GivenTypes *given) {
   if (out == TYPE_NONE && out_dtype == TYPE_NONE) return STATUS_OK;
   if (out != TYPE_NONE && out_dtype != TYPE_NONE && out != out_dtype)
     return fail(STATUS_VALUE_ERROR, "out is %s, but out_dtype is %s", type_name(out), type_name(out_dtype));
-  const ElementType natural = default_result(given, promote_operands(given->a, given->b, given->c));
+  const ElementType natural =
+      default_result(given, raise_kind(promote_operands(given->a, given->b, given->c), given->scalars));
   // A program such as abs may leave a lower kind than it was given.
   const Kind kind =
       given->has_program ? MINIMUM(type_kind(natural), type_kind(given->value)) : type_kind(natural);

@@ -168,20 +168,51 @@ INLINE float single_minimum(float x, float y) {
 }
 
 INLINE float single_sigmoid(float x) {
-  return quick_reciprocal(1 + quick_exp2(x * -LOG2_OF_E));
+  const float decay = single_exp(-fabsf(x));
+  return (x < 0 ? decay : 1) * quick_reciprocal(1 + decay);
 }
 
-// The standard normal distribution. The polynomial is a minimax fit to the base-2 logarithm of its tail,
-// weighted so that it errs by 3e-8 in the result. It falls for ever, so t needs no clamp.
+// The standard normal distribution. Its tail is exp(-t * t / 2) / (t + 3) times a minimax polynomial.
 INLINE float single_normal_cdf(float x) {
-  const float t = fabsf(x);
-  float logarithm = horner_step(-9.137764e-07f, t, 1.8424556e-05f);
-  logarithm = horner_step(logarithm, t, -9.706538e-05f);
-  logarithm = horner_step(logarithm, t, -0.00032570184f);
-  logarithm = horner_step(logarithm, t, 0.0072741224f);
-  logarithm = horner_step(logarithm, t, -0.05261647f);
-  logarithm = horner_step(logarithm, t, -0.45917717f);
-  logarithm = horner_step(logarithm, t, -1.1511078f);
-  const float tail = quick_exp2(horner_step(logarithm, t, -1));
+  const float t = single_minimum(fabsf(x), 15), reciprocal = quick_reciprocal(t + 3);
+  const float v = horner_step(reciprocal, 3, -0.5f);
+  float factor = horner_step(-0.026562486f, v, -0.052192483f);
+  factor = horner_step(factor, v, 0.121187344f);
+  factor = horner_step(factor, v, 0.06509492f);
+  factor = horner_step(factor, v, -0.22199921f);
+  factor = horner_step(factor, v, -0.16739902f);
+  factor = horner_step(factor, v, 0.37806556f);
+  factor = horner_step(factor, v, 0.9200708f);
+  factor = horner_step(factor, v, 1.0186644f);
+  factor = horner_step(factor, v, 0.7290837f);
+  // exp would magnify the rounding of t * t, so it gets the exact square of t's first 12 bits.
+  const float head = float_from_bits(float_bits(t) & 0xfffff000), rest = (head - t) * (head + t);
+  const float series =
+      horner_step(horner_step(horner_step(1.f / 384, rest, 1.f / 48), rest, 1.f / 8), rest, 0.5f);
+  factor = horner_step(factor, rest * series, factor);
+  const float tail = factor * reciprocal * single_exp(-0.5f * head * head);
   return x > 0 ? 1 - tail : tail;
+}
+
+// The short forms are for results of at most 16 bits. They reach bfloat16's subnormals, though the quick
+// functions drop float32's.
+
+INLINE float short_sigmoid(float x) {
+  return 0x1p-24f * quick_reciprocal(0x1p-24f + quick_exp2(horner_step(x, -LOG2_OF_E, -24)));
+}
+
+// The polynomial is a minimax fit to the base-2 logarithm of the tail's square root. The tail errs by 1.3e-4
+// of itself as far as float16 reaches, and by 1.6e-3 beyond.
+INLINE float short_normal_cdf(float x) {
+  const float t = fabsf(x);
+  float logarithm = horner_step(2.1501235e-08f, t, -1.2646636e-06f);
+  logarithm = horner_step(logarithm, t, 3.179654e-05f);
+  logarithm = horner_step(logarithm, t, -0.0004539193f);
+  logarithm = horner_step(logarithm, t, 0.004163282f);
+  logarithm = horner_step(logarithm, t, -0.026733074f);
+  // The sign keeps it falling past the fitted range. Unlike a clamp of t, that takes no instruction.
+  logarithm = horner_step(-fabsf(logarithm), t, -0.22951193f);
+  logarithm = horner_step(logarithm, t, -0.5755186f);
+  const float root = quick_exp2(horner_step(logarithm, t, -0.5f));
+  return fabsf(horner_step(-root, root, x > 0 ? 1.f : 0.f));
 }

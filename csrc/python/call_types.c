@@ -1,10 +1,31 @@
 // The types of a call, which its epilogue both needs and changes.
 #include "python/call.h"
 
+#include <float.h>
+
 #include "python/epilogue.h"
 
-static Kind factor_kind(const Factor *factor) {
-  return type_kind(factor->on_gpu ? factor->on_gpu->view.type : factor->type);
+#include "core/convert.h"
+
+static ElementType factor_type(const Factor *factor) {
+  return factor->on_gpu ? factor->on_gpu->view.type : factor->type;
+}
+
+static bool escapes_float32(double x) {
+  return x != 0 && isfinite(x) && (fabs(x) < FLT_MIN || fabs(x) > FLT_MAX);
+}
+
+static bool number_escapes_float32(Scalar x, ElementType type) {
+  return TYPE_IS_DOUBLE(type) && (escapes_float32(x.real64) || escapes_float32(x.imaginary64));
+}
+
+// Python's numbers have no width. Another factor's counts where something follows that may cancel: on its
+// own, its rounding is no worse than the sum's.
+static bool factor_needs_double(const Call *call, const Factor *factor, PyObject *object) {
+  if (!type_needs_double(factor_type(factor))) return false;
+  if (factor->on_gpu || number_escapes_float32(factor->value, factor->type)) return true;
+  const bool is_pythons = PyLong_Check(object) || PyFloat_CheckExact(object) || PyComplex_CheckExact(object);
+  return !is_pythons && (call->c || call->arguments.epilogue);
 }
 
 static GivenTypes given_types(const Call *call) {
@@ -13,16 +34,21 @@ static GivenTypes given_types(const Call *call) {
                       .c = TYPE_NONE,
                       .out = call->out ? call->out->view.type : TYPE_NONE,
                       .out_dtype = call->options.out_dtype,
-                      .scalars = factor_kind(&call->alpha),
+                      .scalars = type_kind(factor_type(&call->alpha)),
+                      .double_scalars = factor_needs_double(call, &call->alpha, call->arguments.alpha),
                       .has_program = call->arguments.epilogue != NULL,
-                      .value = TYPE_NONE};
+                      .value = TYPE_NONE,
+                      .integer = TYPE_NONE};
   if (!call->c) return given;
-  given.scalars = kind_higher(given.scalars, factor_kind(&call->beta));
-  // As in NumPy, a Python number has a kind but no width.
-  if (operand_is_number(call->c))
-    given.scalars = kind_higher(given.scalars, type_kind(call->c->view.type));
-  else
-    given.c = call->c->view.type;
+  given.scalars = kind_higher(given.scalars, type_kind(factor_type(&call->beta)));
+  given.double_scalars |= factor_needs_double(call, &call->beta, call->arguments.beta);
+  const TensorView *c = &call->c->view;
+  if (operand_is_number(call->c)) {  // As in NumPy, it has a kind but no width.
+    given.scalars = kind_higher(given.scalars, type_kind(c->type));
+    given.double_scalars |= number_escapes_float32(scalar_load(c->data, c->type, 0, c->type), c->type);
+  } else {
+    given.c = c->type;
+  }
   return given;
 }
 
@@ -31,11 +57,11 @@ Status call_choose_types(Call *call) {
   ProductTypes *types = &call->product.types;
   *types = types_choose(&given);
   for (int pass = 0; given.has_program && pass < 2; pass++) {
-    TRY(epilogue_trace(&call->program, &given.value, call->arguments.epilogue, &call->product));
+    TRY(epilogue_trace(&call->program, &given, &call->arguments, &call->product));
     call->product.program = &call->program;
     const ProductTypes traced = *types, next = types_choose(&given);
     types->result = next.result;
-    if (pass > 0 || (next.epilogue == traced.epilogue && next.floats == traced.floats)) break;
+    if (pass > 0 || epilogue_traces_alike(&next, &traced)) break;
     *types = next;
   }
   return types_check(&given);

@@ -84,7 +84,7 @@ static double operation_instructions(const Instruction *instruction) {
   if (!function) return operation <= OPERATION_CONSTANT ? 0 : type == TYPE_FLOAT32 ? 1 : 3;
   const bool long_winded = type != TYPE_FLOAT32 || operation == OPERATION_SIN || operation == OPERATION_COS ||
                            (operation >= OPERATION_FLOOR_DIVIDE && operation <= OPERATION_POWER);
-  return TYPE_IS_COMPLEX(type) ? 400 : long_winded ? 100 : 14;
+  return TYPE_IS_COMPLEX(type) ? 400 : long_winded ? 100 : operation == OPERATION_NORMAL_CDF ? 34 : 14;
 }
 
 double epilogue_instructions(const Problem *problem) {
