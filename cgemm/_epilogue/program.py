@@ -1,5 +1,6 @@
 """Writes the typed instructions of an epilogue program, as csrc/core/program.h defines them."""
 
+import functools
 from typing import Any, NamedTuple
 
 import _cgemm
@@ -22,6 +23,15 @@ _HELD_AS = {
 _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 
 
+@functools.cache
+def working_type(dtype: DType, real: DType) -> DType:
+    """The type in which a value of `dtype` is computed, where no float is narrower than `real`."""
+    if dtype.kind in "biu":
+        return dtype
+    widest = np.dtype("complex128") if dtype.kind == "c" else FLOAT64
+    return np.promote_types(dtype, real) if dtype.itemsize < widest.itemsize else widest
+
+
 class Value(NamedTuple):
     """The result of one instruction, and the type that it is computed in."""
 
@@ -39,11 +49,7 @@ class Program:
         self._literals: dict[tuple[Number, DType], Value] = {}
 
     def working(self, dtype: DType) -> DType:
-        """The type in which a value of `dtype` is computed."""
-        if dtype.kind in "biu":
-            return dtype
-        widest = np.dtype("complex128") if dtype.kind == "c" else FLOAT64
-        return np.promote_types(dtype, self.real) if dtype.itemsize < widest.itemsize else widest
+        return working_type(dtype, self.real)
 
     def input(self, operation: str, dtype: DType, number: int = 0) -> Value:
         return self._append(operation, dtype, dtype, [number])

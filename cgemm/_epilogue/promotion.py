@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .program import BOOL, FLOAT32, FLOAT64, TYPE_NAMES, DType, Number, Program
+from .program import BOOL, FLOAT32, FLOAT64, TYPE_NAMES, DType, Number, working_type
 
 _TINIEST, _LARGEST = float(np.finfo(FLOAT32).tiny), float(np.finfo(FLOAT32).max)
 
@@ -59,7 +59,7 @@ def result_typing(computed: DType, nominal: DType, operands: Sequence[Typing]) -
     return Typing(computed, computed, computed != BOOL)
 
 
-def _reconcile(program: Program, computed: DType, nominal: DType, operands: Sequence[Typing]) -> DType:
+def _reconcile(real: DType, computed: DType, nominal: DType, operands: Sequence[Typing]) -> DType:
     """What to compute in, from the promotions of the operands' two types."""
     if computed.kind in "biu":
         return computed
@@ -69,29 +69,25 @@ def _reconcile(program: Program, computed: DType, nominal: DType, operands: Sequ
     narrow = all(isinstance(x.nominal, type) or np.can_cast(x.nominal, "complex64") for x in operands)
     if narrow and any(x.computed != x.nominal for x in operands):
         nominal = np.dtype("complex64") if nominal.kind == "c" else FLOAT32
-    return program.working(nominal)
+    return working_type(nominal, real)
 
 
 @functools.cache
-def _resolve(ufunc: np.ufunc, *types: Any) -> tuple[DType, ...]:
-    return ufunc.resolve_dtypes((*types, None))
-
-
-def loop_types(program: Program, ufunc: np.ufunc, operands: Sequence[Typing]) -> tuple[list[DType], DType]:
+def loop_types(real: DType, ufunc: np.ufunc, *operands: Typing) -> tuple[list[DType], DType]:
     """The types to which the operands are converted, and the nominal type of the result."""
-    computed = _resolve(ufunc, *(x.computed for x in operands))
+    computed = ufunc.resolve_dtypes((*(x.computed for x in operands), None))
     try:
-        nominal = _resolve(ufunc, *(x.nominal for x in operands))
+        nominal = ufunc.resolve_dtypes((*(x.nominal for x in operands), None))
     except TypeError:  # NumPy does not subtract bools, but a sum of them is a count.
         nominal = computed
     pairs = zip(computed[:-1], nominal[:-1], strict=True)
-    return [_reconcile(program, *pair, operands) for pair in pairs], nominal[-1]
+    return [_reconcile(real, *pair, operands) for pair in pairs], nominal[-1]
 
 
-def common_typing(program: Program, operands: Sequence[Typing]) -> Typing:
+def common_typing(real: DType, operands: Sequence[Typing]) -> Typing:
     """Of a value that is chosen from among the operands."""
     computed, nominal = (
         np.result_type(*(t() if isinstance(t, type) else t for t in types))
         for types in ([x.computed for x in operands], [x.nominal for x in operands])
     )
-    return result_typing(_reconcile(program, computed, nominal, operands), nominal, operands)
+    return result_typing(_reconcile(real, computed, nominal, operands), nominal, operands)

@@ -95,7 +95,7 @@ class Traced(NDArrayOperatorsMixin):
         if name in COMPARISONS and all(np.dtype(x.computed).kind in "biu" for x in typings):
             loop, nominal = [_compared_integer(x) for x in operands], BOOL
         else:
-            loop, nominal = loop_types(program, ufunc, typings)
+            loop, nominal = loop_types(program.real, ufunc, *typings)
         if name == "power" and type(operands[1]) is not Traced:
             if loop[1].kind == "i" and operands[1] < 0:
                 raise ValueError("epilogue raises integers to a negative power: make either a float")
@@ -194,7 +194,7 @@ def _where(traced: Traced, condition: Any, *choices: Any) -> Traced:
 
 def _select(traced: Traced, condlist: Any, choicelist: Any, default: Any = 0) -> Traced:
     program = traced._program
-    typing = common_typing(program, [typing_of(x, "a choice") for x in (*choicelist, default)])
+    typing = common_typing(program.real, [typing_of(x, "a choice") for x in (*choicelist, default)])
     value = value_of(program, default, typing.computed)
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         typing_of(condition, "a condition")
@@ -209,7 +209,9 @@ def _clip(
     limits = (np.maximum, a_min), (np.maximum, min), (np.minimum, a_max), (np.minimum, max)
     bounds = [(limit, bound) for limit, bound in limits if bound is not None]
     program = traced._program
-    typing = common_typing(program, [typing_of(x, "an operand of clip") for x in (a, *dict(bounds).values())])
+    typing = common_typing(
+        program.real, [typing_of(x, "an operand of clip") for x in (a, *dict(bounds).values())]
+    )
     a = Traced(program, value_of(program, a, typing.computed), typing)
     for limit, bound in bounds:
         a = limit(a, bound)

@@ -61,7 +61,7 @@ def trace(
 
     typing = typing_of(result, "its result")
     if type(result) is not Traced:
-        typing = common_typing(program, [typing])
+        typing = common_typing(program.real, [typing])
     sets_type = typing.computed.kind in "iu" and (typing.has_width or summed.kind in "iu")
     return (
         *program.finish(value_of(program, result, typing.computed)),

@@ -175,7 +175,7 @@ INLINE float single_sigmoid(float x) {
 // The standard normal distribution. Its tail is exp(-t * t / 2) / (t + 3) times a minimax polynomial.
 INLINE float single_normal_cdf(float x) {
   const float t = single_minimum(fabsf(x), 15), reciprocal = quick_reciprocal(t + 3);
-  const float v = horner_step(reciprocal, 3, -0.5f);
+  const float v = horner_step(-t, reciprocal, 0.5f);  // So the reciprocal's error mostly cancels.
   float factor = horner_step(-0.026562486f, v, -0.052192483f);
   factor = horner_step(factor, v, 0.121187344f);
   factor = horner_step(factor, v, 0.06509492f);
