@@ -96,9 +96,12 @@ def test_first_and_second_gradients_are_rounded_once(name, dtype):
     inputs = [x.requires_grad_() for x in random_operands(dtype)]
     exact = [x.detach().double().requires_grad_() for x in inputs]
     found, expected = cgemm.gemm(*inputs, epilogue=name, out_dtype=dtype), expression(*exact, name)
-    assert_rounded_once(
-        gradients(found, inputs, retain_graph=True), gradients(expected, exact, retain_graph=True), 1e-5
-    )
+    first = list(gradients(expected, exact, retain_graph=True))
+    if dtype == torch.bfloat16:  # The factors' products take the sum's gradient in that type.
+        sums = expression(*exact)
+        (rounded,) = gradients(ACTIVATIONS[name](sums), sums)
+        first[:2] = torch.autograd.grad(sums, exact[:2], rounded.to(dtype).double())
+    assert_rounded_once(gradients(found, inputs, retain_graph=True), first, 1e-5)
 
     def second(result, inputs):
         first = gradients(result, inputs, create_graph=True)
