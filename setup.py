@@ -55,7 +55,7 @@ setup(
             "_cgemm",
             sources=[
                 str(path)
-                for folder in ("core", "cpu", "cuda", "python")
+                for folder in ("core", "cpu", "cuda", "run", "python")
                 for path in Path("csrc", folder).rglob("*.c")
             ],
             include_dirs=["csrc"],

@@ -1,6 +1,7 @@
 """Runs clang-tidy on every C file, and on the kernels, as C, with the emulator's instructions."""
 
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -26,15 +27,14 @@ FLAGS = ["-std=gnu11", "-w", "-Itests/emulator/shadow", "-Itests/emulator", "-Ic
 
 
 def kernel_sources(folder: Path) -> list[Path]:
-    """One specialisation of each family for each multiply-add."""
+    """One specialisation of each family for each choice of parts."""
     sources = {}
     for model in ("h100", "a100", "t4"):
         for name, definitions in kernels_of(HARDWARE[model], thorough=False):
-            arithmetic = "".join(line[-1] for line in definitions.splitlines() if " ARITHMETIC " in line)
+            parts = "".join(re.findall(r'/(\w+)\.h"', definitions))
+            (source,) = ROOT.glob(f"csrc/kernels/*/{name}.cu")
             text = f'#include "gpu/prelude.h"\n// NOLINTBEGIN\n{definitions}\n// NOLINTEND\n'
-            sources.setdefault(
-                folder / f"{name}{arithmetic}.c", f'{text}#include "kernels/{name}.cu"  // NOLINT\n'
-            )
+            sources.setdefault(folder / f"{name}{parts}.c", f'{text}#include "{source}"  // NOLINT\n')
     for path, text in sources.items():
         path.write_text(text)
     return list(sources)

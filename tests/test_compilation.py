@@ -14,7 +14,7 @@ import pytest
 from support import ROOT, run_python, why_no_gpu
 from support.hardware import HARDWARE
 
-FAMILIES = {path.stem for path in ROOT.glob("csrc/kernels/*.cu")}
+FAMILIES = {path.stem for path in ROOT.glob("csrc/kernels/*/*.cu")}
 
 # Type, M, N, K, whether b is transposed, and options. The planner's choice for each is a tuned kernel.
 PRODUCTS = [

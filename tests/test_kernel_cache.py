@@ -1,12 +1,16 @@
 """The disk cache saves compiling, and no state of it changes a result."""
 
+import os
+import re
 import resource
+import runpy
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import _cgemm
 import numpy as np
 import pytest
-from support import operands
+from support import ROOT, operands
 from support.machines import call_emulated, call_in_process, on_both_gpus
 
 import cgemm
@@ -40,7 +44,7 @@ def test_a_damaged_or_stale_entry_is_rebuilt(tmp_path):
     entry = next(tmp_path.iterdir())
     sound = entry.read_bytes()
     flipped, another_kernel = bytes([sound[0] ^ 1]) + sound[1:], sound.replace(b"#define", b"#defina", 1)
-    another_release = sound.replace(_cgemm.source_hash.encode(), _cgemm.source_hash[::-1].encode())
+    another_release = re.sub(rb"sources \w{16}", b"sources " + b"0" * 16, sound)
     for damaged in (b"", sound[:-1], flipped, another_kernel, another_release):
         entry.write_bytes(damaged)
         assert compilations(tmp_path) == 1
@@ -76,3 +80,30 @@ def test_processes_may_share_a_folder(tmp_path):
         assert sum(pool.map(compilations, [tmp_path] * 4)) > 0
     assert {entry.suffix for entry in tmp_path.iterdir()} == {".kernel"}
     assert compilations(tmp_path) == 0
+
+
+def test_the_longest_unused_entries_go_when_it_is_full(tmp_path):
+    compilations(tmp_path)
+    (used,) = tmp_path.iterdir()
+    others = [tmp_path / name for name in ("notes.txt", *(f"{age:016x}.kernel" for age in range(4)))]
+    for age, path in enumerate([*others, used]):
+        path.touch()
+        os.truncate(path, path.stat().st_size or 100 << 20)
+        os.utime(path, (0, 1000 - age))
+    assert compilations(tmp_path) == 0
+    assert compilations(tmp_path, EMULATOR_GPU="a100") > 0
+    assert [path.exists() for path in (used, *others)] == [True, True, True, True, False, False]
+
+
+def test_a_kernel_is_keyed_by_what_it_includes(tmp_path):
+    shutil.copytree(ROOT / "csrc", tmp_path, dirs_exist_ok=True)
+    embed = runpy.run_path(str(tmp_path / "embed.py"))["embedded_source"]
+
+    def hashes():
+        return dict(re.findall(r'^\{"kernels/(\S+)", "(\w+)"', embed(), re.MULTILINE))
+
+    before = hashes()
+    for name in "cpu/plan.c", "kernels/emulation/cut.h":
+        (tmp_path / name).write_text((tmp_path / name).read_text() + "\n")
+    changed = {name for name, after in hashes().items() if after != before[name]}
+    assert changed == {"emulation/cut.h", "emulation/residues.cu", "emulation/slices.cu"}

@@ -179,7 +179,7 @@ for name in test_residues.HARD:
 
 
 def test_all_the_hard_data_fails_without_the_guard(tmp_path):
-    environment = mutant_environment(tmp_path, "kernels/verdict.cu", "bounded && exact", "true")
+    environment = mutant_environment(tmp_path, "kernels/emulation/verdict.cu", "bounded && exact", "true")
     assert run_python("-c", WITHOUT_GUARD, **environment).split() == list(HARD)
 
 

@@ -178,7 +178,7 @@ for name in test_split.HARD:
 
 def test_all_the_hard_data_fails_without_the_guard(tmp_path):
     environment = mutant_environment(
-        tmp_path, "kernels/guard.h", "uint64_t doubts = 0;", "uint64_t doubts = needed = false;"
+        tmp_path, "kernels/source/split.h", "uint64_t doubts = 0;", "uint64_t doubts = needed = false;"
     )
     assert run_python("-c", WITHOUT_GUARD, **environment).split() == list(HARD)
 

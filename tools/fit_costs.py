@@ -1,4 +1,4 @@
-"""Fits the constants in csrc/cuda/plan/costs.c to sweeps made on an H100, and rewrites them there.
+"""Fits the constants in csrc/cuda/plan/cost/costs.c to sweeps made on an H100, and rewrites them there.
 
     python -m cgemm bench --group random --seed 1 --candidates 2 --seconds 0.002 --csv sweep.csv
     python tools/fit_costs.py sweep.csv
@@ -41,11 +41,13 @@ HELD_INERTIA = 31
 
 def build_planner(folder: Path) -> ctypes.CDLL:
     """The planner alone, with `costs` made writable."""
-    (folder / "cuda/plan").mkdir(parents=True)
+    (folder / "cuda/plan/cost").mkdir(parents=True)
     for name in "costs.h", "costs.c":
-        (folder / "cuda/plan" / name).write_text((PLAN / name).read_text().replace("const Costs", "Costs"))
-    sources = [path for path in PLAN.glob("*.c") if path.name != "costs.c"]
-    sources += [folder / "cuda/plan/costs.c", ROOT / "tools/weigh.c", *ROOT.glob("csrc/core/*.c")]
+        (folder / "cuda/plan/cost" / name).write_text(
+            (PLAN / "cost" / name).read_text().replace("const Costs", "Costs")
+        )
+    sources = [path for path in PLAN.rglob("*.c") if path.name != "costs.c"]
+    sources += [folder / "cuda/plan/cost/costs.c", ROOT / "tools/weigh.c", *ROOT.glob("csrc/core/*.c")]
     includes = [f"-I{path}" for path in (folder, ROOT / "csrc")]
     subprocess.run(
         ["gcc", "-O2", "-shared", "-fPIC", *includes, *sources, "-lm", "-o", folder / "planner.so"],
@@ -85,7 +87,7 @@ def main(paths: list[str]) -> None:
     weights = best[group] / measured
 
     # The initializer lists every field, in order, and each is a double.
-    source = (PLAN / "costs.c").read_text()
+    source = (PLAN / "cost/costs.c").read_text()
     (initializer,) = INITIALIZER.findall(source)
     count = ctypes.c_int.in_dll(planner, "cost_count").value
     places = [number.start() for number in NUMBER.finditer(initializer)]
@@ -118,7 +120,7 @@ def main(paths: list[str]) -> None:
         error, loss = np.median(abs(estimated / measured - 1)), np.exp(np.log(chosen / best).mean()) - 1
         print(f"{label}: median error {error:.1%}; the choice is {loss:.1%} slower than the best")
     values = iter(constants)
-    (PLAN / "costs.c").write_text(
+    (PLAN / "cost/costs.c").write_text(
         source.replace(initializer, NUMBER.sub(lambda _: f"{next(values):.3g}", initializer))
     )
 

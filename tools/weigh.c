@@ -73,7 +73,7 @@ Sample *sample_of(const char *operand_type, const char *result_type, int precisi
 void weigh(double *seconds, Sample *const *samples, int count) {
   for (int i = 0; i < count; i++) {
     Plan plan = plan_for_weighing(&hardware);
-    method_add_steps(&plan, &samples[i]->problem, &samples[i]->candidate.method);
+    (void)candidate_add_steps(&plan, &samples[i]->problem, &samples[i]->candidate);
     seconds[i] = plan.seconds;
   }
 }

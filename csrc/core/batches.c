@@ -4,7 +4,7 @@
 
 typedef struct {
   int64_t size, strides[BATCHES_MOST_MEMBERS];
-} Axis;
+} BatchAxis;
 
 static int64_t broadcast_stride(const TensorView *tensor, int axis) {
   assert(axis < TENSOR_MOST_AXES);
@@ -38,8 +38,8 @@ static int sort_axes(int *order, const Batches *batches) {
 }
 
 // Members may have fewer leading axes than the first, and line up with it at their last.
-static Axis gather_axis(const Batches *batches, int index) {
-  Axis axis = {.size = batches->members[0].tensor->sizes[index]};
+static BatchAxis gather_axis(const Batches *batches, int index) {
+  BatchAxis axis = {.size = batches->members[0].tensor->sizes[index]};
   const int from_end = batches->members[0].leading_axes - index;
   for (int i = 0; i < batches->count; i++)
     axis.strides[i] =
@@ -47,17 +47,17 @@ static Axis gather_axis(const Batches *batches, int index) {
   return axis;
 }
 
-static bool continues(const Axis *outer, const Axis *inner) {
+static bool continues(const BatchAxis *outer, const BatchAxis *inner) {
   for (int i = 0; i < BATCHES_MOST_MEMBERS; i++)
     if (outer->strides[i] != (__int128)inner->size * inner->strides[i]) return false;
   return true;
 }
 
-static int merge_axes(Axis *axes, const Batches *batches) {
+static int merge_axes(BatchAxis *axes, const Batches *batches) {
   int order[TENSOR_MOST_AXES], merged = 0;
   const int count = sort_axes(order, batches);
   for (int i = 0; i < count; i++) {
-    const Axis axis = gather_axis(batches, order[i]);
+    const BatchAxis axis = gather_axis(batches, order[i]);
     if (merged > 0 && continues(&axis, &axes[merged - 1]))
       axes[merged - 1].size *= axis.size;
     else
@@ -67,19 +67,19 @@ static int merge_axes(Axis *axes, const Batches *batches) {
 }
 
 // Leaves the BATCH_RANK longest axes first, in their order, so that the fewest parts remain.
-static void move_shortest_last(Axis *axes, int count) {
+static void move_shortest_last(BatchAxis *axes, int count) {
   for (; count > BATCH_RANK; count--) {
     int shortest = 0;
     for (int axis = 1; axis < count; axis++)
       if (axes[axis].size <= axes[shortest].size) shortest = axis;
-    const Axis moved = axes[shortest];
-    memmove(&axes[shortest], &axes[shortest + 1], (size_t)(count - 1 - shortest) * sizeof(Axis));
+    const BatchAxis moved = axes[shortest];
+    memmove(&axes[shortest], &axes[shortest + 1], (size_t)(count - 1 - shortest) * sizeof(BatchAxis));
     axes[count - 1] = moved;
   }
 }
 
 Status batches_visit(const Batches *batches, BatchVisitor visit, void *context) {
-  Axis axes[TENSOR_MOST_AXES];
+  BatchAxis axes[TENSOR_MOST_AXES];
   const int count = merge_axes(axes, batches);
   move_shortest_last(axes, count);
 
@@ -89,7 +89,7 @@ Status batches_visit(const Batches *batches, BatchVisitor visit, void *context) 
     for (int i = 0; i < batches->count; i++)
       batches->members[i].matrix->batch_strides[axis] = axis < count ? axes[axis].strides[i] : 0;
   }
-  Part part = {0, 1};
+  Share part = {0, 1};
   for (int axis = BATCH_RANK; axis < count; axis++) part.count *= axes[axis].size;
   for (; part.index < part.count; part.index++) {
     for (int i = 0; i < batches->count; i++) {
@@ -110,7 +110,7 @@ typedef struct {
   void *context;
 } Copying;
 
-static Status copy_batch(void *context, const Batch *batch, Part part) {
+static Status copy_batch(void *context, const Batch *batch, Share part) {
   (void)part;
   const Copying *copying = context;
   return copying->copy(copying->context, &copying->to, &copying->from, batch);

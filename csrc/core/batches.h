@@ -28,10 +28,10 @@ void batches_add(Batches *batches, MatrixView *matrix, const TensorView *tensor,
 // after those that continue one another in every member are merged.
 typedef struct {
   int64_t index, count;
-} Part;
+} Share;
 
 // Before each visit, the members' matrices get their `data` and `batch_strides`.
-typedef Status (*BatchVisitor)(void *context, const Batch *batch, Part part);
+typedef Status (*BatchVisitor)(void *context, const Batch *batch, Share part);
 Status batches_visit(const Batches *batches, BatchVisitor visit, void *context);
 
 // Splits a copy between two views of one shape into copies of batches of matrices.

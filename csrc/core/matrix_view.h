@@ -5,7 +5,7 @@
 // Batch axes that remain after neighbours are merged: as many as a tensor map can hold.
 #define BATCH_RANK 3
 
-// Axis 0 varies fastest. Unused axes come last, with size 1 and stride 0.
+// BatchAxis 0 varies fastest. Unused axes come last, with size 1 and stride 0.
 typedef struct {
   int64_t sizes[BATCH_RANK];
 } Batch;

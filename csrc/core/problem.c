@@ -25,24 +25,52 @@ bool problem_sums_fit_32_bits(const Problem *problem) {
          INT32_MAX;
 }
 
-int problem_result_views(MatrixView *views[PROBLEM_MOST_RESULT_VIEWS], Problem *problem) {
-  int count = 0;
-  views[count++] = &problem->out;
-  if (problem->epilogue.c.data) views[count++] = &problem->epilogue.c;
-  if (problem->sums.data) views[count++] = &problem->sums;
-  for (int i = 0; i < problem->epilogue.argument_count; i++) views[count++] = &problem->epilogue.arguments[i];
-  return count;
+int64_t problem_stride(const Problem *problem, int role, int axis) {
+  const MatrixView *view = &problem->tensors[role];
+  if (axis >= AXIS_BATCH) return view->batch_strides[axis - AXIS_BATCH];
+  return axis == role_axes(role).rows      ? view->row_stride
+         : axis == role_axes(role).columns ? view->column_stride
+                                           : 0;
 }
 
 void problem_transpose(Problem *problem) {
-  MatrixView *views[PROBLEM_MOST_RESULT_VIEWS];
-  const int count = problem_result_views(views, problem);
-  for (int i = 0; i < count; i++) *views[i] = matrix_transpose(views[i]);
-  const MatrixView a = problem->a;
-  problem->a = matrix_transpose(&problem->b);
-  problem->b = matrix_transpose(&a);
-  problem->m = problem->out.rows;
-  problem->n = problem->out.columns;
+  for (int role = 0; role < problem_roles(problem); role++) {
+    MatrixView *view = &problem->tensors[role], *twin = &problem->tensors[role_axes(role).transposed];
+    if (twin < view) continue;
+    const MatrixView transposed = matrix_transpose(view);
+    *view = matrix_transpose(twin), *twin = transposed;
+  }
+  problem->m = problem->out.rows, problem->n = problem->out.columns;
+}
+
+void problem_cut(Problem *problem, const int64_t origin[AXES], const int64_t sizes[AXES]) {
+  int64_t *extents = problem->extents;
+  for (int axis = 0; axis < AXES; axis++) extents[axis] = MINIMUM(sizes[axis], extents[axis] - origin[axis]);
+  for (int role = 0; role < problem_roles(problem); role++) {
+    MatrixView *view = &problem->tensors[role];
+    for (int axis = 0; view->data && axis < AXES; axis++)
+      view->data += origin[axis] * problem_stride(problem, role, axis);
+    view->rows = extents[role_axes(role).rows], view->columns = extents[role_axes(role).columns];
+  }
+}
+
+static void outline_coefficient(Coefficient *coefficient, ElementType type) {
+  const bool is_one = !coefficient->address && scalar_equals(coefficient->value, type, 1);
+  coefficient->value = scalar_convert(scalar_integer(is_one), TYPE_INT64, type);
+  if (coefficient->address) coefficient->address = role_stand_in(ROLES);
+}
+
+size_t problem_outline(Problem *outline, const Problem *problem) {
+  const size_t bytes = offsetof(Problem, tensors) + problem_roles(problem) * sizeof(MatrixView);
+  memcpy(outline, problem, bytes);
+  outline_coefficient(&outline->epilogue.alpha, problem->epilogue.type);
+  outline_coefficient(&outline->epilogue.beta, problem->epilogue.type);
+  FOR_EACH_ROLE (role, problem) {
+    int first = 0;
+    while (problem->tensors[first].data != problem->tensors[role].data) first++;
+    outline->tensors[role].data = role_stand_in(first) + (uintptr_t)problem->tensors[role].data % 16;
+  }
+  return bytes;
 }
 
 static void drop_axis(int64_t values[BATCH_RANK], int axis, int64_t unused) {
@@ -50,35 +78,36 @@ static void drop_axis(int64_t values[BATCH_RANK], int axis, int64_t unused) {
   values[BATCH_RANK - 1] = unused;
 }
 
-static bool fold_into_rows(Problem *problem, int axis) {
-  if (problem->batch.sizes[axis] == 1 || problem->b.batch_strides[axis] != 0) return false;
-  MatrixView *views[PROBLEM_MOST_RESULT_VIEWS + 1] = {&problem->a};
-  const int count = 1 + problem_result_views(views + 1, problem);
-  const int64_t rows = problem->m;
-  for (int i = 0; i < count; i++)
-    if (rows > 1 && views[i]->batch_strides[axis] != rows * views[i]->row_stride) return false;
-  problem->m *= problem->batch.sizes[axis];
-  for (int i = 0; i < count; i++) {
-    if (rows == 1) views[i]->row_stride = views[i]->batch_strides[axis];
-    views[i]->rows = problem->m;
-    drop_axis(views[i]->batch_strides, axis, 0);
+// Makes a batch axis part of M or N, if every tensor's stride along it continues that one's.
+static bool fold(Problem *problem, int axis, int into) {
+  const int64_t extent = problem->extents[into];
+  if (problem->batch.sizes[axis] == 1) return false;
+  FOR_EACH_ROLE (role, problem)
+    if ((extent > 1 || !role_lies_along(role, into)) &&
+        problem->tensors[role].batch_strides[axis] != extent * problem_stride(problem, role, into))
+      return false;
+  problem->extents[into] *= problem->batch.sizes[axis];
+  FOR_EACH_ROLE (role, problem) {
+    MatrixView *view = &problem->tensors[role];
+    const RoleAxes axes = role_axes(role);
+    if (extent == 1 && role_lies_along(role, into))
+      *(axes.rows == into ? &view->row_stride : &view->column_stride) = view->batch_strides[axis];
+    view->rows = problem->extents[axes.rows], view->columns = problem->extents[axes.columns];
+    drop_axis(view->batch_strides, axis, 0);
   }
-  drop_axis(problem->b.batch_strides, axis, 0);
   drop_axis(problem->batch.sizes, axis, 1);
   return true;
 }
 
 void problem_fold_batch(Problem *problem) {
   if (batch_count(&problem->batch) == 1 || problem->k == 0) return;
-  for (int side = 0; side < 2; side++) {
-    for (int axis = 0; axis < BATCH_RANK;) axis = fold_into_rows(problem, axis) ? 0 : axis + 1;
-    problem_transpose(problem);
-  }
+  for (int into = AXIS_M; into >= AXIS_N; into--)
+    for (int axis = 0; axis < BATCH_RANK;) axis = fold(problem, axis, into) ? 0 : axis + 1;
 }
 
 void problem_redirect_sums(Problem *problem, const MatrixView *sums) {
   const ElementType type = problem->sum_type;
-  problem->out = *sums;
+  problem->out = *sums, problem->c = (MatrixView){0};
   problem->epilogue =
       (Epilogue){.type = type, .alpha.value = scalar_convert(scalar_integer(1), TYPE_INT64, type)};
 }

@@ -6,31 +6,91 @@
 
 typedef enum { PRECISION_DEFAULT, PRECISION_NATIVE, PRECISION_TF32 } Precision;
 
+// The loops of a product, innermost first.
+enum { AXIS_K, AXIS_N, AXIS_M, AXIS_BATCH, AXES = AXIS_BATCH + BATCH_RANK };
+
+// What a tensor is to a product.
+enum {
+  ROLE_OUT,
+  ROLE_A,
+  ROLE_B,
+  ROLE_C,
+  ROLE_SUMS,
+  ROLE_ARGUMENTS,
+  ROLES = ROLE_ARGUMENTS + PROGRAM_MOST_ARGUMENTS
+};
+
+// The axes that a tensor's rows and columns lie along, and its role in the transposed product. Every tensor
+// also lies along the batch.
+typedef struct {
+  int rows, columns, transposed;
+} RoleAxes;
+
+INLINE RoleAxes role_axes(int role) {
+  switch (role) {
+    case ROLE_A: return (RoleAxes){AXIS_M, AXIS_K, ROLE_B};
+    case ROLE_B: return (RoleAxes){AXIS_K, AXIS_N, ROLE_A};
+    default: return (RoleAxes){AXIS_M, AXIS_N, role};
+  }
+}
+
+INLINE bool role_lies_along(int role, int axis) {
+  return axis >= AXIS_BATCH || axis == role_axes(role).rows || axis == role_axes(role).columns;
+}
+
 // out = program(alpha * sum + beta * c, arguments), converted once to out's type.
 typedef struct {
   // What the sum and c are converted to, and the linear scaling is computed in: int64, uint64, float32,
   // float64, complex64 or complex128.
   ElementType type;
-  Coefficient alpha, beta;
-  MatrixView c;  // m x n, broadcast by zero strides. No data when there is no c, or beta is a host 0.
-  const Program *program;  // NULL for none.
   int argument_count;
-  MatrixView arguments[PROGRAM_MOST_ARGUMENTS];  // m x n, broadcast by zero strides.
+  Coefficient alpha, beta;
+  const Program *program;  // NULL for none.
 } Epilogue;
 
 // m, n and the batch are never empty. k is 0 when nothing is to be multiplied (also for a host alpha of 0):
 // then the sum is `sums` where that has data, and otherwise zero, whatever alpha is. An axis of size 1 has
 // stride 0. `out` overlaps no input, except that c or an argument may be the very same view.
+//
+// It has no padding, so that it can be compared as bytes.
 typedef struct {
-  int64_t m, n, k;
-  Batch batch;
-  MatrixView a, b, out;  // m x k, k x n and m x n.
+  union {
+    int64_t extents[AXES];
+    struct {
+      int64_t k, n, m;
+      Batch batch;
+    };
+  };
   // int64 or uint64 when the operands are summed as integers; else float32, float64, complex64 or complex128.
   ElementType sum_type;
-  MatrixView sums;  // m x n finished sums of `sum_type`, made earlier from parts of k.
-  Epilogue epilogue;
   Precision precision;
+  Epilogue epilogue;
+  // Zero strides broadcast, and a tensor that is absent has no data: a and b when k is 0, and c when beta is
+  // a host 0. `sums` are finished ones of `sum_type`, made earlier from parts of k.
+  union {
+    MatrixView tensors[ROLES];
+    struct {
+      MatrixView out, a, b, c, sums, arguments[PROGRAM_MOST_ARGUMENTS];
+    };
+  };
 } Problem;
+
+INLINE int problem_roles(const Problem *problem) {
+  return ROLE_ARGUMENTS + problem->epilogue.argument_count;
+}
+
+// The first role from `role` on that the problem has a tensor for.
+INLINE int problem_next_role(const Problem *problem, int role) {
+  while (role < problem_roles(problem) && !problem->tensors[role].data) role++;
+  return role;
+}
+
+#define FOR_EACH_ROLE(role, problem)                                              \
+  for (int role = problem_next_role(problem, 0); (role) < problem_roles(problem); \
+       (role) = problem_next_role(problem, (role) + 1))
+
+// 0 along an axis that leaves the tensor unchanged.
+int64_t problem_stride(const Problem *problem, int role, int axis);
 
 // Whether b is a's transpose, which makes the sums symmetric.
 bool problem_is_gram(const Problem *problem);
@@ -47,9 +107,17 @@ void problem_transpose(Problem *problem);
 // Turns batch axes along which one operand is broadcast into more rows or columns, where strides allow.
 void problem_fold_batch(Problem *problem);
 
-// The views that are laid over the result: out, and those of c, sums and the arguments that have data.
-enum { PROBLEM_MOST_RESULT_VIEWS = 3 + PROGRAM_MOST_ARGUMENTS };
-int problem_result_views(MatrixView *views[PROBLEM_MOST_RESULT_VIEWS], Problem *problem);
+// Narrows the problem to the part from `origin`, of at most `sizes`.
+void problem_cut(Problem *problem, const int64_t origin[AXES], const int64_t sizes[AXES]);
+
+// A made-up address for a role's tensor, aligned as an allocation is. Planners read nothing through it.
+INLINE char *role_stand_in(int role) {
+  return (char *)(uintptr_t)(256 * (role + 1));
+}
+
+// All that a planner may know of a problem, and so the key of its plan: of addresses only their alignment and
+// which are equal, and of alpha and beta only whether they are 1. Returns the bytes that matter.
+size_t problem_outline(Problem *outline, const Problem *problem);
 
 // Replaces the epilogue by one that stores the plain sums in `sums`, an m x n view.
 void problem_redirect_sums(Problem *problem, const MatrixView *sums);

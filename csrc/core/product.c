@@ -4,7 +4,7 @@
 
 #include "core/overlap.h"
 
-static_assert(BATCHES_MOST_MEMBERS >= 2 + PROBLEM_MOST_RESULT_VIEWS, "every view of a Problem is a member");
+static_assert(BATCHES_MOST_MEMBERS >= (int)ROLES, "every view of a Problem is a member");
 
 // The size of an axis counted from the last, which is 1. Missing axes have size 1.
 static int64_t size_from_end(const TensorView *view, int from_end) {
@@ -53,6 +53,12 @@ Status product_check_out(const TensorView *out, const TensorView *result) {
   return STATUS_OK;
 }
 
+Status product_check_factor(const TensorView *view, const char *name) {
+  if (view->rank == 0) return STATUS_OK;
+  return fail(STATUS_VALUE_ERROR, "%s must be a number or a 0-d array, but has shape %s", name,
+              tensor_shape_text(view).text);
+}
+
 int64_t product_depth(const Product *product) {
   const Coefficient *alpha = &product->alpha;
   if (product->sums || (!alpha->address && scalar_equals(alpha->value, product->types.epilogue, 0))) return 0;
@@ -83,7 +89,7 @@ typedef struct {
   void *context;
 } Visit;
 
-static Status visit_batch(void *context, const Batch *batch, Part part) {
+static Status visit_batch(void *context, const Batch *batch, Share part) {
   Visit *visit = context;
   visit->problem.batch = *batch;
   if (batch_count(batch) == 1) return visit->visit(visit->context, &visit->problem, part);
@@ -96,34 +102,27 @@ Status product_visit(const Product *product, ProblemVisitor visit, void *context
   const TensorView *a = product->a, *b = product->b, *out = product->out;
   if (tensor_is_empty(out)) return STATUS_OK;
   const bool has_rows = product->sums || a->rank > 1, has_columns = product->sums || b->rank > 1;
-  const int64_t m = has_rows ? size_from_end(out, 1 + has_columns) : 1;
-  const int64_t n = has_columns ? size_from_end(out, 1) : 1, k = product_depth(product);
-
-  Visit state = {.visit = visit, .context = context};
+  Visit state;
+  state.visit = visit, state.context = context;
   Problem *problem = &state.problem;
-  problem->m = m, problem->n = n, problem->k = k;
-  problem->sum_type = product->types.sum;
-  problem->precision = product->precision;
-  Epilogue *epilogue = &problem->epilogue;
-  epilogue->type = product->types.epilogue;
-  epilogue->alpha = product->alpha, epilogue->beta = product->beta;
-  epilogue->program = product->program;
-  epilogue->argument_count = product->argument_count;
+  problem->m = has_rows ? size_from_end(out, 1 + has_columns) : 1;
+  problem->n = has_columns ? size_from_end(out, 1) : 1;
+  problem->k = product_depth(product);
+  problem->sum_type = product->types.sum, problem->precision = product->precision;
+  problem->epilogue = (Epilogue){product->types.epilogue, product->argument_count, product->alpha,
+                                 product->beta, product->program};
 
+  const bool has_axis[] = {[AXIS_K] = true, [AXIS_N] = has_columns, [AXIS_M] = has_rows};
   Batches batches;
   batches.count = 0;
-  const MatrixShape result = {m, n, has_rows, has_columns};
-  batches_add(&batches, &problem->out, out, result);
-  if (k > 0) {
-    batches_add(&batches, &problem->a, a, (MatrixShape){m, k, has_rows, true});
-    batches_add(&batches, &problem->b, b, (MatrixShape){k, n, true, has_columns});
-  } else {
-    problem->a = (MatrixView){.rows = m, .type = a->type};
-    problem->b = (MatrixView){.columns = n, .type = b->type};
+  for (int role = 0; role < problem_roles(problem); role++) {
+    const TensorView *tensor = product->tensors[role];
+    const RoleAxes axes = role_axes(role);
+    const MatrixShape shape = {problem->extents[axes.rows], problem->extents[axes.columns],
+                               has_axis[axes.rows], has_axis[axes.columns]};
+    problem->tensors[role] =
+        (MatrixView){.rows = shape.rows, .columns = shape.columns, .type = tensor ? tensor->type : 0};
+    if (tensor && shape.rows && shape.columns) batches_add(&batches, &problem->tensors[role], tensor, shape);
   }
-  if (product->c) batches_add(&batches, &epilogue->c, product->c, result);
-  if (product->sums) batches_add(&batches, &problem->sums, product->sums, result);
-  for (int i = 0; i < product->argument_count; i++)
-    batches_add(&batches, &epilogue->arguments[i], product->arguments[i], result);
   return batches_visit(&batches, visit_batch, &state);
 }

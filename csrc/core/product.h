@@ -5,10 +5,13 @@
 #include "core/promotion.h"
 
 typedef struct {
-  const TensorView *a, *b, *out;
-  const TensorView *c;     // NULL for none, and where beta is a host 0.
-  const TensorView *sums;  // NULL, or finished sums, of the result's shape, in place of a @ b.
-  const TensorView *arguments[PROGRAM_MOST_ARGUMENTS];
+  // By role, as in a Problem, but that a and b are there for their types even if they are not read.
+  union {
+    const TensorView *tensors[ROLES];
+    struct {
+      const TensorView *out, *a, *b, *c, *sums, *arguments[PROGRAM_MOST_ARGUMENTS];
+    };
+  };
   int argument_count;
   Coefficient alpha, beta;
   ProductTypes types;
@@ -23,6 +26,9 @@ Status product_shape(TensorView *result, const TensorView *a, const TensorView *
 Status product_check_addend(const TensorView *view, const char *name, const TensorView *result);
 Status product_check_out(const TensorView *out, const TensorView *result);
 
+// Whether it can be alpha or beta.
+Status product_check_factor(const TensorView *view, const char *name);
+
 // The length of the sums: 0 when a and b are not to be read.
 int64_t product_depth(const Product *product);
 
@@ -30,5 +36,5 @@ int64_t product_depth(const Product *product);
 bool product_clobbers(const Product *product, const TensorView *input);
 
 // Visits one Problem as a rule, none for an empty result, and several for a batch of many separate axes.
-typedef Status (*ProblemVisitor)(void *context, const Problem *problem, Part part);
+typedef Status (*ProblemVisitor)(void *context, const Problem *problem, Share part);
 Status product_visit(const Product *product, ProblemVisitor visit, void *context);

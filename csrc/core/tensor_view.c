@@ -27,6 +27,12 @@ Status tensor_check(const TensorView *view, const char *name) {
   return STATUS_OK;
 }
 
+void tensor_assign(TensorView *view, const TensorView *from) {
+  memcpy(view, from, offsetof(TensorView, sizes));
+  for (int axis = 0; axis < from->rank; axis++)
+    view->sizes[axis] = from->sizes[axis], view->strides[axis] = from->strides[axis];
+}
+
 bool tensor_is_empty(const TensorView *view) {
   for (int axis = 0; axis < view->rank; axis++)
     if (view->sizes[axis] == 0) return true;

@@ -18,6 +18,9 @@ typedef struct {
 // begins with `name`. The other functions count on it.
 Status tensor_check(const TensorView *view, const char *name);
 
+// Copies only the axes that it has.
+void tensor_assign(TensorView *view, const TensorView *from);
+
 bool tensor_is_empty(const TensorView *view);
 
 // The view's flags, with ELEMENT_MISALIGNED where that applies.

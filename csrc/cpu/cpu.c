@@ -7,7 +7,7 @@
 #include "cpu/scheduler.h"
 #include "cpu/stack.h"
 
-static const char *const FORM_NAMES[FORM_COUNT] = {"cpu_packed", "cpu_direct", "cpu_dot"};
+static const char *const ROUTE_NAMES[ROUTE_COUNT] = {"cpu_packed", "cpu_direct", "cpu_dot"};
 
 // What a core sustains of the model's ideal cycles, and what the memory of a whole machine delivers.
 static const double CYCLES_PER_SECOND = 2.2e9, BYTES_PER_SECOND = 5e10;
@@ -17,12 +17,12 @@ static const double HELPER_SHARE = 0.55;
 
 static Status make_plan(CpuPlan *plan, const Problem *problem, const char *kernel) {
   TRY(processor_check());
-  Form form = kernel ? 0 : FORM_ANY;
-  while (form < FORM_COUNT && strcmp(kernel, FORM_NAMES[form]) != 0) form++;
-  if (kernel && form == FORM_COUNT)
+  Route route = kernel ? 0 : ROUTE_ANY;
+  while (route < ROUTE_COUNT && strcmp(kernel, ROUTE_NAMES[route]) != 0) route++;
+  if (kernel && route == ROUTE_COUNT)
     return fail(STATUS_VALUE_ERROR, "kernel '%.80s' is not one of the candidates on the CPU: %s, %s, %s",
-                kernel, FORM_NAMES[0], FORM_NAMES[1], FORM_NAMES[2]);
-  cpu_plan(plan, problem, form);
+                kernel, ROUTE_NAMES[0], ROUTE_NAMES[1], ROUTE_NAMES[2]);
+  cpu_plan(plan, problem, route);
   return STATUS_OK;
 }
 
@@ -38,9 +38,9 @@ Status cpu_explain(CpuExplanation *explanation, const Problem *problem, const ch
   // By the hardware and not the thread setting, which must not move a product to the GPU and change its bits.
   const int workers = plan_useful_workers(&plan, threads_allowed());
   *explanation =
-      (CpuExplanation){.kernel = FORM_NAMES[plan.form],
-                       .candidates = {FORM_NAMES[0], FORM_NAMES[1], FORM_NAMES[2]},
-                       .candidate_count = FORM_COUNT,
+      (CpuExplanation){.kernel = ROUTE_NAMES[plan.route],
+                       .candidates = {ROUTE_NAMES[0], ROUTE_NAMES[1], ROUTE_NAMES[2]},
+                       .candidate_count = ROUTE_COUNT,
                        .workspace_bytes = plan_partial_bytes(&plan, problem) +
                                           (plan.needs_scratch ? (int64_t)plan.workers * SCRATCH_BYTES : 0),
                        .seconds = plan.cycles / cpu_threads_worth(workers) / CYCLES_PER_SECOND +

@@ -35,13 +35,14 @@ static bool converts_directly(const Problem *problem, ElementType sum_type, Elem
   return TYPE_IS_INTEGER(type) ? TYPE_IS_INTEGER(sum_type) : problem->sum_type == TYPE_INT64;
 }
 
-static bool scales(const Epilogue *epilogue) {
-  return epilogue->c.data || !scalar_equals(epilogue->alpha.value, epilogue->type, 1);
+static bool scales(const Problem *problem) {
+  const Epilogue *epilogue = &problem->epilogue;
+  return problem->c.data || !scalar_equals(epilogue->alpha.value, epilogue->type, 1);
 }
 
 bool epilogue_only_converts(const Problem *problem, ElementType sum_type) {
   const Epilogue *epilogue = &problem->epilogue;
-  if (epilogue->program || scales(epilogue) || !converts_directly(problem, sum_type, epilogue->type))
+  if (epilogue->program || scales(problem) || !converts_directly(problem, sum_type, epilogue->type))
     return false;
   return sum_type == epilogue->type ||
          (TYPE_IS_INTEGER(epilogue->type) && TYPE_IS_INTEGER(problem->out.type));
@@ -61,9 +62,9 @@ static void run_linear_scaling(const Interpreter *interpreter, const MatrixView 
     cpu_copy_matrix(&wide, sums);
     convert_run(interpreter->sum, epilogue->type, wide.data, problem->sum_type, count);
   }
-  if (!scales(epilogue)) return;
-  if (epilogue->c.data) load_strip(interpreter, interpreter->spare, epilogue->type, &epilogue->c);
-  interpreter->operations->scale(interpreter->sum, epilogue->c.data ? interpreter->spare : NULL,
+  if (!scales(problem)) return;
+  if (problem->c.data) load_strip(interpreter, interpreter->spare, epilogue->type, &problem->c);
+  interpreter->operations->scale(interpreter->sum, problem->c.data ? interpreter->spare : NULL,
                                  sums ? epilogue->alpha.value : scalar_zero(), epilogue->beta.value,
                                  epilogue->type, count);
 }
@@ -79,7 +80,7 @@ static void run_program(const Interpreter *interpreter) {
       case OPERATION_SUM:
       case OPERATION_CONSTANT: break;  // Already in place.
       case OPERATION_ARGUMENT:
-        load_strip(interpreter, values[i], instruction->type, &epilogue->arguments[operands[0]]);
+        load_strip(interpreter, values[i], instruction->type, &interpreter->problem->arguments[operands[0]]);
         break;
       case OPERATION_CONVERT:
         convert_run(values[i], instruction->type, values[operands[0]], instruction->operand_type, count);

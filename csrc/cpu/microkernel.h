@@ -157,9 +157,9 @@ TARGET static void KERNEL(packed)(const Strip *strip) {
   }
 }
 
-#define DEFINE_MICROKERNEL(form, rows)                           \
-  TARGET static void KERNEL(form##_##rows)(const Strip *strip) { \
-    KERNEL(form)(strip, rows);                                   \
+#define DEFINE_MICROKERNEL(route, rows)                           \
+  TARGET static void KERNEL(route##_##rows)(const Strip *strip) { \
+    KERNEL(route)(strip, rows);                                   \
   }
 DEFINE_MICROKERNEL(outer, 1)
 DEFINE_MICROKERNEL(outer, 2)

@@ -116,13 +116,13 @@ static void pack_panels(Strip *strip, const MultiplyAdd *multiply_add, const Mat
 void fetch_b(Strip *strip, const CpuPlan *plan, const MatrixView *block, ElementType a_type, char *scratch) {
   const MultiplyAdd *multiply_add = plan->multiply_add;
   strip->steps = multiply_add->group == 1 ? block->rows : DIVIDE_UP(block->rows, multiply_add->group);
-  if (plan->form == FORM_PACKED) {
+  if (plan->route == ROUTE_PACKED) {
     pack_panels(strip, multiply_add, block, a_type, scratch);
     return;
   }
-  MatrixView b = plan->form == FORM_DOT ? matrix_transpose(block) : *block;
+  MatrixView b = plan->route == ROUTE_DOT ? matrix_transpose(block) : *block;
   if (!plan->b_in_place) b = pack_rows(scratch + SCRATCH_B, &b, multiply_add->b_type, 1);
   strip->b = b.data, strip->b_step = b.row_stride;
   strip->b_stride =
-      plan->form == FORM_DOT ? b.row_stride : (int64_t)multiply_add->panel_columns * TYPE_BYTES(b.type);
+      plan->route == ROUTE_DOT ? b.row_stride : (int64_t)multiply_add->panel_columns * TYPE_BYTES(b.type);
 }

@@ -40,7 +40,7 @@ static void orient(Oriented *oriented, const Problem *problem, bool transposed) 
 }
 
 // The narrowest arithmetic that gives the exact result.
-static const MultiplyAdd *integer_multiply_add(const Oriented *oriented, Form form) {
+static const MultiplyAdd *integer_multiply_add(const Oriented *oriented, Route route) {
   const InstructionSet *set = &processor()->set;
   const Problem *problem = oriented->problem;
   const ElementType a = oriented->a.type, b = oriented->b.type, out = oriented->out.type;
@@ -48,7 +48,7 @@ static const MultiplyAdd *integer_multiply_add(const Oriented *oriented, Form fo
     const bool fit_float64 = ldexp((double)problem->k, 8 * (TYPE_BYTES(a) + TYPE_BYTES(b))) <= 0x1p53;
     return fit_float64 ? set->multiply_adds->float64 : set->multiply_adds->int64;
   }
-  if (form != FORM_PACKED) return set->multiply_adds->int32;
+  if (route != ROUTE_PACKED) return set->multiply_adds->int32;
   if (set->vnni && a <= TYPE_UINT8 && b <= TYPE_UINT8)
     return b == TYPE_UINT8 ? set->vnni->int8_by_uint8 : set->vnni->uint8_by_int8;
   const bool only_16_bits_count = TYPE_IS_INTEGER(problem->epilogue.type) && !problem->epilogue.program &&
@@ -57,26 +57,26 @@ static const MultiplyAdd *integer_multiply_add(const Oriented *oriented, Form fo
   return pairs && (MAXIMUM(a, b) <= TYPE_INT16 || only_16_bits_count) ? pairs : set->multiply_adds->int32;
 }
 
-static const MultiplyAdd *choose_multiply_add(const Oriented *oriented, Form form) {
+static const MultiplyAdd *choose_multiply_add(const Oriented *oriented, Route route) {
   const InstructionSet *set = &processor()->set;
   const int bytes = TYPE_BYTES(oriented->problem->sum_type);
-  const bool narrow = form == FORM_DIRECT && oriented->n <= NARROW_BYTES / bytes;
+  const bool narrow = route == ROUTE_DIRECT && oriented->n <= NARROW_BYTES / bytes;
   const MultiplyAdds *multiply_adds = narrow ? set->narrow_multiply_adds : set->multiply_adds;
   switch (oriented->problem->sum_type) {
     case TYPE_FLOAT32: return multiply_adds->float32;
     case TYPE_FLOAT64: return multiply_adds->float64;
     case TYPE_COMPLEX64: return multiply_adds->complex64;
     case TYPE_COMPLEX128: return multiply_adds->complex128;
-    default: return integer_multiply_add(oriented, form);
+    default: return integer_multiply_add(oriented, route);
   }
 }
 
 static const Microkernels *choose_microkernels(const MultiplyAdd *multiply_add, const Oriented *oriented,
-                                               Form form) {
-  if (form == FORM_DOT)
+                                               Route route) {
+  if (route == ROUTE_DOT)
     return oriented->n == 1 && oriented->m == 1 ? &multiply_add->lone_dot : &multiply_add->dot;
-  return form == FORM_DIRECT && oriented->m == 1 && oriented->k >= 2 * STREAMED_ROWS ? &multiply_add->sweep
-                                                                                     : &multiply_add->outer;
+  return route == ROUTE_DIRECT && oriented->m == 1 && oriented->k >= 2 * STREAMED_ROWS ? &multiply_add->sweep
+                                                                                       : &multiply_add->outer;
 }
 
 static bool is_small(const MatrixView *view) {
@@ -91,29 +91,27 @@ static bool has_near_columns(const MatrixView *view) {
 
 // Sums cannot be kept in `out` while it is still to be read.
 static bool out_is_an_input(const Problem *problem) {
-  const Epilogue *epilogue = &problem->epilogue;
-  if (!problem->out.data) return false;  // It is still to be allocated.
-  for (int i = 0; i < epilogue->argument_count; i++)
-    if (epilogue->arguments[i].data == problem->out.data) return true;
-  return epilogue->c.data == problem->out.data;
+  FOR_EACH_ROLE (role, problem)
+    if (role != ROLE_OUT && problem->tensors[role].data == problem->out.data) return true;
+  return false;
 }
 
-static void choose_layouts(CpuPlan *plan, const Oriented *oriented, Form form) {
-  const MultiplyAdd *multiply_add = choose_multiply_add(oriented, form);
+static void choose_layouts(CpuPlan *plan, const Oriented *oriented, Route route) {
+  const MultiplyAdd *multiply_add = choose_multiply_add(oriented, route);
   const MatrixView *a = &oriented->a, *b = &oriented->b, *out = &oriented->out,
                    b_columns = matrix_transpose(b);
-  plan->form = form, plan->multiply_add = multiply_add;
-  plan->microkernels = choose_microkernels(multiply_add, oriented, form);
+  plan->route = route, plan->multiply_add = multiply_add;
+  plan->microkernels = choose_microkernels(multiply_add, oriented, route);
   plan->a_in_place =
       multiply_add->group == 1 && matrix_holds(a, multiply_add->a_type) &&
-      (matrix_has_contiguous_rows(a) || (form == FORM_DIRECT && (is_small(a) || has_near_columns(a))));
-  plan->b_in_place = form != FORM_PACKED && matrix_holds(b, multiply_add->b_type) &&
-                     matrix_has_contiguous_rows(form == FORM_DOT ? &b_columns : b);
-  plan->triangle = form == FORM_PACKED && oriented->m > LOW_BAND_ROWS && problem_is_gram(oriented->problem);
+      (matrix_has_contiguous_rows(a) || (route == ROUTE_DIRECT && (is_small(a) || has_near_columns(a))));
+  plan->b_in_place = route != ROUTE_PACKED && matrix_holds(b, multiply_add->b_type) &&
+                     matrix_has_contiguous_rows(route == ROUTE_DOT ? &b_columns : b);
+  plan->triangle = route == ROUTE_PACKED && oriented->m > LOW_BAND_ROWS && problem_is_gram(oriented->problem);
   plan->band_rows = plan->triangle && oriented->m <= 8 * BAND_ROWS ? LOW_BAND_ROWS : BAND_ROWS;
   plan->sums_in_out = matrix_holds(out, multiply_add->sum_type) && matrix_has_contiguous_rows(out) &&
                       !plan->triangle && !out_is_an_input(oriented->problem);
-  plan->prefetches = form == FORM_PACKED && oriented->k >= 64 * multiply_add->group;
+  plan->prefetches = route == ROUTE_PACKED && oriented->k >= 64 * multiply_add->group;
   plan->needs_scratch = !plan->a_in_place || !plan->b_in_place || !plan->sums_in_out;
 }
 
@@ -129,13 +127,13 @@ static bool sweeps_in_place(const CpuPlan *plan) {
 
 // Whether b is read a few long rows at a time, as it comes from memory.
 static bool streams_rows(const CpuPlan *plan, const Oriented *oriented) {
-  return plan->form == FORM_DIRECT && oriented->n * TYPE_BYTES(plan->multiply_add->b_type) > 512 &&
+  return plan->route == ROUTE_DIRECT && oriented->n * TYPE_BYTES(plan->multiply_add->b_type) > 512 &&
          !is_small(&oriented->b) && !sweeps_in_place(plan);
 }
 
 static int64_t deepest_block(const CpuPlan *plan, const Oriented *oriented) {
   const int bytes = TYPE_BYTES(plan->multiply_add->a_type);
-  if (plan->form == FORM_DOT)  // A packed band of a must fit its scratch memory too.
+  if (plan->route == ROUTE_DOT)  // A packed band of a must fit its scratch memory too.
     return (oriented->m <= 8 ? DOT_BYTES : DOT_BYTES / 4) / bytes;
   const MultiplyAdd *multiply_add = plan->multiply_add;
   if (sweeps_in_place(plan)) return SWEPT_STEPS;
@@ -159,16 +157,16 @@ static double copy_cycles(const MatrixView *view, ElementType type) {
 // The parts of the model, in cycles for each element of the result, of a, and of b.
 typedef struct {
   double result, a, b, tile;
-} Costs;
+} CycleCosts;
 
-static Costs estimate_costs(const CpuPlan *plan, const Oriented *oriented) {
+static CycleCosts estimate_costs(const CpuPlan *plan, const Oriented *oriented) {
   const MultiplyAdd *multiply_add = plan->multiply_add;
   const double m = (double)oriented->m, n = (double)oriented->n, k = (double)oriented->k;
   const double lanes = multiply_add->vector_columns, blocks = ceil(k / (double)deepest_block(plan, oriented));
-  const MatrixView b = plan->form == FORM_DOT ? matrix_transpose(&oriented->b) : oriented->b;
+  const MatrixView b = plan->route == ROUTE_DOT ? matrix_transpose(&oriented->b) : oriented->b;
   const Epilogue *epilogue = &oriented->problem->epilogue;
-  Costs costs;
-  if (plan->form == FORM_DOT) {
+  CycleCosts costs;
+  if (plan->route == ROUTE_DOT) {
     const double width = plan->microkernels == &multiply_add->lone_dot ? 1.5 : 4 * ceil(n / 4);
     costs.result = (ceil(k / lanes) * multiply_add->cycles * (m == 2 ? 1.5 : 2) + 3 * blocks) * width / n;
   } else {
@@ -178,7 +176,7 @@ static Costs estimate_costs(const CpuPlan *plan, const Oriented *oriented) {
                  latency = plan->microkernels == &multiply_add->sweep
                                ? 1
                                : 4 / MINIMUM(m, multiply_add->outer.most_rows);
-    const double cycles = multiply_add->cycles * (plan->form == FORM_DIRECT && !is_small(&b) ? 1.3 : 1);
+    const double cycles = multiply_add->cycles * (plan->route == ROUTE_DIRECT && !is_small(&b) ? 1.3 : 1);
     const double step = panels * MAXIMUM(wide * cycles, latency) + edge * MAXIMUM(1.7 * cycles, latency);
     costs.result = (ceil(k / multiply_add->group) * step + 2 * blocks * (panels * wide + 2 * edge)) / n;
   }
@@ -191,16 +189,17 @@ static Costs estimate_costs(const CpuPlan *plan, const Oriented *oriented) {
   if (multiply_add->group > 1) costs.b += 0.5;
   if (!plan->prefetches) costs.a *= 1.2;
   const int copies = !plan->a_in_place + !plan->b_in_place;
-  const bool stacked =
-      oriented->batch > 1 && plan->form != FORM_PACKED && (plan->a_in_place || matrix_stacks(&oriented->a)) &&
-      (plan->b_in_place || matrix_stacks(&b)) && (plan->sums_in_out || matrix_stacks(&oriented->out));
+  const bool stacked = oriented->batch > 1 && plan->route != ROUTE_PACKED &&
+                       (plan->a_in_place || matrix_stacks(&oriented->a)) &&
+                       (plan->b_in_place || matrix_stacks(&b)) &&
+                       (plan->sums_in_out || matrix_stacks(&oriented->out));
   costs.tile = blocks * ((plan->needs_scratch ? 40 : 15) + copies * (stacked ? 10 : 150) +
-                         (plan->form == FORM_PACKED ? 100 : 0));
+                         (plan->route == ROUTE_PACKED ? 100 : 0));
   if (streams_rows(plan, oriented)) costs.tile += 30 * k;  // The hardware must pick up each row anew.
   return costs;
 }
 
-static double tile_cycles(const Costs *costs, int64_t rows, int64_t columns, int64_t k) {
+static double tile_cycles(const CycleCosts *costs, int64_t rows, int64_t columns, int64_t k) {
   return (double)rows * (double)columns * costs->result +
          ((double)rows * costs->a + (double)columns * costs->b) * (double)k + costs->tile;
 }
@@ -208,14 +207,14 @@ static double tile_cycles(const Costs *costs, int64_t rows, int64_t columns, int
 // How many tiles the result can be cut into before they grow inefficient.
 static int64_t good_tiles(const CpuPlan *plan, const Oriented *oriented) {
   const int64_t m = oriented->m, n = oriented->n, side = MINIMUM(m, n) <= 64 ? 128 : 256;
-  const int64_t columns = plan->form == FORM_DOT ? 4 : plan->form == FORM_DIRECT ? 4096 : side;
+  const int64_t columns = plan->route == ROUTE_DOT ? 4 : plan->route == ROUTE_DIRECT ? 4096 : side;
   return oriented->batch * DIVIDE_UP(m, side) * DIVIDE_UP(n, columns);
 }
 
 // A deep product has too few tiles to share out. Slices are deep enough to make their partial sums cheap.
 static void choose_depths(CpuPlan *plan, const Oriented *oriented) {
-  const int64_t k = oriented->k, grain = plan->form == FORM_DIRECT ? STREAMED_ROWS : 16;
-  const int64_t least = plan->form == FORM_DOT ? 4096 : MAXIMUM(256, 8 * MINIMUM(oriented->m, oriented->n));
+  const int64_t k = oriented->k, grain = plan->route == ROUTE_DIRECT ? STREAMED_ROWS : 16;
+  const int64_t least = plan->route == ROUTE_DOT ? 4096 : MAXIMUM(256, 8 * MINIMUM(oriented->m, oriented->n));
   const int64_t tiles = good_tiles(plan, oriented);
   const double bytes = (double)oriented->batch * (double)oriented->m * (double)oriented->n *
                        TYPE_BYTES(plan->multiply_add->sum_type);
@@ -236,25 +235,25 @@ static int64_t widest_tile(const CpuPlan *plan, const Oriented *oriented) {
   // b's block shares the cache with a, the sums, and perhaps another thread.
   const int64_t column_bytes =
       padded_stride(ROUND_UP(plan->depth_block, 4) * TYPE_BYTES(multiply_add->b_type));
-  const bool streams = sweeps_in_place(plan) || (plan->form == FORM_DOT && plan->b_in_place &&
+  const bool streams = sweeps_in_place(plan) || (plan->route == ROUTE_DOT && plan->b_in_place &&
                                                  oriented->m <= multiply_add->dot.most_rows);
   const int64_t cached =
       streams ? INT64_MAX
               : MINIMUM(processor()->cache_bytes / 2, MOST_BLOCK_BYTES) / MAXIMUM(column_bytes, 16);
-  const int64_t grain = plan->form == FORM_DOT ? 4 : multiply_add->panel_columns;
-  const int64_t row_bytes = plan->form == FORM_PACKED ? 4096 : oriented->m <= 2 ? 16384 : 4096;
+  const int64_t grain = plan->route == ROUTE_DOT ? 4 : multiply_add->panel_columns;
+  const int64_t row_bytes = plan->route == ROUTE_PACKED ? 4096 : oriented->m <= 2 ? 16384 : 4096;
   return MAXIMUM(grain, (MINIMUM(cached, row_bytes / sum_bytes) + grain / 2) / grain * grain);
 }
 
 // Every tile fetches its own a and b, so they should be large; but the last wave of them should be full.
-static void choose_tiles(CpuPlan *plan, const Oriented *oriented, const Costs *whole) {
+static void choose_tiles(CpuPlan *plan, const Oriented *oriented, const CycleCosts *whole) {
   const int64_t m = oriented->m, n = oriented->n, layers = oriented->batch * plan->slices;
   const int64_t row_grain = plan->triangle ? BAND_ROWS : plan->multiply_add->outer.most_rows;
-  const int64_t column_grain = plan->form == FORM_DOT ? 4 : plan->multiply_add->panel_columns;
+  const int64_t column_grain = plan->route == ROUTE_DOT ? 4 : plan->multiply_add->panel_columns;
   const bool keeps_sums = !plan->sums_in_out && plan->slices == 1 && oriented->k > plan->depth_block;
   const int64_t workers = plan->workers, fewest_columns = DIVIDE_UP(n, widest_tile(plan, oriented));
   const int64_t spread = workers == 1 || layers >= 8 * workers ? 0 : workers;
-  Costs costs = *whole;
+  CycleCosts costs = *whole;
   costs.result /= (double)plan->slices, costs.tile /= (double)plan->slices;
 
   double best = INFINITY;
@@ -294,13 +293,13 @@ static void choose_workers(CpuPlan *plan) {
 }
 
 // With nothing to multiply, only the epilogue runs, along the rows of `out`.
-static void plan_epilogue(CpuPlan *plan, const Problem *problem, Form form) {
+static void plan_epilogue(CpuPlan *plan, const Problem *problem, Route route) {
   const bool transposed = problem->n == 1 || (problem->m > 1 && llabs(problem->out.row_stride) <
                                                                     llabs(problem->out.column_stride));
   const Program *program = problem->epilogue.program;
   const int64_t columns = MINIMUM(transposed ? problem->m : problem->n, 1024);
   *plan = (CpuPlan){
-      .form = form == FORM_ANY ? FORM_DIRECT : form,
+      .route = route == ROUTE_ANY ? ROUTE_DIRECT : route,
       .transposed = transposed,
       .slices = 1,
       .tile_rows = 16384 / columns,
@@ -313,7 +312,7 @@ static void plan_epilogue(CpuPlan *plan, const Problem *problem, Form form) {
 // A product so small that weighing the alternatives would take longer than multiplying.
 static bool plan_tiny(CpuPlan *plan, const Oriented *oriented) {
   if (oriented->batch > 1 || (oriented->m | oriented->n | oriented->k) >= 32) return false;
-  choose_layouts(plan, oriented, FORM_DIRECT);
+  choose_layouts(plan, oriented, ROUTE_DIRECT);
   plan->transposed = false;
   plan->slices = plan->row_tiles = plan->column_tiles = plan->workers = 1;
   plan->tile_rows = oriented->m, plan->tile_columns = oriented->n;
@@ -322,25 +321,25 @@ static bool plan_tiny(CpuPlan *plan, const Oriented *oriented) {
   return true;
 }
 
-void cpu_plan(CpuPlan *plan, const Problem *problem, Form form) {
+void cpu_plan(CpuPlan *plan, const Problem *problem, Route route) {
   if (problem->k == 0) {
-    plan_epilogue(plan, problem, form);
+    plan_epilogue(plan, problem, route);
     return;
   }
   Oriented orientations[2];
   orient(&orientations[0], problem, false);
-  if ((form == FORM_ANY || form == FORM_DIRECT) && plan_tiny(plan, &orientations[0])) return;
+  if ((route == ROUTE_ANY || route == ROUTE_DIRECT) && plan_tiny(plan, &orientations[0])) return;
   orient(&orientations[1], problem, true);
 
-  Costs costs = {0};
+  CycleCosts costs = {0};
   *plan = (CpuPlan){.cycles = INFINITY};
   for (int transposed = 0; transposed < 2; transposed++) {
     const Oriented *oriented = &orientations[transposed];
-    for (Form tried = 0; tried < FORM_COUNT; tried++) {
-      if (form != FORM_ANY && form != tried) continue;
+    for (Route tried = 0; tried < ROUTE_COUNT; tried++) {
+      if (route != ROUTE_ANY && route != tried) continue;
       CpuPlan candidate = {.transposed = transposed};
       choose_layouts(&candidate, oriented, tried);
-      const Costs its = estimate_costs(&candidate, oriented);
+      const CycleCosts its = estimate_costs(&candidate, oriented);
       candidate.cycles = (double)oriented->batch * tile_cycles(&its, oriented->m, oriented->n, oriented->k);
       if (candidate.triangle)
         candidate.cycles *=

@@ -5,12 +5,12 @@
 
 // How b reaches the microkernel.
 typedef enum {
-  FORM_PACKED,  // As panels, in a block that fits the second-level cache and serves many rows of a.
-  FORM_DIRECT,  // By rows, unpacked: for tiny matrices, and for a few rows of a.
-  FORM_DOT,     // By columns, unpacked: for a few rows of a.
-  FORM_COUNT
-} Form;
-#define FORM_ANY FORM_COUNT
+  ROUTE_PACKED,  // As panels, in a block that fits the second-level cache and serves many rows of a.
+  ROUTE_DIRECT,  // By rows, unpacked: for tiny matrices, and for a few rows of a.
+  ROUTE_DOT,     // By columns, unpacked: for a few rows of a.
+  ROUTE_COUNT
+} Route;
+#define ROUTE_ANY ROUTE_COUNT
 
 // Rows of a are fetched, multiplied and finished a band at a time. Multiples of every strip's height.
 // A small triangle has low bands, since each computes the whole square on its diagonal.
@@ -27,7 +27,7 @@ enum {
 
 typedef struct {
   // These decide the order of summation, and so the bits. None depends on the number of threads.
-  Form form;
+  Route route;
   bool transposed;  // The plan is for out.T = b.T @ a.T.
   const MultiplyAdd *multiply_add;
   const Microkernels *microkernels;  // Among its own.
@@ -46,7 +46,7 @@ typedef struct {
   double cycles;  // An estimate, for one core.
 } CpuPlan;
 
-void cpu_plan(CpuPlan *plan, const Problem *problem, Form form);
+void cpu_plan(CpuPlan *plan, const Problem *problem, Route route);
 
 // A row stride for scratch memory: an odd number of cache lines, so that rows fall in different sets.
 INLINE int64_t padded_stride(int64_t bytes) {

@@ -10,7 +10,7 @@
 #include "cpu/stack.h"
 #include "cpu/tile.h"
 
-static const double LONG_CALL_CYCLES = 1e7, POLL_SECONDS = 0.05, NAP_AFTER_SECONDS = 0.002;
+static const double LONG_CALL_CYCLES = 1e7, NAP_AFTER_SECONDS = 0.002;
 static const double CLAIM_CYCLES = 2e4;  // Small tiles are claimed several at a time, up to this much work.
 
 typedef struct {
@@ -20,17 +20,7 @@ typedef struct {
   int64_t count, claim, stack_limit;
   _Atomic int64_t next;
   atomic_int working;
-} Schedule;
-
-Status progress_report(const Worker *worker, int64_t multiply_adds) {
-  Progress *progress = worker->progress;
-  const int64_t done = atomic_fetch_add(&progress->done, multiply_adds) + multiply_adds;
-  if (worker->is_caller && progress->status == STATUS_OK && threads_clock() >= progress->next_poll) {
-    progress->status = monitor_poll(progress->monitor, MINIMUM(done, progress->total), progress->total);
-    progress->next_poll = threads_clock() + POLL_SECONDS;
-  }
-  return progress->status;
-}
+} TileQueue;
 
 // Takes the lowest digit off a number in mixed bases.
 static int64_t take_digit(int64_t *number, int64_t base) {
@@ -40,9 +30,9 @@ static int64_t take_digit(int64_t *number, int64_t base) {
   return digit;
 }
 
-static Tile tile_at(const Schedule *schedule, int64_t index) {
+static CpuTile tile_at(const TileQueue *schedule, int64_t index) {
   const Problem *problem = schedule->worker.problem;
-  Tile tile;
+  CpuTile tile;
   tile.origin.row = take_digit(&index, schedule->row_tiles) * schedule->tile_rows;
   int64_t column = take_digit(&index, schedule->column_tiles);
   if (schedule->worker.plan->triangle) column = schedule->column_tiles - 1 - column;  // The fullest first.
@@ -55,11 +45,11 @@ static Tile tile_at(const Schedule *schedule, int64_t index) {
   return tile;
 }
 
-static Status run_tiles(const Schedule *schedule, const Worker *worker, int64_t index, int64_t end) {
+static Status run_tiles(const TileQueue *schedule, const Worker *worker, int64_t index, int64_t end) {
   const Problem *problem = worker->problem;
   int64_t done = 0;  // tile_multiply reports its own work.
   while (index < end) {
-    const Tile tile = tile_at(schedule, index);
+    const CpuTile tile = tile_at(schedule, index);
     int64_t count = 1;
     if (schedule->stack_limit) {
       count = MINIMUM(schedule->stack_limit,
@@ -78,7 +68,7 @@ static Status run_tiles(const Schedule *schedule, const Worker *worker, int64_t 
 }
 
 // Only the caller can poll, so it stays while the others end their last tiles. It naps once that drags on.
-static Status keep_watch(const Schedule *schedule, const Worker *worker) {
+static Status keep_watch(const TileQueue *schedule, const Worker *worker) {
   for (const double start = threads_clock(); schedule->working > 0;) {
     if (threads_clock() < start + NAP_AFTER_SECONDS) {
       sched_yield();
@@ -92,7 +82,7 @@ static Status keep_watch(const Schedule *schedule, const Worker *worker) {
 
 static Status work(void *context, int64_t task, int thread) {
   (void)task;
-  Schedule *schedule = context;
+  TileQueue *schedule = context;
   if (thread > 0 && schedule->next >= schedule->count) return STATUS_OK;
   Worker worker = schedule->worker;
   worker.is_caller = thread == 0;
@@ -111,7 +101,7 @@ static Status work(void *context, int64_t task, int thread) {
   return worker.is_caller ? status : STATUS_OK;  // A failed poll's message is on the caller's thread.
 }
 
-static Status run_schedule(Schedule *schedule, double cycles, int workers) {
+static Status run_schedule(TileQueue *schedule, double cycles, int workers) {
   const Problem *problem = schedule->worker.problem;
   schedule->row_tiles = DIVIDE_UP(problem->m, schedule->tile_rows);
   schedule->column_tiles = DIVIDE_UP(problem->n, schedule->tile_columns);
@@ -129,11 +119,11 @@ static Status finish_slices(const Worker *worker) {
   const Problem *problem = worker->problem;
   const double cycles = (double)plan_partial_bytes(worker->plan, problem) / 4;
   const int64_t rows = MINIMUM(problem->m, BAND_ROWS);
-  Schedule schedule = {.worker = *worker,
-                       .finishing = true,
-                       .tile_rows = BAND_ROWS,
-                       .tile_columns = MAXIMUM(64, 256 / rows),
-                       .slices = 1};
+  TileQueue schedule = {.worker = *worker,
+                        .finishing = true,
+                        .tile_rows = BAND_ROWS,
+                        .tile_columns = MAXIMUM(64, 256 / rows),
+                        .slices = 1};
   return run_schedule(&schedule, cycles,
                       (int)MAXIMUM(1, MINIMUM(worker->plan->workers, cycles / CLAIM_CYCLES)));
 }
@@ -145,13 +135,13 @@ Status schedule_and_run(const Problem *problem, const CpuPlan *plan, const Monit
     stack_multiply(problem, plan, (BatchCoordinate){{0}}, 1, NULL);
     return STATUS_OK;
   }
-  Schedule schedule = {.worker = {.problem = problem, .plan = plan},
-                       .finishing = problem->k == 0,
-                       .tile_rows = plan->tile_rows,
-                       .tile_columns = plan->tile_columns,
-                       .slices = plan->slices,
-                       .stack_limit = stack};
-  Progress progress = {.monitor = monitor};
+  TileQueue schedule = {.worker = {.problem = problem, .plan = plan},
+                        .finishing = problem->k == 0,
+                        .tile_rows = plan->tile_rows,
+                        .tile_columns = plan->tile_columns,
+                        .slices = plan->slices,
+                        .stack_limit = stack};
+  WorkDone progress = {.monitor = monitor};
   if (monitor && plan->cycles > LONG_CALL_CYCLES) {
     const double total =
         (double)batch * (double)problem->m * (double)problem->n * (double)MAXIMUM(problem->k, 1);

@@ -10,16 +10,13 @@ enum { PREFETCH_DISTANCE = 2 << 10 };
 enum { MOST_PREFETCHED_BYTES = 1 << 10 };  // Of one matrix. The burst for a larger one would stall.
 
 // An axis of size 1 has a stride to spare, which can be made that of the stack.
-static void align_rows(MatrixView *view) {
-  if (view->rows == 1) view->row_stride = view->batch_strides[0];
-}
-
 void stack_align(Problem *problem, const CpuPlan *plan) {
-  MatrixView *views[PROBLEM_MOST_RESULT_VIEWS];
-  for (int i = 0, count = problem_result_views(views, problem); i < count; i++) align_rows(views[i]);
-  align_rows(&problem->a);
-  if (plan->form != FORM_DOT) align_rows(&problem->b);
-  if (plan->form == FORM_DOT && problem->n == 1) problem->b.column_stride = problem->b.batch_strides[0];
+  FOR_EACH_ROLE (role, problem) {
+    MatrixView *view = &problem->tensors[role];
+    if (view->rows == 1 && (role != ROLE_B || plan->route != ROUTE_DOT))
+      view->row_stride = view->batch_strides[0];
+  }
+  if (plan->route == ROUTE_DOT && problem->n == 1) problem->b.column_stride = problem->b.batch_strides[0];
 }
 
 static bool needs_finishing(const Problem *problem, const CpuPlan *plan) {
@@ -27,18 +24,17 @@ static bool needs_finishing(const Problem *problem, const CpuPlan *plan) {
 }
 
 int64_t stack_limit(const Problem *problem, const CpuPlan *plan) {
-  if (problem->k == 0 || problem->k > plan->depth_block || plan->form == FORM_PACKED ||
+  if (problem->k == 0 || problem->k > plan->depth_block || plan->route == ROUTE_PACKED ||
       plan->slices * plan->row_tiles * plan->column_tiles > 1)
     return 0;
   const bool finishes = needs_finishing(problem, plan);
   if (!finishes && !plan->needs_scratch) return INT64_MAX;
-  const MatrixView b = plan->form == FORM_DOT ? matrix_transpose(&problem->b) : problem->b;
+  const MatrixView b = plan->route == ROUTE_DOT ? matrix_transpose(&problem->b) : problem->b;
   if (problem->batch.sizes[0] == 1 || (!plan->a_in_place && !matrix_stacks(&problem->a)) ||
       (!plan->b_in_place && !matrix_stacks(&b)))
     return 0;
-  MatrixView *views[PROBLEM_MOST_RESULT_VIEWS];
-  for (int i = 0, count = problem_result_views(views, (Problem *)problem); finishes && i < count; i++)
-    if (!matrix_stacks(views[i])) return 0;
+  FOR_EACH_ROLE (role, problem)
+    if (finishes && !role_lies_along(role, AXIS_K) && !matrix_stacks(&problem->tensors[role])) return 0;
   const int64_t elements = (problem->m + problem->n) * problem->k + problem->m * problem->n;
   return STACK_BYTES / (elements * TYPE_BYTES(plan->multiply_add->sum_type));
 }
@@ -54,7 +50,7 @@ void stack_multiply(const Problem *problem, const CpuPlan *plan, BatchCoordinate
   const int64_t m = problem->m, n = problem->n, k = problem->k;
   const Origin origin = {first, 0, 0};
   const MatrixView a = matrix_block(&problem->a, &origin, count * m, k);
-  const bool by_columns = plan->form == FORM_DOT;
+  const bool by_columns = plan->route == ROUTE_DOT;
   const MatrixView b =
       matrix_block(&problem->b, &origin, by_columns ? k : count * k, by_columns ? count * n : n);
   const ElementType type = plan->multiply_add->sum_type;

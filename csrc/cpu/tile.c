@@ -1,8 +1,19 @@
 // For each block of k, fetch b's block, and pass the bands of a over it; after the last, finish each band.
 #include "cpu/tile.h"
 
+#include "core/threads.h"
 #include "cpu/copy.h"
 #include "cpu/pack.h"
+
+Status progress_report(const Worker *worker, int64_t multiply_adds) {
+  WorkDone *progress = worker->progress;
+  const int64_t done = atomic_fetch_add(&progress->done, multiply_adds) + multiply_adds;
+  if (worker->is_caller && progress->status == STATUS_OK && threads_clock() >= progress->next_poll) {
+    progress->status = monitor_poll(progress->monitor, MINIMUM(done, progress->total), progress->total);
+    progress->next_poll = threads_clock() + POLL_SECONDS;
+  }
+  return progress->status;
+}
 
 enum { LEAST_PACKED_STEPS = 24 };  // Fewer would never enter the unrolled loop.
 
@@ -26,7 +37,7 @@ static void multiply_packed_strips(const MultiplyAdd *multiply_add, Strip *strip
   if (edge.columns) multiply_strips(outer, &edge, rows);
 }
 
-static MatrixView partial_sums(const Worker *worker, const Tile *tile, int64_t slice) {
+static MatrixView partial_sums(const Worker *worker, const CpuTile *tile, int64_t slice) {
   const Problem *problem = worker->problem;
   const ElementType type = worker->plan->multiply_add->sum_type;
   const int64_t row_bytes = problem->n * TYPE_BYTES(type);
@@ -37,7 +48,7 @@ static MatrixView partial_sums(const Worker *worker, const Tile *tile, int64_t s
 }
 
 // Where the sums of the band at `row` of the tile are kept from one block of k to the next.
-static MatrixView band_sums(const Worker *worker, const Tile *tile, int64_t row) {
+static MatrixView band_sums(const Worker *worker, const CpuTile *tile, int64_t row) {
   const CpuPlan *plan = worker->plan;
   const ElementType type = plan->multiply_add->sum_type;
   MatrixView sums;
@@ -57,13 +68,13 @@ static MatrixView band_sums(const Worker *worker, const Tile *tile, int64_t row)
 }
 
 // How many of the tile's columns lie before the diagonal at `row` of the tile, and are left to the mirror.
-static int64_t columns_mirrored(const CpuPlan *plan, const Tile *tile, int64_t row) {
+static int64_t columns_mirrored(const CpuPlan *plan, const CpuTile *tile, int64_t row) {
   return plan->triangle ? MAXIMUM(0, tile->origin.row + row - tile->origin.column) : 0;
 }
 
 // Of a triangle, a band finishes the square on its diagonal, what lies past that, and the image of the
 // latter. The epilogue runs on both sides, since c and the arguments need not be symmetric.
-static void finish_band(const Worker *worker, const Tile *tile, int64_t row, const MatrixView *sums) {
+static void finish_band(const Worker *worker, const CpuTile *tile, int64_t row, const MatrixView *sums) {
   const int64_t skipped = columns_mirrored(worker->plan, tile, row);
   const Origin origin = {tile->origin.matrix, tile->origin.row + row, tile->origin.column + skipped};
   const MatrixView own = matrix_subview(sums, 0, skipped, sums->rows, sums->columns);
@@ -78,7 +89,7 @@ static void finish_band(const Worker *worker, const Tile *tile, int64_t row, con
 }
 
 // The rows of the tile that have anything on or above the diagonal, in whole bands.
-static int64_t rows_needed(const CpuPlan *plan, const Tile *tile) {
+static int64_t rows_needed(const CpuPlan *plan, const CpuTile *tile) {
   const int64_t reach = tile->origin.column + tile->columns - tile->origin.row;
   return plan->triangle ? MINIMUM(tile->rows, ROUND_UP(MAXIMUM(reach, 0), plan->band_rows)) : tile->rows;
 }
@@ -92,7 +103,7 @@ static void multiply_band(const Worker *worker, Strip strip, const MatrixView *a
   strip.b += panels_skipped * strip.b_stride;
   strip.columns = sums->columns - panels_skipped * width;
   strip.sums = matrix_at(sums, 0, panels_skipped * width), strip.sums_row_stride = sums->row_stride;
-  if (plan->form == FORM_PACKED && strip.steps >= LEAST_PACKED_STEPS)
+  if (plan->route == ROUTE_PACKED && strip.steps >= LEAST_PACKED_STEPS)
     multiply_packed_strips(plan->multiply_add, &strip, a->rows);
   else
     multiply_strips(plan->microkernels, &strip, a->rows);
@@ -108,7 +119,7 @@ static Prefetcher look_ahead(const CpuPlan *plan, const MatrixView *a, int64_t r
   return prefetcher_for(&next, next.rows * MAXIMUM(1, columns / plan->multiply_add->panel_columns));
 }
 
-Status tile_multiply(const Worker *worker, const Tile *tile) {
+Status tile_multiply(const Worker *worker, const CpuTile *tile) {
   const Problem *problem = worker->problem;
   const CpuPlan *plan = worker->plan;
   const Origin *origin = &tile->origin;
@@ -155,7 +166,7 @@ static void add_rows(const MatrixView *to, const MatrixView *from) {
   }
 }
 
-void tile_finish(const Worker *worker, const Tile *tile) {
+void tile_finish(const Worker *worker, const CpuTile *tile) {
   const Problem *problem = worker->problem;
   const CpuPlan *plan = worker->plan;
   if (problem->k == 0) {

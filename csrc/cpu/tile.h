@@ -13,14 +13,14 @@ typedef struct {
   int64_t total;
   _Atomic int64_t done;  // In multiply-adds.
   _Atomic Status status;
-} Progress;
+} WorkDone;
 
 typedef struct {
   const Problem *problem;
   const CpuPlan *plan;
   char *partial_sums;  // Slices x batch x m x n, when k is sliced.
   char *scratch;
-  Progress *progress;  // NULL unless the call is long.
+  WorkDone *progress;  // NULL unless the call is long.
   bool is_caller;
 } Worker;
 
@@ -28,13 +28,13 @@ typedef struct {
   Origin origin;
   int64_t rows, columns;
   int64_t matrix_index, slice;
-} Tile;
+} CpuTile;
 
 // Sums the tile over its slice of k. Unless k is sliced, finishes it too.
-Status tile_multiply(const Worker *worker, const Tile *tile);
+Status tile_multiply(const Worker *worker, const CpuTile *tile);
 
 // Finishes a tile from sums made earlier: the slices', the problem's own, or none.
-void tile_finish(const Worker *worker, const Tile *tile);
+void tile_finish(const Worker *worker, const CpuTile *tile);
 
 // Counts work done, polls the monitor when that is due, and says whether to go on.
 Status progress_report(const Worker *worker, int64_t multiply_adds);

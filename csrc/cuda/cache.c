@@ -3,7 +3,9 @@
 #define _GNU_SOURCE
 #include "cuda/cache.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -12,7 +14,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { LARGEST_ENTRY = 256 << 20 };
+enum { MOST_BYTES = 256 << 20 };
 
 static uint64_t mix(uint64_t hash, uint64_t word) {
   hash = (hash ^ word) * 0x9E3779B97F4A7C15U;
@@ -44,7 +46,7 @@ static char *read_file(size_t *bytes, const char *path) {
   if (file < 0) return NULL;
   struct stat state;
   char *data = NULL;
-  if (fstat(file, &state) == 0 && state.st_size > 0 && state.st_size <= LARGEST_ENTRY) {
+  if (fstat(file, &state) == 0 && state.st_size > 0 && state.st_size <= MOST_BYTES) {
     *bytes = (size_t)state.st_size;
     data = malloc(*bytes);
     if (data && read(file, data, *bytes) != state.st_size) {
@@ -52,6 +54,7 @@ static char *read_file(size_t *bytes, const char *path) {
       data = NULL;
     }
   }
+  (void)futimens(file, NULL);  // Marks it as used, if it is ours.
   close(file);
   return data;
 }
@@ -74,9 +77,47 @@ bool cache_read(Compiled *compiled, const char *folder, const char *recipe) {
   return false;
 }
 
+typedef struct {
+  char name[32];
+  int64_t bytes, used_at;
+} CacheEntry;
+
+// An entry or its draft. The folder may hold other things.
+static int is_entry(const struct dirent *file) {
+  return strspn(file->d_name, "0123456789abcdef") == 16 &&
+         (!strcmp(file->d_name + 16, ".kernel") || !fnmatch(".draft??????", file->d_name + 16, 0));
+}
+
+static int newest_first(const void *first, const void *second) {
+  const CacheEntry *x = first, *y = second;
+  return (x->used_at < y->used_at) - (x->used_at > y->used_at);
+}
+
+static void prune(const char *folder) {
+  DIR *listing = opendir(folder);
+  if (!listing) return;
+  CacheEntry *entries = NULL;
+  size_t count = 0;
+  struct stat state;
+  for (const struct dirent *file; (file = readdir(listing));) {
+    if (!is_entry(file) || fstatat(dirfd(listing), file->d_name, &state, 0) != 0) continue;
+    CacheEntry *more = reallocarray(entries, count + 1, sizeof *entries);
+    if (!more) break;
+    entries = more;
+    entries[count] = (CacheEntry){.bytes = state.st_size, .used_at = state.st_mtime};
+    memcpy(entries[count++].name, file->d_name, strlen(file->d_name));
+  }
+  if (entries) qsort(entries, count, sizeof *entries, newest_first);
+  for (size_t i = 0, bytes = 0; i < count; i++)
+    if ((bytes += entries[i].bytes) > MOST_BYTES) (void)unlinkat(dirfd(listing), entries[i].name, 0);
+  free(entries);
+  closedir(listing);
+}
+
 void cache_write(const char *folder, const char *recipe, const Compiled *compiled) {
   char path[PATH_MAX], draft[PATH_MAX];
-  if (!entry_path(path, folder, recipe, ".kernel") || !entry_path(draft, folder, recipe, ".XXXXXX")) return;
+  if (!entry_path(path, folder, recipe, ".kernel") || !entry_path(draft, folder, recipe, ".draftXXXXXX"))
+    return;
   const int file = mkostemp(draft, O_CLOEXEC);
   if (file < 0) return;
   // A draft is private. Whoever may read the folder should have its kernels; without them they compile.
@@ -91,4 +132,5 @@ void cache_write(const char *folder, const char *recipe, const Compiled *compile
   const bool written = writev(file, parts, COUNT_OF(parts)) == (ssize_t)bytes;
   // Renaming publishes it whole, so other processes see the old entry or the new one.
   if (close(file) != 0 || !written || rename(draft, path) != 0) unlink(draft);
+  prune(folder);
 }

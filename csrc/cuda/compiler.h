@@ -1,6 +1,7 @@
 // NVRTC: turns a kernel's source and the planner's macros into a function on a GPU.
 #pragma once
 #include "cuda/device.h"
+#include "cuda/nvrtc_library.h"
 
 typedef struct {
   const char *name;         // The source is kernels/<name>.cu, and its entry point is cgemm_<name>.
@@ -17,18 +18,8 @@ Status compiler_load(const Device *device, Specialization *kernels, int count);
 // `description` may be NULL, and otherwise gets that NVRTC's version and path, valid until the process ends.
 Status compiler_check(const char **description, const Device *device);
 
-// Both are from malloc, and NULL where there is none.
-typedef struct {
-  char *cubin, *log;
-  size_t cubin_bytes;
-} Compiled;
-
 // Compiles with no GPU and no cache. The log holds ptxas's count of registers and spills, or the errors.
 // `nvrtc_major` is 12 or 13, or 0 for the one that compiler_load would take. Free the result after failure
 // too.
 Status compiler_compile(Compiled *compiled, int architecture, const char *name, const char *definitions,
                         int nvrtc_major);
-void compiled_free(Compiled *compiled);
-
-// How many times this process has run NVRTC.
-int64_t compiler_runs(void);

@@ -155,6 +155,13 @@ Status device_choose(const Device **device, int ordinal) {
   return device_describe(device, ordinal);
 }
 
+Status device_resolve(int *ordinal, int where) {
+  const Device *device = NULL;
+  TRY(device_choose(&device, where));
+  *ordinal = device->ordinal;
+  return STATUS_OK;
+}
+
 Status device_open(Device **device, int ordinal) {
   TRY(reach(ordinal, OPEN));
   *device = &devices[ordinal];

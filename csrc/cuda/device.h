@@ -31,6 +31,9 @@ Status device_current(int *ordinal);
 // device_describe, of the current GPU if the ordinal is negative.
 Status device_choose(const Device **device, int ordinal);
 
+// The ordinal of that GPU.
+Status device_resolve(int *ordinal, int where);
+
 // The devices that this process has opened, one a call: pass NULL for the first. NULL after the last.
 Device *device_next_open(const Device *previous);
 

@@ -2,7 +2,9 @@
 #pragma once
 
 typedef struct {
-  const char *path, *text;  // The path is from csrc/, as includes are written: "core/scalar.h".
+  const char *path;  // From csrc/, as includes are written: "core/scalar.h".
+  const char *hash;  // Of its text, and that of all the files that it includes.
+  const char *text;
 } EmbeddedFile;
 
 extern const EmbeddedFile embedded_files[];

@@ -3,10 +3,16 @@
 
 #include "cuda/compiler.h"
 #include "cuda/gpu.h"
+#include "cuda/plan/planner.h"
 #include "cuda/plan/run_steps.h"
 #include "cuda/plan_cache.h"
 #include "cuda/stream.h"
 #include "cuda/tensor_map.h"
+
+typedef struct {
+  Candidate candidate;
+  CUfunction functions[PLAN_MOST_STEPS];
+} KnownPlan;
 
 static Status load_functions(CUfunction *functions, const Device *device, const Plan *plan) {
   Specialization kernels[PLAN_MOST_STEPS];
@@ -36,7 +42,8 @@ static Status launch(CUstream stream, Step *step, CUfunction function, bool star
   if (step->blocks > INT32_MAX)
     return fail(STATUS_VALUE_ERROR, "the result has too many elements for one GPU launch");
   for (int i = 0; i < MAP_COUNT; i++)
-    if (step->maps[i].rank) TRY(tensor_map_encode(&step->parameters.hopper.maps[i], &step->maps[i]));
+    if (step->maps[i].rank)
+      TRY(tensor_map_encode(&STEP_PARAMETERS(step, HopperParameters)->maps[i], &step->maps[i]));
 
   CUlaunchAttribute attributes[2];
   unsigned count = 0;
@@ -68,7 +75,7 @@ static Status run_method(const Device *device, CUstream stream, const Problem *p
   Plan plan = {.hardware = &device->hardware, .defines = !loaded, .workspace = workspace};
   plan.steps = count <= COUNT_OF(few) ? few : aligned_alloc(_Alignof(Step), count * sizeof(Step));
   if (!plan.steps) return fail(STATUS_MEMORY_ERROR, "out of host memory while planning");
-  const bool suits = method_add_steps(&plan, problem, &known->candidate.method) && plan.step_count == count;
+  const bool suits = candidate_add_steps(&plan, problem, &known->candidate) && plan.step_count == count;
   const Status status = suits ? run_steps(device, stream, &plan, known->functions)
                               : fail(STATUS_CUDA_ERROR,
                                      "the kernel that was planned does not suit this product. Try another "
@@ -84,9 +91,10 @@ Status gpu_multiply(const Device *device, CUstream stream, const Problem *proble
   for (PlanOptions within = *options;;) {
     PlanKey key;
     KnownPlan known;
-    plan_key_make(&key, device, &oriented, &within);
+    Problem outline;
+    plan_key_make(&key, &outline, &oriented, PLANNED_LAUNCHES, device, &within);
     const bool found = plan_cache_find(&known, &key);
-    if (!found) TRY(planner_choose(&known.candidate, &device->hardware, &oriented, &within));
+    if (!found) TRY(planner_choose(&known.candidate, &device->hardware, &outline, &within));
 
     const int64_t bytes = known.candidate.workspace_bytes;
     char *workspace = NULL;
@@ -97,7 +105,9 @@ Status gpu_multiply(const Device *device, CUstream stream, const Problem *proble
     }
     TRY(status);
     TRY(run_method(device, stream, &oriented, &known, found, workspace));
-    if (!found) plan_cache_store(&key, &known);
+    if (!found)
+      plan_cache_store(&key, &known,
+                       offsetof(KnownPlan, functions) + known.candidate.step_count * sizeof(CUfunction));
     return STATUS_OK;
   }
 }

@@ -14,13 +14,13 @@ Status gpu_estimate(double *seconds, int64_t *workspace_bytes, const Hardware *h
   return STATUS_OK;
 }
 
-static Status explain_steps(GpuExplanation *explanation, const Hardware *hardware, const Problem *problem,
+static Status explain_steps(Explanation *explanation, const Hardware *hardware, const Problem *problem,
                             const Candidate *chosen) {
   Plan plan = plan_for_weighing(hardware);
   plan.steps = aligned_alloc(_Alignof(Step), chosen->step_count * sizeof(Step));
   if (!plan.steps) return fail(STATUS_MEMORY_ERROR, "out of host memory while planning");
   plan.defines = true;
-  method_add_steps(&plan, problem, &chosen->method);
+  (void)candidate_add_steps(&plan, problem, chosen);
   explanation->step_count = MINIMUM(plan.step_count, GPU_MOST_STEPS);
   for (int i = 0; i < explanation->step_count; i++) {
     const Step *step = &plan.steps[i];
@@ -34,18 +34,18 @@ static Status explain_steps(GpuExplanation *explanation, const Hardware *hardwar
   return STATUS_OK;
 }
 
-Status gpu_explain(GpuExplanation *explanation, const Hardware *hardware, const Problem *problem,
+Status gpu_explain(Explanation *explanation, const Hardware *hardware, const Problem *problem,
                    const PlanOptions *options) {
   Problem oriented = *problem;
   planner_orient(&oriented);
   Candidate chosen, candidates[GPU_MOST_CANDIDATES];
   TRY(planner_choose(&chosen, hardware, &oriented, options));
-  method_name(explanation->kernel, &oriented, &chosen.method);
+  candidate_name(explanation->kernel, &oriented, &chosen);
   explanation->seconds = chosen.seconds, explanation->workspace_bytes = chosen.workspace_bytes;
   explanation->candidate_count =
       planner_candidates(candidates, GPU_MOST_CANDIDATES, hardware, &oriented, options->workspace_limit);
   for (int i = 0; i < explanation->candidate_count; i++) {
-    method_name(explanation->candidates[i], &oriented, &candidates[i].method);
+    candidate_name(explanation->candidates[i], &oriented, &candidates[i]);
     explanation->candidate_seconds[i] = candidates[i].seconds;
   }
   return explain_steps(explanation, hardware, &oriented, &chosen);

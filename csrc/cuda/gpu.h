@@ -28,11 +28,11 @@ typedef struct {
     int64_t blocks;
     int threads, shared_bytes;
   } steps[GPU_MOST_STEPS];
-} GpuExplanation;
+} Explanation;
 
 // The plan that gpu_multiply would run. It needs no GPU, and reads only the alignment of pointers.
 // An explanation is too large for a thread's stack.
-Status gpu_explain(GpuExplanation *explanation, const Hardware *hardware, const Problem *problem,
+Status gpu_explain(Explanation *explanation, const Hardware *hardware, const Problem *problem,
                    const PlanOptions *options);
 
 // That plan's estimated time and its workspace, at less cost.

@@ -2,6 +2,7 @@
 #include "cuda/nvrtc_library.h"
 
 #include <dlfcn.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <nvrtc.h>
 #include <stdatomic.h>
@@ -121,16 +122,29 @@ static const char *const OPTIONS[] = {"--std=c++17", "--fmad=false", "--ptxas-op
 // `wgmma` is in Hopper's own target, sm_90a, and not in the one that later GPUs inherit.
 #define TARGET_FORMAT "--gpu-architecture=sm_%d%s"
 #define TARGET_VALUES(architecture) (architecture), (architecture) == 90 ? "a" : ""
-#define SOURCE_FORMAT "%s\n#include \"kernels/%s.cu\"\n"
+
+// The definitions, which name the parts' headers, and then the kernel's own file. From malloc.
+static char *source_of(const char *name, const char *definitions) {
+  char file[96], *source;
+  (void)snprintf(file, sizeof file, "/%s.cu", name);
+  const char *path = file;
+  for (int i = 0; i < embedded_file_count; i++)
+    if (strstr(embedded_files[i].path, file)) path = embedded_files[i].path;
+  return asprintf(&source, "%s\n#include \"%s\"\n", definitions, path) < 0 ? NULL : source;
+}
 
 char *nvrtc_recipe(const Nvrtc *nvrtc, int architecture, const char *name, const char *definitions) {
-  // The hash covers the sources, and OPTIONS with the rest of this file.
-  char *recipe;
-  return asprintf(&recipe, "NVRTC %d.%d of %lld bytes, sources %s, " TARGET_FORMAT "\n" SOURCE_FORMAT,
-                  nvrtc->major, nvrtc->minor, nvrtc->file_bytes, embedded_hash, TARGET_VALUES(architecture),
-                  definitions, name) < 0
-             ? NULL
-             : recipe;
+  char *source = source_of(name, definitions), *recipe;
+  if (!source) return NULL;
+  uint64_t hash = 0;
+  for (int i = 0; i < COUNT_OF(OPTIONS); i++) hash = hash_bytes(hash, OPTIONS[i], strlen(OPTIONS[i]));
+  for (const EmbeddedFile *file = embedded_files; file < embedded_files + embedded_file_count; file++)
+    if (strstr(source, file->path)) hash = hash_bytes(hash, file->hash, strlen(file->hash));
+  const int length =
+      asprintf(&recipe, "NVRTC %d.%d of %lld bytes, sources %016" PRIx64 ", " TARGET_FORMAT "\n%s",
+               nvrtc->major, nvrtc->minor, nvrtc->file_bytes, hash, TARGET_VALUES(architecture), source);
+  free(source);
+  return length < 0 ? NULL : recipe;
 }
 
 static nvrtcResult create_program(nvrtcProgram *program, const Nvrtc *nvrtc, const char *name,
@@ -138,8 +152,8 @@ static nvrtcResult create_program(nvrtcProgram *program, const Nvrtc *nvrtc, con
   const char *paths[embedded_file_count], *texts[embedded_file_count];
   for (int i = 0; i < embedded_file_count; i++)
     paths[i] = embedded_files[i].path, texts[i] = embedded_files[i].text;
-  char *source;
-  if (asprintf(&source, SOURCE_FORMAT, definitions, name) < 0) return NVRTC_ERROR_OUT_OF_MEMORY;
+  char *source = source_of(name, definitions);
+  if (!source) return NVRTC_ERROR_OUT_OF_MEMORY;
   const nvrtcResult result =
       nvrtc->create(program, source, "specialization.cu", embedded_file_count, texts, paths);
   free(source);
@@ -195,6 +209,6 @@ void compiled_free(Compiled *compiled) {
   *compiled = (Compiled){0};
 }
 
-int64_t compiler_runs(void) {
+int64_t nvrtc_runs(void) {
   return runs;
 }

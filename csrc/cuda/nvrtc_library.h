@@ -1,6 +1,7 @@
 // The NVRTC libraries: which one serves a GPU, and one run of it.
 #pragma once
-#include "cuda/compiler.h"
+#include "core/status.h"
+#include "cuda/cache.h"
 
 typedef struct Nvrtc Nvrtc;
 
@@ -17,3 +18,7 @@ char *nvrtc_recipe(const Nvrtc *nvrtc, int architecture, const char *name, const
 
 Status nvrtc_compile(Compiled *compiled, const Nvrtc *nvrtc, int architecture, const char *name,
                      const char *definitions);
+void compiled_free(Compiled *compiled);
+
+// How many times this process has run NVRTC.
+int64_t nvrtc_runs(void);

@@ -1,23 +1,22 @@
-// Remembers recent problems' methods and kernels, so that a repeated call neither plans nor looks for code.
+// Remembers what was planned for recent problems, so that a repeated call neither plans nor looks for code.
 #pragma once
+#include "core/problem.h"
 #include "cuda/device.h"
-#include "cuda/plan/planner.h"
+#include "cuda/plan/options.h"
 
-// Everything that a plan depends on: of addresses only the alignment, and of alpha and beta only whether they
-// are 1.
-enum {
-  PLAN_KEY_WORDS = 24 + 6 * (2 + PROBLEM_MOST_RESULT_VIEWS) + PROGRAM_MOST_INSTRUCTIONS + GPU_NAME_BYTES / 8
-};
+// What is planned: a problem's launches, or how one on the host is streamed.
+typedef enum { PLANNED_LAUNCHES, PLANNED_STREAMING } Planned;
+
+enum { PLAN_VALUE_BYTES = 2560 };
+
 typedef struct {
-  int length;
-  int64_t words[PLAN_KEY_WORDS];
+  size_t length;
+  char bytes[sizeof(Problem) + PROGRAM_MOST_INSTRUCTIONS * sizeof(Instruction) + GPU_NAME_BYTES + 32];
 } PlanKey;
 
-typedef struct {
-  Candidate candidate;
-  CUfunction functions[PLAN_MOST_STEPS];
-} KnownPlan;
+// The key is the bytes of the `outline`. Whoever plans from that alone cannot depend on what the key lacks.
+void plan_key_make(PlanKey *key, Problem *outline, const Problem *problem, Planned planned,
+                   const Device *device, const PlanOptions *options);
 
-void plan_key_make(PlanKey *key, const Device *device, Problem *problem, const PlanOptions *options);
-bool plan_cache_find(KnownPlan *known, const PlanKey *key);
-void plan_cache_store(const PlanKey *key, const KnownPlan *known);
+bool plan_cache_find(void *value, const PlanKey *key);
+void plan_cache_store(const PlanKey *key, const void *value, size_t bytes);

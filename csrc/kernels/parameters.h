@@ -51,10 +51,10 @@ typedef struct {
 // then matrix. Places go down bands of a few rows, so that blocks running together share operands in the L2.
 typedef struct {
   Batch batch;
-  int64_t units, rows, columns;  // Rows and columns count units, or the squares of a triangle.
+  int64_t units, rows, columns;  // Rows and columns count units, or the schedule's own groups of them.
   Divisor places, parts, band_places, band_rows, last_band_rows;
   int64_t depth, part_depth;
-} Schedule;
+} ScheduleParameters;
 
 // For kernels without tiles: 2^lane_shift threads for each run of neighbours in a row.
 typedef struct {
@@ -78,43 +78,14 @@ typedef struct {
 // brief to hide the bits that it drops.
 enum { SHORT_LINE = 32 };
 
-// What splitting learnt of one line of a float32 operand.
-typedef struct ALIGNED(16) {
-  float scale;      // The power of two that undoes the line's scaling.
-  float threshold;  // A scaled sum below its row's plus its column's is computed again.
-  float whole;      // 1 for whole numbers that float16 holds, 2 for larger ones, else 0.
-  int terms;        // Its nonzeros, if it is short; else 0.
-} LineSummary;
-
-enum {
-  SPLIT_THREADS = 768,       // At most: more would leave each too few registers.
-  SPLIT_LINES = 8,           // Lines for each block of the split kernel.
-  SPLIT_RUN = 8,             // Values that one of its threads takes at a time.
-  SPLIT_GROUP = 32,          // High halves that are stored together, before their low halves.
-  SPLIT_LINE_PADDING = 256,  // Summaries go on to a multiple of this, so that tiles need no bounds.
-};
-
-// A float32 operand. Each of its matrices has one row of summaries, and one in which every line has room for
-// the places of SHORT_LINE nonzeros.
-typedef struct {
-  MatrixView source, summaries, places;
-} GuardedOperand;
-
-// Cells of the result that a split multiply left unwritten, for a native one to compute.
-typedef struct {
-  uint8_t *cells;  // By matrix and part, then row, then column.
-  int *any;
-  int64_t rows, columns;
-  int row_shift, column_shift;  // A cell's size.
-} Marks;
+enum { SOURCE_WORDS = 60 };
 
 typedef struct {
   Prefetch prefetches[2];
   Condition condition;
-  Schedule schedule;
+  ScheduleParameters schedule;
   MatrixView a, b;
-  GuardedOperand guarded_a, guarded_b;
-  Marks marks;
+  uint64_t source[SOURCE_WORDS];  // The source's own, which it alone can read.
   EpilogueParameters epilogue;
 } MultiplyParameters;
 
@@ -180,16 +151,3 @@ typedef struct {
   RunGrid grid;
   MatrixView to, from;
 } PackParameters;
-
-typedef struct {
-  GuardedOperand guarded;
-  MatrixView halves;
-  Batch batch;  // Without the axes along which the operand is broadcast.
-  Divisor matrix_blocks;
-  int64_t blocks;
-} SplitOperand;
-
-typedef struct {
-  SplitOperand a, b;
-  int *any_marked;
-} SplitParameters;

@@ -78,19 +78,12 @@ Status device_read(int *where, PyObject *object) {
   TRY_PYTHON(string);
   const char *text = "";
   TRY(read_text(&text, string, "device"));
-  *where = strcmp(text, "cpu") == 0 || strcmp(text, "cpu:0") == 0 ? HOST_CPU : HOST_CURRENT_GPU;
-  if (*where == HOST_CPU || strcmp(text, "cuda") == 0) return STATUS_OK;
+  *where = strcmp(text, "cpu") == 0 || strcmp(text, "cpu:0") == 0 ? RUN_ON_CPU : RUN_ON_CURRENT_GPU;
+  if (*where == RUN_ON_CPU || strcmp(text, "cuda") == 0) return STATUS_OK;
   char digits[10], more = 0;
   if (sscanf(text, "cuda:%9[0-9]%c", digits, &more) != 1)
     return fail(STATUS_VALUE_ERROR, "device must be 'cpu', 'cuda' or a GPU such as 'cuda:1', not '%s'", text);
   *where = (int)strtol(digits, NULL, 10);
-  return STATUS_OK;
-}
-
-Status device_resolve(int *ordinal, int where) {
-  const Device *device = NULL;
-  TRY(device_choose(&device, where));
-  *ordinal = device->ordinal;
   return STATUS_OK;
 }
 
@@ -120,17 +113,17 @@ static Status read_flag(bool *flag, PyObject *object, const char *name) {
   return STATUS_OK;
 }
 
-Status options_read(Options *options, const Arguments *arguments) {
-  *options = (Options){.host = {.where = HOST_ANYWHERE, .memory_limit = INT64_MAX}, .out_dtype = TYPE_NONE};
+Status options_read(Options *options, Job *job, const Arguments *arguments) {
+  *options = (Options){.out_dtype = TYPE_NONE};
   if (arguments->out_dtype)
     TRY(dtype_read(&options->out_dtype, &options->out_is_long_long, arguments->out_dtype, "out_dtype"));
   if (arguments->conj_a) TRY(read_flag(&options->conj_a, arguments->conj_a, "conj_a"));
   if (arguments->conj_b) TRY(read_flag(&options->conj_b, arguments->conj_b, "conj_b"));
-  if (arguments->precision) TRY(read_precision(&options->precision, arguments->precision));
-  if (arguments->device) TRY(device_read(&options->host.where, arguments->device));
-  if (arguments->stream) TRY(stream_read(&options->stream, arguments->stream, "stream"));
-  if (arguments->kernel) TRY(read_text(&options->host.kernel, arguments->kernel, "kernel"));
-  if (arguments->memory_limit) TRY(read_memory_limit(&options->host.memory_limit, arguments->memory_limit));
+  if (arguments->precision) TRY(read_precision(&job->product.precision, arguments->precision));
+  if (arguments->device) TRY(device_read(&job->options.where, arguments->device));
+  if (arguments->stream) TRY(stream_read(&job->options.stream, arguments->stream, "stream"));
+  if (arguments->kernel) TRY(read_text(&job->options.kernel, arguments->kernel, "kernel"));
+  if (arguments->memory_limit) TRY(read_memory_limit(&job->options.memory_limit, arguments->memory_limit));
   PyObject *progress = arguments->progress;
   if (progress && !PyBool_Check(progress) && !PyCallable_Check(progress))
     return fail(STATUS_TYPE_ERROR, "progress must be True, False or a function, not %s",

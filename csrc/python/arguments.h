@@ -2,9 +2,6 @@
 #pragma once
 #include "python/operand.h"
 
-#include "core/problem.h"
-#include "cuda/host/host.h"
-
 // clang-format off
 #define GEMM_ARGUMENTS(NAME)                                                                                \
   NAME(a) NAME(b) NAME(alpha) NAME(beta) NAME(c) NAME(out) NAME(out_dtype) NAME(conj_a) NAME(conj_b)        \
@@ -30,25 +27,16 @@ typedef struct {
 Status arguments_start(void);
 Status arguments_parse(Arguments *arguments, const char *function, Vectorcall given);
 
+// Those that a Job has no place for.
 typedef struct {
-  HostOptions host;  // Where it runs, the kernel and the memory limit, for GPU operands too.
-  Precision precision;
-  CUstream stream;  // NULL for the operands' own.
   ElementType out_dtype;
   bool out_is_long_long, conj_a, conj_b;
 } Options;
 
-Status options_read(Options *options, const Arguments *arguments);
+Status options_read(Options *options, Job *job, const Arguments *arguments);
 
-INLINE bool options_insist_on_gpu(const Options *options) {
-  return options->host.where != HOST_CPU && options->host.where != HOST_ANYWHERE;
-}
-
-// "cpu", "cuda" or "cuda:1", or an object that prints so, as one of HostOptions.where.
+// "cpu", "cuda" or "cuda:1", or an object that prints so, as one of RunOptions.where.
 Status device_read(int *where, PyObject *object);
-
-// Resolves what `device_read` gave, other than the CPU, to the ordinal of a usable GPU.
-Status device_resolve(int *ordinal, int where);
 
 // The name of ON_HOST or of an ordinal.
 PyObject *device_name(int device);

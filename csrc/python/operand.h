@@ -2,8 +2,7 @@
 #pragma once
 #include "python/support.h"
 
-#include "core/tensor_view.h"
-#include "cuda/driver.h"
+#include "run/run.h"
 
 // Numbered as cgemm._libraries.Library.
 typedef enum {
@@ -19,24 +18,21 @@ typedef enum {
   LIBRARY_TORCH_OPERATOR,
 } Library;
 
-// Besides the GPUs' ordinals. An empty array of the CUDA array interface does not tell its GPU.
-enum { ON_ANY_GPU = -2, ON_HOST = -1 };
-
 typedef struct {
-  const char *name;  // The argument's, for messages.
   PyObject *object;
   PyObject *memory;    // What keeps the elements alive, where `object` does not.
   const char *origin;  // In a TensorView of a PyTorch tensor: the tensor's address when it was viewed.
   Library library;
-  int device;
-  // The stream on which its library works and frees, or NULL where that is unknown. The default stream is
-  // CU_STREAM_LEGACY.
-  CUstream stream;
   bool freed_at_will;   // On a GPU, in the order of no stream that is known.
   bool may_be_donated;  // JAX refuses to donate an array that is held, and overwrites one that is not.
-  bool read_only, needs_gradient, is_long_long;
+  bool needs_gradient, is_long_long;
   bool awaits_stream;  // `view` is not set until operand_finish.
-  TensorView view;
+  union {
+    Array array;
+    struct {
+      ARRAY_MEMBERS
+    };
+  };
 } Operand;
 
 // Ends with operand_release, whatever its status.

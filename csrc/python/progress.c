@@ -12,8 +12,7 @@ static Status report(Progress *progress, int64_t done, int64_t total) {
 
 static Status poll_with_gil(Progress *progress, int64_t done, int64_t total) {
   TRY_PYTHON(PyErr_CheckSignals() == 0);
-  if (!progress->callback) return STATUS_OK;
-  return report(progress, progress->part.index * total + done, progress->part.count * total);
+  return progress && progress->callback && total ? report(progress, done, total) : STATUS_OK;
 }
 
 // At exit, Python ends a daemon thread that asks for the GIL. The pool's threads are still using this one's
@@ -31,24 +30,15 @@ static Status poll(void *context, int64_t done, int64_t total) {
   return status;
 }
 
+const Monitor interruption = {poll, NULL};
+
 Status progress_start(Progress *progress, PyObject *argument) {
-  *progress =
-      (Progress){.monitor = {poll, progress}, .part = {0, 1}, .is_bar = argument == Py_True, .total = 1};
+  *progress = (Progress){.monitor = {poll, progress}, .is_bar = argument == Py_True, .total = 1};
   if (progress->is_bar)
     TRY_PYTHON(progress->callback = call_function("cgemm._progress", "Bar", "()"));
   else if (argument != Py_False)
     progress->callback = Py_XNewRef(argument);
   return STATUS_OK;
-}
-
-Status progress_begin_part(Progress *progress, Part part) {
-  progress->part = part;
-  struct timespec now;
-  if (part.index == 0 || clock_gettime(CLOCK_MONOTONIC, &now) != 0) return STATUS_OK;
-  const int64_t tenths = now.tv_sec * 10 + now.tv_nsec / 100000000;
-  if (tenths == progress->checked_at) return STATUS_OK;
-  progress->checked_at = tenths;
-  return WITH_GIL(PyErr_CheckSignals() == 0 ? STATUS_OK : STATUS_RAISED);
 }
 
 Status progress_finish(Progress *progress, Status status) {

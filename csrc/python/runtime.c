@@ -3,8 +3,6 @@
 #include "core/threads.h"
 #include "cpu/cpu.h"
 #include "cuda/compiler.h"
-#include "cuda/host/host.h"
-#include "cuda/locator.h"
 #include "cuda/report.h"
 #include "python/keep_alive.h"
 #include "python/operand.h"
@@ -28,7 +26,7 @@ void runtime_start(void) {
 
 PyObject *release_memory_function(PyObject *module, PyObject *unused) {
   (void)module, (void)unused;
-  const Status status = WITHOUT_GIL(host_release_memory());
+  const Status status = WITHOUT_GIL(run_release_memory());
   keep_alive_release();
   return result_or_raise(status, Py_NewRef(Py_None));
 }
@@ -142,5 +140,5 @@ PyObject *stream_handle_function(PyObject *module, PyObject *object) {
 
 PyObject *compilations_function(PyObject *module, PyObject *unused) {
   (void)module, (void)unused;
-  return PyLong_FromLongLong(compiler_runs());
+  return PyLong_FromLongLong(nvrtc_runs());
 }

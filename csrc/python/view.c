@@ -73,7 +73,7 @@ static PyObject *construct(PyTypeObject *class, PyObject *arguments, PyObject *k
 }
 
 static Status copy_to_device(PyObject **view, const Operand *source, int where, ElementType type) {
-  if (where == HOST_CPU)
+  if (where == RUN_ON_CPU)
     return fail(STATUS_VALUE_ERROR, "device must be a GPU, not 'cpu': TensorView(x) views host memory");
   if (type == TYPE_NONE) type = source->view.type;
   if (TYPE_IS_COMPLEX(source->view.type) && !TYPE_IS_COMPLEX(type))
@@ -94,7 +94,7 @@ PyObject *to_device_function(PyObject *module, PyObject *arguments, PyObject *ke
   if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O|OO:to_device",
                                    (char *[]){"x", "device", "dtype", NULL}, &object, &device, &dtype))
     return NULL;
-  int where = HOST_CURRENT_GPU;
+  int where = RUN_ON_CURRENT_GPU;
   ElementType type = TYPE_NONE;
   OWNED_OPERAND source;
   Status status = operand_read_alone(&source, object, "x");

@@ -101,7 +101,6 @@ PyObject *view_dlpack_device(View *self, PyObject *unused) {
 // A graph cannot wait for a stream outside it.
 static Status follow_producer(Queue *queue, CUstream producer) {
   bool capturing = false;
-  TRY(stream_check(queue->device, queue->stream));
   TRY(queue_is_capturing(&capturing, queue));
   return capturing && producer == CU_STREAM_LEGACY ? STATUS_OK : stream_follow(queue->stream, producer);
 }
@@ -118,7 +117,7 @@ static Status read_consumer(CUstream *consumer, PyObject *object) {
 static Status make_consumer_wait(const Operand *operand, CUstream consumer) {
   if (!consumer) return STATUS_OK;
   Queue queue;
-  TRY(queue_open(&queue, operand->device, consumer, operand));
+  TRY(queue_open(&queue, operand->device, consumer, true));
   return queue_close(&queue, follow_producer(&queue, operand->stream));
 }
 

@@ -42,7 +42,7 @@ static bool publish(const char *path, const char *text) {
 static char *with_entry(const char *source, int count, const char *const *texts, const char *const *paths) {
   char name[LONGEST_NAME] = "", type[LONGEST_NAME] = "", signature[2 * LONGEST_NAME], *whole;
   const char *include = strstr(source, "#include \"kernels/");
-  if (!include || sscanf(include, "#include \"kernels/%63[^.]", name) != 1) return NULL;
+  if (!include || sscanf(strrchr(include, '/'), "/%63[^.]", name) != 1) return NULL;
   (void)snprintf(signature, sizeof signature, "cgemm_%s(", name);
   for (int i = 0; i < count && !*type; i++) {
     const char *found = strstr(paths[i], ".cu") ? strstr(texts[i], signature) : NULL;
@@ -59,7 +59,7 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram *created, const char *source, const 
   uint64_t hash = 1;
   for (int i = 0; i < count; i++) hash = hash_text(hash_text(hash, paths[i]), texts[i]);
   (void)snprintf(program->folder, sizeof program->folder, "%s/%016" PRIx64, getenv("EMULATOR_KERNELS"), hash);
-  (void)snprintf(program->stem, sizeof program->stem, "%s/%016" PRIx64, program->folder,
+  (void)snprintf(program->stem, sizeof program->stem, "%s/built/%016" PRIx64, program->folder,
                  hash_text(1, source));
   (void)snprintf(program->cubin, sizeof program->cubin, "%s.so", program->stem);
 

@@ -12,6 +12,5 @@ def mutant_environment(folder, file, old, new):
     (folder / file).parent.mkdir(parents=True)
     (folder / file).write_text(text.replace(old, new))
     variables = emulator.environment("a100", sanitize=False)
-    # -I- keeps a file's own folder from being searched first.
-    compile = variables["EMULATOR_COMPILE"].replace("gcc", f"gcc -I{folder} -I-", 1)
+    compile = variables["EMULATOR_COMPILE"].replace("gcc", f"gcc -I{folder}", 1)
     return variables | {"EMULATOR_COMPILE": compile, "EMULATOR_KERNELS": folder, "CGEMM_CACHE_DIR": folder}

@@ -1,5 +1,16 @@
 #include "cuda/plan/arithmetic.h"
 
+const Arithmetic arithmetics[ARITHMETIC_COUNT] = {
+    [ARITHMETIC_SCALAR] = {"scalar", "kernels/multiply_add/scalar.h", NULL, 1},
+    [ARITHMETIC_DOUBLE] = {"double", "kernels/multiply_add/double.h", NULL, 1},
+    [ARITHMETIC_HALF] = {"half", "kernels/multiply_add/warp.h", "kernels/multiply_add/warpgroup.h", 1},
+    [ARITHMETIC_INTEGER] = {"integer", "kernels/multiply_add/warp.h", "kernels/multiply_add/warpgroup.h", 1},
+    [ARITHMETIC_FLOAT8] = {"float8", NULL, "kernels/multiply_add/float8.h", 1},
+    [ARITHMETIC_TF32] = {"tf32", "kernels/multiply_add/warp.h", "kernels/multiply_add/warpgroup.h", 1},
+    [ARITHMETIC_SPLIT] = {"split", "kernels/multiply_add/warp_split.h",
+                          "kernels/multiply_add/warpgroup_split.h", 2},
+};
+
 // float16 and bfloat16 each hold every 8-bit value.
 static bool fits_half(ElementType type, ElementType half) {
   return type == half || TYPE_BYTES(type) == 1;
@@ -26,16 +37,14 @@ bool arithmetic_serves(int arithmetic, const Hardware *hardware, const Problem *
     case ARITHMETIC_INTEGER: return TYPE_IS_INTEGER(sum) && TYPE_BYTES(a) == 1 && TYPE_BYTES(b) == 1;
     case ARITHMETIC_FLOAT8: return sum == TYPE_FLOAT32 && TYPE_IS_FLOAT8(a) && TYPE_IS_FLOAT8(b);
     case ARITHMETIC_TF32: return singles && sum == TYPE_FLOAT32 && problem->precision == PRECISION_TF32;
-    // Under 128, the halves' own error would not fit the bound, which grows with the depth.
-    case ARITHMETIC_SPLIT: return singles && problem->precision != PRECISION_NATIVE && problem->k >= 128;
+    case ARITHMETIC_SPLIT: return singles && problem->precision != PRECISION_NATIVE;
     default: return true;
   }
 }
 
-// The type in which the multiply-add finds an operand of `type` in shared memory.
-static ElementType shared_type(const Multiply *multiply, const Problem *problem, ElementType type) {
-  switch (multiply->arithmetic) {
-    case ARITHMETIC_SCALAR: return multiply->sum_type;
+ElementType arithmetic_shared_type(int arithmetic, const Problem *problem, ElementType type) {
+  switch (arithmetic) {
+    case ARITHMETIC_SCALAR: return arithmetic_sum_type(arithmetic, problem);
     case ARITHMETIC_DOUBLE:
       return type >= TYPE_FLOAT32 ? type : TYPE_BYTES(type) <= 2 ? TYPE_FLOAT32 : TYPE_FLOAT64;
     case ARITHMETIC_HALF: return half_type(problem);
@@ -45,26 +54,15 @@ static ElementType shared_type(const Multiply *multiply, const Problem *problem,
   }
 }
 
-void arithmetic_choose(Multiply *multiply, int arithmetic, const Problem *problem) {
-  multiply->arithmetic = arithmetic;
-  multiply->sum_type = problem->sum_type;
-  if (arithmetic == ARITHMETIC_DOUBLE)
-    multiply->sum_type = TYPE_IS_COMPLEX(problem->sum_type) ? TYPE_COMPLEX128 : TYPE_FLOAT64;
-  if (arithmetic == ARITHMETIC_INTEGER ||
-      (TYPE_IS_INTEGER(problem->sum_type) && problem_sums_fit_32_bits(problem)))
-    multiply->sum_type = TYPE_INT32;
-  multiply->a = problem->a, multiply->b = matrix_transpose(&problem->b);
-  multiply->a_type = shared_type(multiply, problem, problem->a.type);
-  multiply->b_type = shared_type(multiply, problem, problem->b.type);
+ElementType arithmetic_sum_type(int arithmetic, const Problem *problem) {
+  const ElementType type = problem->sum_type;
+  if (arithmetic == ARITHMETIC_DOUBLE) return TYPE_IS_COMPLEX(type) ? TYPE_COMPLEX128 : TYPE_FLOAT64;
+  return arithmetic == ARITHMETIC_INTEGER || (TYPE_IS_INTEGER(type) && problem_sums_fit_32_bits(problem))
+             ? TYPE_INT32
+             : type;
 }
 
 int64_t arithmetic_deepest_part(int arithmetic, const Problem *problem) {
   if (arithmetic != ARITHMETIC_INTEGER || problem_sums_fit_32_bits(problem)) return INT64_MAX;
   return 32768;  // 255 * 255 times this is just under 2^31.
-}
-
-const char *arithmetic_name(int arithmetic) {
-  static const char *const names[ARITHMETIC_COUNT] = {"scalar", "double", "half", "integer",
-                                                      "float8", "tf32",   "split"};
-  return names[arithmetic];
 }

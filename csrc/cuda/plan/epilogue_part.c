@@ -28,12 +28,13 @@ static bool is_scaled(const Problem *problem) {
 // Leaving beta out takes a kernel of its own, which pays only where a program makes instructions count.
 static bool is_c_scaled(const Problem *problem) {
   const Epilogue *epilogue = &problem->epilogue;
-  return !(epilogue->program && epilogue->c.data && is_scaled(problem) &&
+  return !(epilogue->program && problem->c.data && is_scaled(problem) &&
            is_one(&epilogue->beta, epilogue->type));
 }
 
 // Only numbers are written: nothing that users typed reaches the compiler.
-static void define_program(Step *step, const Epilogue *epilogue, bool in_pairs) {
+static void define_program(Step *step, const Problem *problem, bool in_pairs) {
+  const Epilogue *epilogue = &problem->epilogue;
   const Program *program = epilogue->program;
   const int length = program ? program->length : 0, arguments = program ? epilogue->argument_count : 0;
   step_define(step, "PROGRAM_LENGTH", length);
@@ -41,7 +42,7 @@ static void define_program(Step *step, const Epilogue *epilogue, bool in_pairs) 
   step_define(step, "ARGUMENT_COUNT", arguments);
   step_write(step, "#define ARGUMENTS(X)");
   for (int i = 0; i < arguments; i++)
-    step_write(step, " X(%d, %d)", i, input_form(&epilogue->arguments[i], in_pairs));
+    step_write(step, " X(%d, %d)", i, input_form(&problem->arguments[i], in_pairs));
   step_write(step, "\n#define PROGRAM(X)");
   for (int i = 0; i < length; i++) {
     const Instruction *instruction = &program->instructions[i];
@@ -54,9 +55,9 @@ static void define_program(Step *step, const Epilogue *epilogue, bool in_pairs) 
 
 void epilogue_attach(Step *step, EpilogueParameters *parameters, const Problem *problem, bool in_pairs) {
   const Epilogue *epilogue = &problem->epilogue;
-  parameters->out = problem->out, parameters->c = epilogue->c;
+  parameters->out = problem->out, parameters->c = problem->c;
   parameters->alpha = epilogue->alpha, parameters->beta = epilogue->beta;
-  for (int i = 0; i < epilogue->argument_count; i++) parameters->arguments[i] = epilogue->arguments[i];
+  for (int i = 0; i < epilogue->argument_count; i++) parameters->arguments[i] = problem->arguments[i];
   for (int i = 0; epilogue->program && i < epilogue->program->length; i++) {
     const Instruction *instruction = &epilogue->program->instructions[i];
     if (instruction->operation != OPERATION_CONSTANT) continue;
@@ -66,13 +67,13 @@ void epilogue_attach(Step *step, EpilogueParameters *parameters, const Problem *
   if (step->definitions_length < 0) return;
   step_define(step, "EPILOGUE_TYPE", epilogue->type);
   step_define(step, "OUT_FORM", view_form(&problem->out));
-  step_define(step, "C_FORM", input_form(&epilogue->c, in_pairs));
+  step_define(step, "C_FORM", input_form(&problem->c, in_pairs));
   step_define(step, "SCALED", is_scaled(problem));
   step_define(step, "C_SCALED", is_c_scaled(problem));
   step_define(step, "ALPHA_FORM", coefficient_form(&epilogue->alpha));
-  step_define(step, "BETA_FORM", epilogue->c.data ? coefficient_form(&epilogue->beta) : FORM_ABSENT);
+  step_define(step, "BETA_FORM", problem->c.data ? coefficient_form(&epilogue->beta) : FORM_ABSENT);
   step_define(step, "LONG_PROGRAM", epilogue_instructions(problem) > 32);
-  define_program(step, epilogue, in_pairs);
+  define_program(step, problem, in_pairs);
 }
 
 static double operation_instructions(const Instruction *instruction) {
@@ -89,17 +90,16 @@ static double operation_instructions(const Instruction *instruction) {
 
 double epilogue_instructions(const Problem *problem) {
   const Epilogue *epilogue = &problem->epilogue;
-  double count = is_scaled(problem) + (epilogue->c.data ? 4 : 0);
+  double count = is_scaled(problem) + (problem->c.data ? 4 : 0);
   for (int i = 0; epilogue->program && i < epilogue->program->length; i++)
     count += operation_instructions(&epilogue->program->instructions[i]);
   return count;
 }
 
 double epilogue_bytes(const Problem *problem) {
-  const Epilogue *epilogue = &problem->epilogue;
-  double bytes = view_bytes(&problem->out, &problem->batch);
-  if (epilogue->c.data) bytes += view_bytes(&epilogue->c, &problem->batch);
-  for (int i = 0; i < epilogue->argument_count; i++)
-    bytes += view_bytes(&epilogue->arguments[i], &problem->batch);
+  double bytes = 0;
+  FOR_EACH_ROLE (role, problem)
+    if (!role_lies_along(role, AXIS_K) && role != ROLE_SUMS)
+      bytes += view_bytes(&problem->tensors[role], &problem->batch);
   return bytes;
 }

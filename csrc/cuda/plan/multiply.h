@@ -1,6 +1,6 @@
-// A multiply step, and the kernel families that can run one.
+// A multiply step, and what a method makes one of.
 #pragma once
-#include "cuda/plan/costs.h"
+#include "cuda/plan/cost/costs.h"
 #include "cuda/plan/plan.h"
 
 enum { RESERVED_SHARED_BYTES = 1024 };  // That the driver keeps for each block.
@@ -20,18 +20,26 @@ typedef struct {
 // The operand that the Hopper kernel's threads copy, in place of the copy engine.
 typedef enum { COPIES_NEITHER, COPIES_A, COPIES_B } Copies;
 
+typedef struct Source Source;
+typedef struct Schedule Schedule;
+typedef struct Sink Sink;
+
 typedef struct {
   const Problem *problem;  // For the shape of the result, the epilogue and `out`.
   const Tile *tile;
+  const Source *source;
+  const Schedule *schedule;
+  const Sink *sink;
   int arithmetic;
   ElementType a_type, b_type, sum_type;  // As the multiply-add takes and keeps them.
   MatrixView a, b;                       // Lines by depth.
   int64_t parts, part_depth;             // With several parts, `out` has a matrix for each.
   Copies copies;
-  bool triangle;
-  bool masked;  // Whether only marked results are wanted.
-  Marks marks;
-  GuardedOperand guarded_a, guarded_b;
+  // The rest is the source's to change.
+  int column_spread;            // How many of a tile's columns one column of the result takes.
+  int run_stages;               // As in HopperParameters.
+  double source_result_cycles;  // That it spends on each result.
+  const void *source_parameters;
 } Multiply;
 
 // How a family takes an operand as it is.
@@ -41,28 +49,70 @@ typedef struct {
   const char *name;
   const Tile *tiles;
   int tile_count;
-  bool (*offers)(const Hardware *hardware, const Problem *problem, int arithmetic);
+  bool (*offers)(const Hardware *hardware, const Problem *problem);
   // NULL if every operand is TAKEN.
   Intake (*intake)(const Multiply *multiply, const MatrixView *operand, ElementType type);
   // How many tiles fill the GPU.
   int64_t (*capacity)(const Hardware *hardware, const Tile *tile);
   // False, with nothing added, if the tile does not fit the hardware.
   bool (*add_step)(Plan *plan, const Multiply *multiply);
+  bool has_main_loop;  // Only such a family takes other parts than the first of each kind.
   bool has_copiers;
 } Family;
 
 extern const Family hopper_family, portable_family, direct_family, outer_family;
 
-// How many of a tile's columns one column of the result takes.
-INLINE int multiply_column_spread(const Multiply *multiply) {
-  return multiply->arithmetic == ARITHMETIC_SPLIT && TYPE_IS_COMPLEX(multiply->sum_type) ? 2 : 1;
-}
+// One way to multiply: a family, a tile and a multiply-add, and the three parts around the main loop.
+typedef struct {
+  const Family *family;  // NULL when there is nothing to multiply.
+  const Tile *tile;
+  int arithmetic;
+  const Source *source;
+  const Schedule *schedule;
+  const Sink *sink;
+  int64_t part_depth;  // Under k, the sink stores partial sums, and a finish step adds them.
+  int repacks;  // Bit 0 for a, bit 1 for b: pack it, though the family would take it, slowly, as it is.
+  Copies copies;
+} Method;
 
-// The result in units of work, or for a triangle in squares that hold several.
+// The planner's side of the parts in kernels/source/, schedule/ and sink/. They are listed in parts/parts.h.
+
+struct Source {
+  const char *header;
+  unsigned arithmetics;  // One bit for each multiply-add that takes its stages.
+  bool selective;        // Whether it gives only some of the results.
+  bool uneven;           // Whether exchanging a and b may change a sum's last bits.
+  bool spreads_complex;  // Whether a complex column becomes two real ones.
+  // NULL, or whether it suits the problem. One with a guard chooses the method for what that refuses.
+  bool (*serves)(Method *fallback, const Hardware *hardware, const Problem *problem);
+  // Adds the steps that make its operands, the multiply itself, and any that must follow.
+  bool (*add_steps)(Plan *plan, const Multiply *multiply, const Method *method, const Method *fallback);
+  // NULL, or sets its macros and MultiplyParameters.source.
+  void (*attach)(Step *step, void *parameters, const Hardware *hardware, const Multiply *multiply);
+};
+
+// The result in units of work, or in the schedule's own groups of them.
 typedef struct {
   int64_t rows, columns, places;
   int side;  // The rows of the result in one of those rows.
 } UnitGrid;
+
+struct Schedule {
+  const char *header, *suffix;
+  const Sink *sink;  // That makes the whole result from its tiles.
+  bool (*offers)(const Problem *problem, const Method *method);
+  UnitGrid (*grid)(const Problem *problem, int unit_rows, int unit_columns);
+};
+
+struct Sink {
+  const char *header;
+  int images;  // The results that it makes of each sum.
+  // NULL, or whether results may leave through shared memory.
+  bool (*may_stage)(const Problem *problem);
+};
+
+// The method's multiply, with the operands as they are.
+Multiply multiply_of(const Method *method, const Problem *problem);
 
 UnitGrid multiply_grid(const Multiply *multiply);
 
@@ -75,7 +125,7 @@ int64_t multiply_units(const Multiply *multiply);
 // Whether the epilogue, unrolled over a thread's results, stays small enough to compile quickly.
 bool multiply_epilogue_fits(const Multiply *multiply);
 
-// Whether results may leave through shared memory, where a triangle mirrors them after their epilogue.
+// Whether results may leave through shared memory.
 bool multiply_may_stage(const Multiply *multiply);
 
 // Fills in the macros and parameters that both tiled kernels have.

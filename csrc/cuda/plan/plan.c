@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "cuda/plan/costs.h"
+#include "cuda/plan/cost/costs.h"
 
 Plan plan_for_weighing(const Hardware *hardware) {
   // Only the alignment of this address is ever used, but a view with no data would count as absent.
@@ -67,6 +67,10 @@ void step_write(Step *step, const char *format, ...) {
 void step_define(Step *step, const char *name, int value) {
   if (step->definitions_length >= 0)
     step_write(step, value < 0 ? "#define %s (%d)\n" : "#define %s %d\n", name, value);
+}
+
+void step_include(Step *step, const char *name, const char *header) {
+  step_write(step, "#define %s \"%s\"\n", name, header);
 }
 
 // With 2^shift the power of two at or above the divisor, x / divisor is x * multiplier >> (63 + shift) for

@@ -7,7 +7,7 @@
 #include "cuda/hardware.h"
 #include "cuda/plan/options.h"
 #include "cuda/plan/tensor_map_shape.h"
-#include "kernels/scheme_parameters.h"
+#include "kernels/parameters.h"
 
 enum { PLAN_MOST_STEPS = 256, WORKSPACE_ALIGNMENT = 256 };
 
@@ -16,23 +16,16 @@ typedef struct {
   int64_t blocks;
   int threads, shared_bytes, cluster;
   TensorMapShape maps[MAP_COUNT];  // The executor encodes those that have a rank into HopperParameters.
-  union {
-    MultiplyParameters multiply;
-    HopperParameters hopper;
-    DirectParameters direct;
-    OuterParameters outer;
-    FinishParameters finish;
-    PackParameters pack;
-    SplitParameters split;
-    SurveyParameters survey;
-    VerdictParameters verdict;
-    CutParameters cut;
-    ResiduesParameters residues;
-    RebuildParameters rebuild;
-  } parameters;
+  ALIGNED(64) char parameters[3072];
   int definitions_length;  // Negative when the kernel is known already, and needs no definitions.
   char definitions[GPU_DEFINITIONS_BYTES];
 } Step;
+
+#define STEP_PARAMETERS(step, Type)                                        \
+  ({                                                                       \
+    static_assert(sizeof(Type) <= sizeof((step)->parameters), "they fit"); \
+    (Type *)(step)->parameters;                                            \
+  })
 
 typedef struct {
   const Hardware *hardware;
@@ -58,6 +51,7 @@ MatrixView plan_reserve_matrices(Plan *plan, ElementType type, int64_t rows, int
                                  const Batch *batch, const MatrixView *like);
 
 void step_define(Step *step, const char *name, int value);
+void step_include(Step *step, const char *name, const char *header);
 void step_write(Step *step, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 Divisor divisor_of(int64_t divisor);

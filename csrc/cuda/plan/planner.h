@@ -2,14 +2,7 @@
 // hardware.
 #pragma once
 #include "core/status.h"
-#include "cuda/plan/method.h"
-
-typedef struct {
-  Method method;
-  double seconds;
-  int64_t workspace_bytes;
-  int step_count;
-} Candidate;
+#include "cuda/plan/candidate.h"
 
 // Turns the problem so that the result is row-major, as the kernels prefer. Everything below expects this.
 void planner_orient(Problem *problem);

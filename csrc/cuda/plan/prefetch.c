@@ -1,6 +1,6 @@
 #include "cuda/plan/prefetch.h"
 
-#include "cuda/plan/costs.h"
+#include "cuda/plan/cost/costs.h"
 #include "cuda/plan/forms.h"
 
 // Any more would hold up the first stages, whose loads queue behind it.

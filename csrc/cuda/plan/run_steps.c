@@ -1,6 +1,6 @@
 #include "cuda/plan/run_steps.h"
 
-#include "cuda/plan/costs.h"
+#include "cuda/plan/cost/costs.h"
 #include "cuda/plan/epilogue_part.h"
 #include "cuda/plan/forms.h"
 #include "cuda/plan/prefetch.h"
@@ -44,7 +44,7 @@ void add_pack_step(Plan *plan, const MatrixView *to, const MatrixView *from, con
   Step *step = plan_add_step(plan, "pack", run_seconds(plan->hardware, threads, 1, 0, bytes));
   if (!step) return;
   const RunGrid grid = run_grid(step, batch, rows, row_runs, 1, lane_shift);
-  step->parameters.pack =
+  *STEP_PARAMETERS(step, PackParameters) =
       (PackParameters){prefetch_of(plan, step, from, batch), plan->condition, grid, target, source};
   step_define(step, "TO_FORM", view_form(&target));
   step_define(step, "FROM_FORM", view_form(&source));
@@ -72,7 +72,7 @@ void add_finish_step(Plan *plan, const Problem *problem, const MatrixView *sums,
                                     epilogue_instructions(problem),
                                 bytes));
   if (!step) return;
-  FinishParameters *parameters = &step->parameters.finish;
+  FinishParameters *parameters = STEP_PARAMETERS(step, FinishParameters);
   parameters->condition = plan->condition;
   parameters->grid = run_grid(step, &problem->batch, problem->m, row_runs, 1, lane_shift);
   parameters->sums = parts ? *sums : (MatrixView){0};

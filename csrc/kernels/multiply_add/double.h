@@ -4,9 +4,9 @@
 // Complex operands go to the instruction in the registers that they were loaded into, since moving them would
 // stall it: the 16 rows of a block are both parts of 8 of a's, and each part of b has sums of its own.
 #pragma once
-#include "kernels/accumulators.h"
 #include "kernels/instructions/warp_matrix.h"
-#include "kernels/shared_layout.h"
+#include "kernels/loops/shared_layout.h"
+#include "kernels/multiply_add/accumulators.h"
 
 enum {
   // The deeper instruction wants two of b's values side by side, where a complex b has the two parts of one.
@@ -27,7 +27,7 @@ typedef struct {
 } MultiplyAdd;
 
 // The lane's element of the 8 x 4 block at (line, depth).
-INLINE Scalar block_element(WarpTile share, Layout layout, int line, int depth) {
+INLINE Scalar block_element(WarpTile share, StageLayout layout, int line, int depth) {
   const int lane = thread_index() % 32;
   uint32_t words[4];
   run_fetch(words, warp_tile_at(share, layout, lane / 4, lane % 4, line, depth), 0, 1, 1,

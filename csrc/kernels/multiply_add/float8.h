@@ -6,10 +6,10 @@
 #pragma once
 #define SUMS_IN_RUNS 1
 #define INSTRUCTION_COLUMNS 64
-#include "kernels/accumulators.h"
 #include "kernels/instructions/barrier.h"
 #include "kernels/instructions/warp_matrix.h"
 #include "kernels/instructions/warpgroup.h"
+#include "kernels/multiply_add/accumulators.h"
 
 enum {
   SECTIONS = TILE_COLUMNS / INSTRUCTION_COLUMNS,
@@ -77,6 +77,4 @@ INLINE void multiply_add_end_run(MultiplyAdd *state) {
   section_move_out(state, SECTIONS - 1);
 }
 
-INLINE void multiply_add_end(MultiplyAdd *state) {
-  (void)state;
-}
+#define multiply_add_end(state)

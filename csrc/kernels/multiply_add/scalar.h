@@ -1,7 +1,7 @@
 // The multiply-add of each thread's own arithmetic units: an outer product for every step of the depth.
 #pragma once
-#include "kernels/accumulators.h"
-#include "kernels/operand_layouts.h"
+#include "kernels/loops/operand_layouts.h"
+#include "kernels/multiply_add/accumulators.h"
 
 enum { STEP_DEPTH = 1 };
 
@@ -38,9 +38,8 @@ INLINE Real real_multiply_add(Real x, Real y, Real sum) {
   return (Real)fmaf((float)x, (float)y, (float)sum);
 }
 
-INLINE void multiply_add_begin(MultiplyAdd *state) {
-  accumulators_clear(&state->sums);
-}
+#define multiply_add_begin(state) accumulators_clear(&(state)->sums)
+#define multiply_add_end(state)
 
 INLINE void multiply_add(MultiplyAdd *state, const Fragment *fragment) {
   UNROLL (p, PLANES)
@@ -50,8 +49,4 @@ INLINE void multiply_add(MultiplyAdd *state, const Fragment *fragment) {
           Real *sum = &ACCUMULATOR(&state->sums, p ^ q, i, j);
           *sum = real_multiply_add(p & q ? -fragment->a[p][i] : fragment->a[p][i], fragment->b[q][j], *sum);
         }
-}
-
-INLINE void multiply_add_end(MultiplyAdd *state) {
-  (void)state;
 }

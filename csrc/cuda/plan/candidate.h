@@ -1,0 +1,35 @@
+// A candidate: one way to compute a problem, as the steps that it adds to a plan.
+#pragma once
+#include "cuda/plan/multiply.h"
+
+typedef struct Scheme Scheme;
+
+typedef struct {
+  Method method;
+  Method fallback;       // For what the guard of its source or scheme refuses.
+  const Scheme *scheme;  // NULL, or the scheme whose 8-bit products the method makes,
+  int64_t panel[AXES];   // in panels of this size.
+  // Once it has been weighed:
+  double seconds;
+  int64_t workspace_bytes;
+  int step_count;
+} Candidate;
+
+// A scheme puts a wide type on the 8-bit tensor cores: it cuts the operands into planes of bytes, has an
+// ordinary method multiply those, and puts the sums together. It works in panels, which bound its workspace.
+struct Scheme {
+  const char *name;
+  int most_panels;     // So that their steps fit a plan.
+  int64_t most_depth;  // Of a panel.
+  bool guarded;        // Whether it needs a fallback.
+  bool (*serves)(const Problem *problem);
+  // Reserves what a panel needs, and gives the 8-bit product for which a method is to be chosen.
+  Problem (*typical_product)(Plan *plan, const Problem *problem, const Candidate *candidate);
+  bool (*add_steps)(Plan *plan, const Problem *problem, const Candidate *candidate);
+};
+
+// Both give false for what does not suit the problem; the plan is then of no use.
+bool method_add_steps(Plan *plan, const Problem *problem, const Method *method, const Method *fallback);
+bool candidate_add_steps(Plan *plan, const Problem *problem, const Candidate *candidate);
+
+void candidate_name(char name[GPU_NAME_BYTES], const Problem *problem, const Candidate *candidate);

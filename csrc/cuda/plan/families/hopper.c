@@ -1,0 +1,210 @@
+// The Hopper kernel's tiles, what it asks of operands, and its launch.
+#include "cuda/plan/arithmetic.h"
+#include "cuda/plan/cost/multiply_time.h"
+#include "cuda/plan/forms.h"
+
+enum {
+  WHOLE = 1 << ARITHMETIC_HALF | 1 << ARITHMETIC_INTEGER | 1 << ARITHMETIC_TF32,
+  WIDE = WHOLE | 1 << ARITHMETIC_FLOAT8,
+  ANY = WIDE | 1 << ARITHMETIC_SPLIT,
+  BARRIER_BYTES = 2 * HOPPER_MOST_STAGES * 8,
+  HOPPER_L2_BYTES = 50 << 20,
+};
+
+#define TILE(arithmetics, rows, columns, cluster, residents) \
+  {arithmetics,   rows,    columns,   16, columns,           \
+   SWIZZLE_BYTES, cluster, residents, 1,  (cluster) > 1 ? "_cluster" : (residents) > 1 ? "_twin" : NULL}
+static const Tile tiles[] = {
+    TILE(WIDE, 128, 256, 2, 1),  TILE(WIDE, 128, 256, 1, 1),  TILE(WHOLE, 128, 192, 2, 1),
+    TILE(WHOLE, 128, 192, 1, 1), TILE(WHOLE, 128, 160, 2, 1), TILE(WHOLE, 128, 160, 1, 1),
+    TILE(ANY, 128, 128, 2, 1),   TILE(ANY, 128, 128, 1, 1),   TILE(ANY, 128, 64, 1, 1),
+    TILE(WHOLE, 128, 64, 1, 2),  TILE(WHOLE, 64, 256, 1, 1),  TILE(WHOLE, 64, 192, 2, 1),
+    TILE(WHOLE, 64, 192, 1, 1),  TILE(WHOLE, 64, 128, 2, 1),  TILE(ANY, 64, 128, 1, 1),
+    TILE(WHOLE, 64, 128, 1, 2),  TILE(ANY, 64, 64, 1, 1),     TILE(WHOLE, 64, 64, 1, 2),
+};
+
+static bool offers(const Hardware *hardware, const Problem *problem) {
+  const int64_t longest =
+      MAXIMUM(MAXIMUM(problem->m, problem->n), MAXIMUM(problem->k, batch_count(&problem->batch)));
+  return hardware->generation == 90 && longest <= TENSOR_MAP_LARGEST_SIZE;
+}
+
+// Only 16-bit operands may have their lines contiguous.
+static bool is_depth_major(const Multiply *multiply, const MatrixView *operand) {
+  return multiply->arithmetic != ARITHMETIC_HALF || view_is_row_major(operand);
+}
+
+static MatrixView as_mapped(const Multiply *multiply, const MatrixView *operand) {
+  return is_depth_major(multiply, operand) ? *operand : matrix_transpose(operand);
+}
+
+static Intake intake(const Multiply *multiply, const MatrixView *operand, ElementType type) {
+  const MatrixView mapped = as_mapped(multiply, operand);
+  if (!view_has_vectors_of(&mapped, type) || !view_fits_tensor_map(&mapped, &multiply->problem->batch))
+    return NOT_TAKEN;
+  // Rows that straddle cache lines cost the L2 twice; many blocks asking for the same short ones queue there.
+  const bool short_rows = mapped.row_stride < 64 && mapped.rows > 64 && !is_depth_major(multiply, operand);
+  return short_rows || (mapped.row_stride > 128 && mapped.row_stride % 128) ? TAKEN_SLOWLY : TAKEN;
+}
+
+static int64_t capacity(const Hardware *hardware, const Tile *tile) {
+  return (int64_t)hardware->multiprocessors / tile->cluster * tile->residents;
+}
+
+// That the tensor cores make for each term.
+static int products(const Multiply *multiply) {
+  return 2 * arithmetics[multiply->arithmetic].pieces - 1;
+}
+
+// A warpgroup's registers for sums, in each thread.
+static int sum_registers(const Multiply *multiply) {
+  const int columns = multiply->tile->columns;
+  return products(multiply) * columns / 2 +
+         (multiply->arithmetic == ARITHMETIC_FLOAT8 ? MINIMUM(columns, 128) / 2 + 16 : 0);
+}
+
+// A large tile's consumers need the registers of a whole warpgroup of producers.
+static bool shifts_registers(const Multiply *multiply) {
+  return multiply->tile->rows == 128 && sum_registers(multiply) >= 96;
+}
+
+// Small tiles seldom follow each other, sums in runs leave no registers, and a program needs some of its own.
+static int backlog_room(const Multiply *multiply) {
+  if (!shifts_registers(multiply) || !(1 << multiply->arithmetic & WHOLE)) return 0;
+  return multiply->problem->epilogue.program ? 2 : 3;
+}
+
+// The threads that copy an operand, one for each of its lines.
+static int copiers(const Multiply *multiply) {
+  return (int[]){0, multiply->tile->rows, multiply->tile->columns}[multiply->copies];
+}
+
+// Not TF32, which only the copy engine rounds as it loads.
+static bool may_copy(const Multiply *multiply) {
+  const bool of_b = multiply->copies == COPIES_B;
+  return view_rows_are_crowded(of_b ? &multiply->b : &multiply->a) && copiers(multiply) <= 128 &&
+         !(of_b && multiply->tile->cluster > 1) && !shifts_registers(multiply) &&
+         (multiply->arithmetic == ARITHMETIC_HALF || multiply->arithmetic == ARITHMETIC_INTEGER);
+}
+
+// Small tiles lose more by keeping in step than they gain by sharing, unless their rows are costly to fetch.
+static bool may_cluster(const Multiply *multiply) {
+  const bool costly_rows = intake(multiply, &multiply->a, multiply->a_type) != TAKEN ||
+                           intake(multiply, &multiply->b, multiply->b_type) != TAKEN;
+  return multiply->problem->m > multiply->tile->rows && (multiply->tile->rows >= 128 || costly_rows);
+}
+
+static bool tile_suits(const Multiply *multiply) {
+  const Tile *tile = multiply->tile;
+  return multiply_epilogue_fits(multiply) && (tile->cluster == 1 || may_cluster(multiply)) &&
+         (!multiply->copies || may_copy(multiply));
+}
+
+// The map of an operand whose blocks each load `lines`, and after it that of its last box, if that is lower.
+static void map_operand(TensorMapShape maps[2], const Multiply *multiply, const MatrixView *operand, int rank,
+                        int lines) {
+  const MatrixView mapped = as_mapped(multiply, operand);
+  const bool depth_major = is_depth_major(multiply, operand);
+  maps[0] = tensor_map_shape(&mapped, &multiply->problem->batch, rank, depth_major ? lines : 64);
+  maps[0].rounds_to_tf32 = multiply->arithmetic == ARITHMETIC_TF32;
+  const int edge = loaded_lines((int)(operand->rows % lines), true) % lines;
+  if (depth_major && edge) maps[1] = maps[0], maps[1].box_rows = edge;
+}
+
+// The cycles of a stage: its arithmetic, or the reading of shared memory that feeds it, 128 bytes a cycle.
+static double stage_cycles(const Hardware *hardware, const Multiply *multiply, int depth) {
+  const Tile *tile = multiply->tile;
+  const double reads = (double)products(multiply) / arithmetics[multiply->arithmetic].pieces;
+  const double arithmetic = (double)tile->rows * tile->columns * depth /
+                            peak_rate(hardware, multiply->arithmetic, TYPE_FLOAT32, true);
+  const double reading = reads * tile->rows / 64 * (64 + tile->columns);
+  return overlapped(arithmetic, reading) / costs.hopper.efficiency[multiply->arithmetic];
+}
+
+// A brief product starts sooner when its first stage does not queue behind many others. Copiers need room in
+// the L1, which shares its memory with the stages.
+static int stages_wanted(const Hardware *hardware, const Multiply *multiply, int depth, int stage_bytes) {
+  const bool brief = multiply_units(multiply) <= capacity(hardware, multiply->tile) &&
+                     MINIMUM(multiply->part_depth, multiply->a.columns) <= 32 * (int64_t)depth;
+  if (!brief && !multiply->copies) return HOPPER_MOST_STAGES;
+  const int bytes = brief && multiply->copies ? 96 << 10 : 144 << 10;
+  return MINIMUM(MAXIMUM(4, bytes / stage_bytes), HOPPER_MOST_STAGES);
+}
+
+static bool add_step(Plan *plan, const Multiply *multiply) {
+  const Hardware *hardware = plan->hardware;
+  const Tile *tile = multiply->tile;
+  const MatrixView *out = &multiply->problem->out;
+  if (!tile_suits(multiply)) return false;
+
+  const Batch slabs = {{batch_count(&multiply->problem->batch) * multiply->parts, 1, 1}};
+  const Batch *out_batch = multiply->parts > 1 ? &slabs : &multiply->problem->batch;
+  const int row_bytes = tile->columns / multiply->column_spread * TYPE_BYTES(out->type);
+  const bool staged = multiply_may_stage(multiply);
+  if (multiply->sink->images > 1 && !staged && tile->columns > 128)
+    return false;  // Two unrolled epilogues compile slowly.
+  // TMA stores whole pieces of 16 bytes, even past the end of a row.
+  const bool by_tma = staged && row_bytes % SWIZZLE_BYTES == 0 && view_fits_tensor_map(out, out_batch) &&
+                      out->columns * TYPE_BYTES(out->type) % 16 == 0;
+  const int fixed_bytes = BARRIER_BYTES + (staged + by_tma) * tile->rows * SWIZZLE_BYTES;
+  const int room = MINIMUM(hardware->block_shared_bytes,
+                           hardware->multiprocessor_shared_bytes / tile->residents - RESERVED_SHARED_BYTES);
+  const int held_lines = loaded_lines(tile->columns, is_depth_major(multiply, &multiply->b));
+  const int stage_bytes = (tile->rows + held_lines) * SWIZZLE_BYTES,
+            depth = SWIZZLE_BYTES / TYPE_BYTES(multiply->a_type);
+  const int stages =
+      MINIMUM((room - fixed_bytes) / stage_bytes, stages_wanted(hardware, multiply, depth, stage_bytes));
+  if (stages < 2) return false;
+
+  const int shared_bytes = fixed_bytes + stages * stage_bytes;
+  const BlockWork block = {.loop = &costs.hopper,
+                           .depth = depth,
+                           .stages = stages,
+                           .residents = tile->residents,
+                           .tile_factor = 1,
+                           .stage_cycles = stage_cycles(hardware, multiply, depth),
+                           .stage_latency = multiply->copies ? costs.copied_stage_cycles : 0,
+                           .warps = tile->rows / 16,
+                           .shared_bytes = tile->residents * (shared_bytes + RESERVED_SHARED_BYTES),
+                           .a_cached = multiply->copies == COPIES_A,
+                           .b_cached = multiply->copies == COPIES_B,
+                           .staged = staged,
+                           .by_copy_engine = by_tma,
+                           .extra_columns = held_lines - tile->columns,
+                           .scattered = !(view_form(out) & FORM_VECTORS) || multiply->sink->images > 1};
+  Step *step = plan_add_step(plan, "hopper", multiply_seconds(plan, multiply, &block));
+  if (!step) return true;
+
+  step->threads = 2 * tile->rows + (shifts_registers(multiply) ? 128 : MAXIMUM(copiers(multiply), 32));
+  step->cluster = tile->cluster;
+  step->blocks = MINIMUM(multiply_units(multiply), capacity(hardware, tile)) * tile->cluster;
+  step->shared_bytes = shared_bytes;
+  const int rank = slabs.sizes[0] > 1 ? 5 : 2;
+  if (multiply->copies != COPIES_A) map_operand(&step->maps[MAP_A], multiply, &multiply->a, rank, tile->rows);
+  if (multiply->copies != COPIES_B)
+    map_operand(&step->maps[MAP_B], multiply, &multiply->b, rank, tile->columns / tile->cluster);
+  if (by_tma) step->maps[MAP_OUT] = tensor_map_shape(out, out_batch, rank, BOX_ROWS);
+
+  HopperParameters *parameters = STEP_PARAMETERS(step, HopperParameters);
+  parameters->stages = stages;
+  parameters->streamed = 2 * view_bytes(out, out_batch) > HOPPER_L2_BYTES;
+  parameters->run_stages = multiply->run_stages;
+  multiply_attach(step, &parameters->multiply, plan, multiply, tile->residents);
+  step_include(step, "MULTIPLY_ADD", arithmetics[multiply->arithmetic].warpgroup_header);
+  step_define(step, "CLUSTER", tile->cluster);
+  // Tiles that could share a multiprocessor are compiled for it, so that one kernel serves both ways.
+  step_define(step, "RESIDENTS", sum_registers(multiply) * tile->rows <= 64 * 64 ? 2 : 1);
+  step_define(step, "SHIFTS_REGISTERS", shifts_registers(multiply));
+  step_define(step, "A_COPIED", multiply->copies == COPIES_A);
+  step_define(step, "B_COPIED", multiply->copies == COPIES_B);
+  step_define(step, "BACKLOG_ROOM", backlog_room(multiply));
+  step_define(step, "A_DEPTH_MAJOR", is_depth_major(multiply, &multiply->a));
+  step_define(step, "B_DEPTH_MAJOR", is_depth_major(multiply, &multiply->b));
+  step_define(step, "MAP_RANK", rank);
+  step_define(step, "STAGED", staged);
+  step_define(step, "STORE_BY_TMA", by_tma);
+  return true;
+}
+
+const Family hopper_family = {"hopper", tiles, COUNT_OF(tiles), offers, intake, capacity, add_step,
+                              true,     true};

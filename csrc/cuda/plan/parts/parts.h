@@ -1,0 +1,10 @@
+// The sources, schedules and sinks. Where estimates tie, the earlier in a list is taken.
+#pragma once
+#include "cuda/plan/multiply.h"
+
+extern const Source dense_source, split_source;
+extern const Schedule grid_schedule, triangle_schedule;
+extern const Sink store_sink;
+
+static const Source *const sources[] = {&dense_source, &split_source};
+static const Schedule *const schedules[] = {&grid_schedule, &triangle_schedule};

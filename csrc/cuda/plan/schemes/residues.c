@@ -1,0 +1,262 @@
+// float64 and complex128 by the Chinese remainder theorem.
+//
+// Lines are scaled and rounded to whole numbers, whose products are taken exactly, modulo several small
+// numbers. kernels/emulation/verdict.cu decides on the GPU whether that rounding is harmless; if not, the
+// native method runs instead.
+#include "core/operations.h"
+#include "cuda/plan/epilogue_part.h"
+#include "cuda/plan/forms.h"
+#include "cuda/plan/run_steps.h"
+#include "cuda/plan/schemes/moduli.h"
+#include "cuda/plan/schemes/scheme.h"
+
+enum {
+  LEAST_DEPTH = 256,     // Under this, the guard's bound would not fit the classical one.
+  MOST_DEPTH = 1 << 16,  // Of a panel: it keeps sums within the range of OPERATION_RESIDUE.
+  LINE_PADDING = 16,     // Surveys go on to a multiple of this, which leaves no gap between matrices.
+};
+
+// As estimated. Blocks that only find their step skipped make it about 9% in fact.
+static const double MOST_WASTE = 0.045;
+
+// The multiplies' epilogue. Past the first panel of the depth, it also adds the residue so far.
+enum { INVERSE, MODULUS, SO_FAR };
+#define INTEGER(operation, ...)                      \
+  {                                                  \
+    OPERATION_##operation, TYPE_INT64, TYPE_INT64, { \
+      __VA_ARGS__                                    \
+    }                                                \
+  }
+#define REDUCE \
+  INTEGER(SUM, 0), INTEGER(ARGUMENT, INVERSE), INTEGER(ARGUMENT, MODULUS), INTEGER(RESIDUE, 0, 1, 2)
+static const Program reduction = {.length = 4, .instructions = {REDUCE}};
+static const Program accumulation = {.length = 9,
+                                     .instructions = {REDUCE,
+                                                      INTEGER(ARGUMENT, SO_FAR),
+                                                      INTEGER(ADD, 3, 4),
+                                                      INTEGER(SUBTRACT, 5, 2),
+                                                      {OPERATION_LESS, TYPE_BOOL, TYPE_INT64, {5, 2}},
+                                                      INTEGER(WHERE, 7, 5, 6)}};
+
+// The planes are one more batch axis.
+typedef struct {
+  Batch batch;
+  int axis;
+  MatrixView a, b, sums;
+  Reducer *reducers;
+} ResiduePlanes;
+
+// What the guard leaves for the panels.
+typedef struct {
+  MatrixView a_surveys, b_surveys;
+  int *admitted;
+} Findings;
+
+static bool serves(const Problem *problem) {
+  return TYPE_IS_DOUBLE(problem->sum_type) && problem->precision != PRECISION_NATIVE &&
+         problem->k >= LEAST_DEPTH && problem->batch.sizes[BATCH_RANK - 1] == 1;
+}
+
+static MatrixView reserve_residues(Plan *plan, const ResiduePlanes *layout, MatrixView lines) {
+  lines.batch_strides[layout->axis] = 1;  // Not broadcast.
+  return plan_reserve_matrices(plan, TYPE_INT8, lines.rows, lines.columns, &layout->batch, &lines);
+}
+
+// Only then can both operands share their residues.
+static bool is_whole_gram(const Problem *problem, const Candidate *candidate) {
+  return problem_is_gram(problem) && candidate->panel[AXIS_M] == problem->m &&
+         candidate->panel[AXIS_N] == problem->n;
+}
+
+static ResiduePlanes reserve(Plan *plan, const Problem *panel, bool is_gram) {
+  ResiduePlanes layout = {.batch = panel->batch, .axis = BATCH_RANK - 1};
+  while (layout.axis > 0 && layout.batch.sizes[layout.axis - 1] == 1) layout.axis--;
+  layout.batch.sizes[layout.axis] = RESIDUE_PLANES(panel->sum_type);
+  layout.a = reserve_residues(plan, &layout, panel->a);
+  layout.b = is_gram ? layout.a : reserve_residues(plan, &layout, matrix_transpose(&panel->b));
+  layout.sums = plan_reserve_matrices(plan, TYPE_UINT8, panel->m, panel->n, &layout.batch, NULL);
+  layout.reducers = (Reducer *)plan_reserve(plan, MOST_PLANES * sizeof(Reducer));
+  return layout;
+}
+
+static MatrixView plane_numbers(const ResiduePlanes *layout, const Problem *panel, uint32_t *first) {
+  MatrixView view = {.data = (char *)first, .rows = panel->m, .columns = panel->n, .type = TYPE_UINT32};
+  view.batch_strides[layout->axis] = sizeof(Reducer);
+  return view;
+}
+
+static Problem residue_product(const ResiduePlanes *layout, const Problem *panel, bool accumulates) {
+  const MatrixView a = matrix_subview(&layout->a, 0, 0, panel->m, panel->k),
+                   b = matrix_subview(&layout->b, 0, 0, panel->n, panel->k);
+  Batch batch = panel->batch;
+  batch.sizes[layout->axis] = layout->batch.sizes[layout->axis];
+  Problem product = product_of_planes(&a, &b, &layout->sums, &batch);
+  Epilogue *epilogue = &product.epilogue;
+  epilogue->program = accumulates ? &accumulation : &reduction;
+  epilogue->argument_count = 2 + accumulates;
+  product.arguments[INVERSE] = plane_numbers(layout, panel, &layout->reducers->inverse);
+  product.arguments[MODULUS] = plane_numbers(layout, panel, &layout->reducers->modulus);
+  product.arguments[SO_FAR] = product.out;
+  return product;
+}
+
+static Problem typical_product(Plan *plan, const Problem *problem, const Candidate *candidate) {
+  const Problem panel = panel_first(problem, candidate).problem;
+  const ResiduePlanes layout = reserve(plan, &panel, is_whole_gram(problem, candidate));
+  return residue_product(&layout, &panel, panel.k < problem->k);
+}
+
+// The time in which a warp does one float64 instruction, counted in ordinary ones.
+static double float64_instructions(const Hardware *hardware) {
+  return 128 / peak_rate(hardware, ARITHMETIC_SCALAR, TYPE_FLOAT64, false);
+}
+
+static MatrixView add_survey_step(Plan *plan, const Problem *problem, const MatrixView *source) {
+  const Hardware *hardware = plan->hardware;
+  const Batch own = view_own_batch(source, &problem->batch);
+  const int lines = view_is_row_major(source) ? 2 : 8;
+  const int64_t padded = ROUND_UP(source->rows, LINE_PADDING), blocks = padded / lines * batch_count(&own);
+  const MatrixView surveys =
+      plan_reserve_matrices(plan, TYPE_UINT8, 1, padded * (int64_t)sizeof(LineSurvey), &own, NULL);
+  const double values = ceil((double)source->columns * lines / SURVEY_THREADS);
+  const double instructions =
+      6 + (TYPE_IS_COMPLEX(problem->sum_type) ? 14 : 2) * float64_instructions(hardware);
+  const double seconds = run_seconds(hardware, (double)blocks * SURVEY_THREADS, ceil(values / 16) + 1,
+                                     values * instructions / 4, view_bytes(source, &own) * costs.pack_factor);
+  Step *step = plan_add_step(plan, "survey", seconds);
+  if (!step) return surveys;
+  step->blocks = blocks;
+  step->threads = SURVEY_THREADS;
+  step->shared_bytes = SURVEY_THREADS * sizeof(Tally);
+  *STEP_PARAMETERS(step, SurveyParameters) =
+      (SurveyParameters){*source, surveys, own, divisor_of(padded / lines)};
+  step_define(step, "SUM_TYPE", problem->sum_type);
+  step_define(step, "FROM_FORM", view_form(source));
+  step_define(step, "LINES", lines);
+  return surveys;
+}
+
+static int64_t survey_count(const MatrixView *surveys, const Batch *batch) {
+  return (int64_t)view_bytes(surveys, batch) / (int64_t)sizeof(LineSurvey);
+}
+
+static Findings add_guard_steps(Plan *plan, const Problem *problem, const ResiduePlanes *layout) {
+  const MatrixView b = matrix_transpose(&problem->b);
+  Findings findings = {.admitted = (int *)plan_reserve(plan, sizeof(int))};
+  findings.a_surveys = add_survey_step(plan, problem, &problem->a);
+  findings.b_surveys = problem_is_gram(problem) ? findings.a_surveys : add_survey_step(plan, problem, &b);
+  const int64_t a_count = survey_count(&findings.a_surveys, &problem->batch),
+                b_count = survey_count(&findings.b_surveys, &problem->batch);
+  const double rounds = 2 + (double)(a_count + b_count) / (4 * VERDICT_THREADS);
+  Step *step = plan_add_step(plan, "verdict", cycles_to_seconds(plan->hardware, rounds * costs.run_latency));
+  if (!step) return findings;
+  step->blocks = 1;
+  step->threads = VERDICT_THREADS;
+  step->shared_bytes = 2 * VERDICT_THREADS / 32 * 4;
+  VerdictParameters *parameters = STEP_PARAMETERS(step, VerdictParameters);
+  *parameters = (VerdictParameters){
+      .surveys = {(const LineSurvey *)findings.a_surveys.data, (const LineSurvey *)findings.b_surveys.data},
+      .counts = {a_count, b_count},
+      .admitted = findings.admitted,
+      .reducers = layout->reducers};
+  memcpy(parameters->reducer_values, moduli_for(problem->sum_type)->reducers,
+         sizeof parameters->reducer_values);
+  return findings;
+}
+
+static MatrixView surveys_from(const MatrixView *surveys, const Panel *panel, int axis) {
+  BatchCoordinate first;
+  memcpy(first.along, panel->origin + AXIS_BATCH, sizeof first.along);
+  MatrixView part = matrix_select(surveys, first);
+  part.data += panel->origin[axis] * (int64_t)sizeof(LineSurvey);
+  return part;
+}
+
+static void add_residues_step(Plan *plan, const Problem *panel, const ResiduePlanes *layout,
+                              const MatrixView *to, const MatrixView *from, const MatrixView *surveys) {
+  const int planes = RESIDUE_PLANES(panel->sum_type);
+  const double instructions =
+      (planes + 6) * (float64_instructions(plan->hardware) + (TYPE_IS_COMPLEX(panel->sum_type) ? 7 : 2));
+  Step *step = add_cut_step(plan, "residues", to, from, &panel->batch, planes,
+                            to->batch_strides[layout->axis], instructions);
+  if (!step) return;
+  ResiduesParameters *parameters = STEP_PARAMETERS(step, ResiduesParameters);
+  parameters->surveys = *surveys;
+  memcpy(parameters->moduli, moduli_for(panel->sum_type)->moduli, sizeof parameters->moduli);
+  step_define(step, "SUM_TYPE", panel->sum_type);
+}
+
+static void add_rebuild_step(Plan *plan, const Problem *panel, const ResiduePlanes *layout,
+                             const Findings *findings) {
+  const int planes = RESIDUE_PLANES(panel->sum_type), parts = TYPE_IS_COMPLEX(panel->sum_type) ? 2 : 1;
+  const int64_t row_runs = DIVIDE_UP(panel->n, REBUILD_RUN);
+  const double runs = (double)batch_count(&panel->batch) * (double)panel->m * (double)row_runs;
+  const double instructions =
+      parts * (planes * LIMBS + 40 + 8 * float64_instructions(plan->hardware)) + epilogue_instructions(panel);
+  const double bytes = (runs * REBUILD_RUN * planes + epilogue_bytes(panel)) * costs.pack_factor;
+  Step *step = plan_add_step(plan, "rebuild",
+                             run_seconds(plan->hardware, runs, 2, REBUILD_RUN * instructions / 4, bytes));
+  if (!step) return;
+  RebuildParameters *parameters = STEP_PARAMETERS(step, RebuildParameters);
+  parameters->condition = plan->condition;
+  parameters->grid = run_grid(step, &panel->batch, panel->m, row_runs, 1, 0);
+  parameters->sums = layout->sums, parameters->plane_stride = layout->sums.batch_strides[layout->axis];
+  parameters->a_surveys = findings->a_surveys, parameters->b_surveys = findings->b_surveys;
+  parameters->remainders = moduli_for(panel->sum_type)->remainders;
+  step_define(step, "SUM_TYPE", panel->sum_type);
+  epilogue_attach(step, &parameters->epilogue, panel, false);
+}
+
+static bool add_panel(Plan *plan, const ResiduePlanes *layout, Findings findings, const Panel *panel,
+                      const Problem *whole, const Candidate *candidate) {
+  const Problem *problem = &panel->problem;
+  const MatrixView b = matrix_transpose(&problem->b);
+  findings.a_surveys = surveys_from(&findings.a_surveys, panel, AXIS_M);
+  findings.b_surveys = surveys_from(&findings.b_surveys, panel, AXIS_N);
+  if (panel->new_b && layout->b.data != layout->a.data)
+    add_residues_step(plan, problem, layout, &layout->b, &b, &findings.b_surveys);
+  if (panel->new_a) add_residues_step(plan, problem, layout, &layout->a, &problem->a, &findings.a_surveys);
+  const Problem product = residue_product(layout, problem, panel->origin[AXIS_K] > 0);
+  const int64_t used = plan->workspace_used;
+  if (!method_add_steps(plan, &product, &candidate->method, NULL)) return false;
+  plan->workspace_used = used;
+  if (panel->origin[AXIS_K] + problem->k == whole->k) add_rebuild_step(plan, problem, layout, &findings);
+  return true;
+}
+
+// It is expected not to run, and costs only its launches. When it does, the guard's time was wasted: where
+// that would be a large part of it, this method is made to look no better than the native one.
+static bool add_native_steps(Plan *plan, const Problem *problem, const Candidate *candidate,
+                             double guard_seconds) {
+  const double seconds = plan->seconds;
+  const int steps = plan->step_count;
+  const bool added = method_add_steps(plan, problem, &candidate->fallback, NULL);
+  const double native_seconds = plan->seconds - seconds,
+               wasted = guard_seconds + steps * costs.launch_seconds;
+  plan->seconds = seconds + (plan->step_count - steps) * costs.launch_seconds;
+  if (wasted > MOST_WASTE * native_seconds) plan->seconds = MAXIMUM(plan->seconds, native_seconds + wasted);
+  return added;
+}
+
+static bool add_steps(Plan *plan, const Problem *problem, const Candidate *candidate) {
+  Panel panel = panel_first(problem, candidate);
+  const ResiduePlanes layout = reserve(plan, &panel.problem, is_whole_gram(problem, candidate));
+  const Findings findings = add_guard_steps(plan, problem, &layout);
+  const double guard_seconds = plan->seconds;
+  plan->condition = (Condition){findings.admitted, 1};
+  do {
+    if (!add_panel(plan, &layout, findings, &panel, problem, candidate)) return false;
+  } while (panel_next(&panel, problem, candidate));
+  plan->condition.value = 0;
+  const bool added = add_native_steps(plan, problem, candidate, guard_seconds);
+  plan->condition = (Condition){0};
+  return added;
+}
+
+const Scheme residue_scheme = {.name = "residues",
+                               .most_panels = 48,
+                               .most_depth = MOST_DEPTH,
+                               .guarded = true,
+                               .serves = serves,
+                               .typical_product = typical_product,
+                               .add_steps = add_steps};

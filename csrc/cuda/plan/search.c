@@ -1,0 +1,104 @@
+#include "cuda/plan/search.h"
+
+#include "cuda/plan/arithmetic.h"
+#include "cuda/plan/forms.h"
+#include "cuda/plan/parts/parts.h"
+
+enum {
+  PART_GRANULE = 128,  // A multiple of every stage's depth.
+  MOST_PARTS = 2048,
+  MOST_VARIANTS = 4,
+};
+
+void shortlist_consider(Shortlist *list, const Candidate *candidate) {
+  Plan plan = plan_for_weighing(list->hardware);
+  if (!candidate_add_steps(&plan, list->problem, candidate)) return;
+  if (plan.workspace_bytes > list->workspace_limit || plan.step_count > PLAN_MOST_STEPS) return;
+  int place = list->count;
+  if (list->count < list->most) list->count++;
+  for (; place > 0 && list->candidates[place - 1].seconds > plan.seconds; place--)
+    if (place < list->most) list->candidates[place] = list->candidates[place - 1];
+  if (place == list->most) return;
+  Candidate *listed = &list->candidates[place];
+  *listed = *candidate;
+  listed->seconds = plan.seconds, listed->workspace_bytes = plan.workspace_bytes,
+  listed->step_count = plan.step_count;
+}
+
+// Tries the whole depth, and the cuts of it that fill a half, one, two or three waves of blocks.
+static void consider_parts(Shortlist *list, Candidate *candidate) {
+  const Problem *problem = list->problem;
+  Method *method = &candidate->method;
+  method->part_depth = problem->k;
+  const Multiply whole = multiply_of(method, problem);
+  const int64_t units = multiply_units(&whole),
+                capacity = method->family->capacity(list->hardware, method->tile);
+  const int64_t deepest = arithmetic_deepest_part(method->arithmetic, problem);
+  const int64_t wishes[] = {1, capacity / 2 / units, capacity / units, 2 * capacity / units,
+                            3 * capacity / units};
+  int64_t tried = 0;
+  for (int i = 0; i < COUNT_OF(wishes); i++) {
+    if (i >= 3 && wishes[i] > 8) break;
+    const int64_t wish = MAXIMUM(MINIMUM(wishes[i], MOST_PARTS), 1);
+    method->part_depth = MINIMUM(ROUND_UP(DIVIDE_UP(problem->k, wish), PART_GRANULE), deepest);
+    const int64_t parts = DIVIDE_UP(problem->k, method->part_depth);
+    if (parts != tried) shortlist_consider(list, candidate);
+    tried = parts;
+  }
+}
+
+static bool is_worth_copying(const Problem *problem, const Method *method) {
+  return method->family->has_copiers &&
+         view_rows_are_crowded(method->copies == COPIES_A ? &problem->a : &problem->b);
+}
+
+// A tile's variants, with their parts and packs, would crowd the list: only the best few stay.
+static void consider_variants(Shortlist *list, Candidate *candidate) {
+  Candidate best[MOST_VARIANTS];
+  Shortlist variants = *list;
+  variants.candidates = best, variants.count = 0, variants.most = MINIMUM(list->most, COUNT_OF(best));
+  Method *method = &candidate->method;
+  for (method->repacks = 0; method->repacks < 4; method->repacks++)
+    for (method->copies = COPIES_NEITHER; method->copies <= COPIES_B; method->copies++)
+      if (!method->copies || is_worth_copying(list->problem, method)) consider_parts(&variants, candidate);
+  for (int i = 0; i < variants.count; i++) shortlist_consider(list, &best[i]);
+}
+
+static bool tile_is_wasteful(const Tile *tile, const Problem *problem) {
+  return (tile->rows > 64 && problem->m <= tile->rows / 2) ||
+         (tile->columns > 64 && problem->n <= tile->columns / 4);
+}
+
+static void consider_tiles(Shortlist *list, Candidate *candidate) {
+  Method *method = &candidate->method;
+  for (int i = 0; i < method->family->tile_count; i++) {
+    method->tile = &method->family->tiles[i];
+    if (!(method->tile->arithmetics >> method->arithmetic & 1) ||
+        tile_is_wasteful(method->tile, list->problem))
+      continue;
+    for (int j = 0; j < (method->family->has_main_loop ? COUNT_OF(schedules) : 1); j++) {
+      method->schedule = schedules[j], method->sink = schedules[j]->sink;
+      if (method->schedule->offers(list->problem, method)) consider_variants(list, candidate);
+    }
+  }
+}
+
+static void consider_source(Shortlist *list, const Source *source) {
+  static const Family *const families[] = {&hopper_family, &portable_family, &direct_family, &outer_family};
+  Candidate candidate = {.method.source = source};
+  Method *method = &candidate.method;
+  if (source->serves && !source->serves(&candidate.fallback, list->hardware, list->problem)) return;
+  for (int i = 0; i < COUNT_OF(families); i++) {
+    method->family = families[i];
+    if (!method->family->offers(list->hardware, list->problem)) continue;
+    for (method->arithmetic = 0; method->arithmetic < ARITHMETIC_COUNT; method->arithmetic++)
+      if (source->arithmetics >> method->arithmetic & 1 &&
+          arithmetic_serves(method->arithmetic, list->hardware, list->problem))
+        consider_tiles(list, &candidate);
+  }
+}
+
+void shortlist_search(Shortlist *list) {
+  if (list->problem->k == 0) shortlist_consider(list, &(Candidate){0});
+  for (int i = 0; list->problem->k > 0 && i < COUNT_OF(sources); i++) consider_source(list, sources[i]);
+}

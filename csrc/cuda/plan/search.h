@@ -1,0 +1,18 @@
+// The search among methods: every family, multiply-add, tile and part that suits a problem is weighed.
+#pragma once
+#include "cuda/plan/candidate.h"
+
+// The best candidates so far, in order.
+typedef struct {
+  const Hardware *hardware;
+  const Problem *problem;
+  int64_t workspace_limit;
+  Candidate *candidates;
+  int most, count;
+} Shortlist;
+
+// Weighs a candidate, and lists it if it suits the problem and is among the best.
+void shortlist_consider(Shortlist *list, const Candidate *candidate);
+
+// Considers all that need no scheme.
+void shortlist_search(Shortlist *list);

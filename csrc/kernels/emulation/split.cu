@@ -1,0 +1,159 @@
+// Splits float32 operands into float16 halves, and tells the guard what the halves lose.
+//
+// Each line is scaled by the power of two that brings its largest magnitude into [2^14, 2^15). A scaled x is
+// kept as high = half(x) and low = half((x - high) * 2^11). A block takes SPLIT_LINES lines twice: to find
+// their scales, then, from the L2, to split them.
+#include "kernels/emulation/split_lines.h"
+#include "kernels/schedule/work.h"
+
+// Below this, the low half is subnormal, and may be off by 2^-36: by 2^-21 in a product.
+#define TINY 0x1p-13f
+// Within this, the product of two lines' scales is a normal float32. Other lines are not split.
+#define LARGEST_SHIFT 63
+
+// Combines a value over all the threads that share a line, by maximum or by sum.
+INLINE uint32_t line_combine(uint32_t value, bool by_sum) {
+  uint32_t *warps = (uint32_t *)shared_memory();
+  const int lane = thread_index() % 32;
+  UNROLL (round, 2) {
+    for (int mask = SPLIT_LINES; mask < 32; mask *= 2) {
+      const uint32_t other = warp_exchange(value, mask);
+      value = by_sum ? value + other : MAXIMUM(value, other);
+    }
+    if (round > 0) break;
+    if (lane < SPLIT_LINES) warps[thread_index() / 32 * SPLIT_LINES + lane] = value;
+    block_synchronize();
+    value = 0;
+    ROLLED
+    for (int i = lane; i < block_threads() / 32 * SPLIT_LINES; i += 32)
+      value = by_sum ? value + warps[i] : MAXIMUM(value, warps[i]);
+  }
+  block_synchronize();
+  return value;
+}
+
+typedef struct {
+  uint32_t tiny, nonzero, fractions;  // Counts of the line's values.
+} Census;
+
+INLINE bool is_nonzero(const float *reals, int value) {
+  return reals[value * REALS_PER_VALUE] != 0 || reals[(value + 1) * REALS_PER_VALUE - 1] != 0;
+}
+
+// Writes a run's halves, and counts its values.
+INLINE void split_run(char *halves, Census *census, const float *reals, float scale) {
+  uint32_t high[SPLIT_RUN / 2], low[SPLIT_RUN / 2];
+  UNROLL (i, SPLIT_RUN / 2) {
+    const float first = reals[2 * i] * scale, second = reals[2 * i + 1] * scale;
+    high[i] = round_pair(first, second, TYPE_FLOAT16);
+    low[i] = round_pair((first - narrow_decode(high[i] & 0xFFFF, TYPE_FLOAT16)) * 0x1p11f,
+                        (second - narrow_decode(high[i] >> 16, TYPE_FLOAT16)) * 0x1p11f, TYPE_FLOAT16);
+    if (scale == 0) high[i] = low[i] = 0;  // Keeps NaN and Inf out of the sums.
+  }
+  vector_store(halves, high, 16);
+  vector_store(halves + 2 * SPLIT_GROUP, low, 16);
+  UNROLL (i, SPLIT_RUN / REALS_PER_VALUE) census->nonzero += is_nonzero(reals, i);
+  UNROLL (i, SPLIT_RUN) census->tiny += reals[i] != 0 && fabsf(reals[i] * scale) < TINY;
+  if (census->fractions == 0)
+    UNROLL (i, SPLIT_RUN) census->fractions |= rintf(reals[i]) != reals[i];
+}
+
+// The rules of the guard that concern one line; guard.h puts two lines together.
+INLINE LineSummary summarize(Census census, float largest, float scale, int64_t depth) {
+  // Beside any line that is finite, zeros give exact zeros, and a short line's sums are made natively.
+  LineSummary summary = {1, -0x1p100f, 0, 0};
+  if (largest == 0) return summary;
+  if (scale == 0) {
+    summary.threshold = float_from_bits(FLOAT_INFINITY);
+    return summary;
+  }
+  summary.scale = 1 / scale;
+  if (census.nonzero <= SHORT_LINE) {
+    summary.terms = (int)census.nonzero;
+    return summary;
+  }
+  // Above this threshold, what the tiny values lose is under sqrt(depth) / 16 units in the last place.
+  summary.threshold = 64 * (float)census.tiny / sqrtf((float)depth);
+  if (census.fractions == 0) summary.whole = largest > 2048 ? 2 : 1;
+  return summary;
+}
+
+// Reads short lines once more, to list the places of their `terms` nonzeros in order. The whole block calls
+// it.
+INLINE void list_places(int *places, int terms, const MatrixView *source, bool is_b, int64_t line) {
+  int *count = (int *)shared_memory() + thread_index() % SPLIT_LINES * (1 + SHORT_LINE), *found = count + 1;
+  const int index = thread_index() / SPLIT_LINES, sharers = block_threads() / SPLIT_LINES;
+  const int64_t depth = terms ? source->columns * REALS_PER_VALUE : 0;
+  if (index == 0) *count = 0;
+  block_synchronize();
+  ROLLED
+  for (int64_t first = index * SPLIT_RUN; first < depth; first += sharers * SPLIT_RUN) {
+    float reals[SPLIT_RUN];
+    reals_load(reals, source, is_b, line, first, depth, SPLIT_RUN);
+    // The remainder is for an operand that another stream writes meanwhile.
+    UNROLL (i, SPLIT_RUN / REALS_PER_VALUE)
+      if (is_nonzero(reals, i))
+        found[shared_increment(count) % SHORT_LINE] = (int)first / REALS_PER_VALUE + i;
+  }
+  block_synchronize();
+  ROLLED
+  for (int i = index; i < terms; i += sharers) {
+    int rank = 0;
+    ROLLED
+    for (int other = 0; other < terms; other++) rank += found[other] < found[i];
+    places[rank] = found[i];
+  }
+}
+
+INLINE void split_lines(const SplitOperand *operand, int64_t block, bool is_b) {
+  const int64_t line = divide(&block, &operand->matrix_blocks) * SPLIT_LINES + thread_index() % SPLIT_LINES;
+  const BatchCoordinate batch = batch_coordinate(&operand->batch, block);
+  const MatrixView source = matrix_select(&operand->guarded.source, batch),
+                   halves = matrix_select(&operand->halves, batch);
+  const bool present = line < halves.rows;
+  const int64_t depth = source.columns * REALS_PER_VALUE, stored = present ? halves.columns / 2 : 0;
+  const int start = thread_index() / SPLIT_LINES * SPLIT_RUN,
+            step = block_threads() / SPLIT_LINES * SPLIT_RUN;
+  float reals[2][SPLIT_RUN];
+
+  uint32_t largest = 0;  // As bits, which put NaN and Inf above everything.
+  int64_t first = start;
+  ROLLED
+  for (; first < stored; first += 2 * step) {
+    UNROLL (i, 2) reals_load(reals[i], &source, is_b, line, first + i * step, depth, SPLIT_RUN);
+    UNROLL (i, 2 * SPLIT_RUN)
+      largest = MAXIMUM(largest, float_bits(reals[i / SPLIT_RUN][i % SPLIT_RUN]) & ~FLOAT_SIGN);
+  }
+  largest = line_combine(largest, false);
+  const int shift = 14 - ((int)(largest >> 23) - 127);
+  const float scale =
+      shift < -LARGEST_SHIFT || shift > LARGEST_SHIFT ? 0 : float_from_bits((uint32_t)(127 + shift) << 23);
+
+  Census census = {0, 0, 0};
+  while ((first -= 2 * step) >= 0) {  // Backwards, to meet first what is likeliest to be in the caches.
+    UNROLL (i, 2) reals_load(reals[i], &source, is_b, line, first + i * step, depth, SPLIT_RUN);
+    UNROLL (i, 2) {
+      const int64_t at = first + i * step, half = 2 * at - at % SPLIT_GROUP;
+      if (at < stored) split_run(halves.data + line * halves.row_stride + 2 * half, &census, reals[i], scale);
+    }
+  }
+  census.tiny = line_combine(census.tiny, true);
+  const uint32_t both = line_combine(MINIMUM(census.nonzero, SHORT_LINE + 1) | census.fractions << 16, true);
+  census.nonzero = both & 0xFFFF, census.fractions = both >> 16;
+
+  // The guard never doubts such a line, whose sums may be anything.
+  const LineSummary padding = {1, -float_from_bits(FLOAT_INFINITY), 0, 0};
+  const LineSummary summary = present ? summarize(census, float_from_bits(largest), scale, depth) : padding;
+  if (thread_index() < SPLIT_LINES) *line_summary(&operand->guarded, batch, line) = summary;
+  if (warp_ballot(summary.terms > 0))
+    list_places(line_places(&operand->guarded, batch, line), summary.terms, &source, is_b, line);
+}
+
+KERNEL(SPLIT_THREADS, 1) cgemm_split(PARAMETERS SplitParameters parameters) {
+  follow_previous_kernel();
+  if (block_index() == 0 && thread_index() == 0) *parameters.any_marked = 0;
+  if (block_index() < parameters.b.blocks)
+    split_lines(&parameters.b, block_index(), true);
+  else
+    split_lines(&parameters.a, block_index() - parameters.b.blocks, false);
+}

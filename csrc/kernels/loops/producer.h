@@ -1,0 +1,113 @@
+// The Hopper kernel's global load stream. One thread has the copy engine load the stages.
+//
+// The copy engine is slow on rows that share sectors with their neighbours. Threads can copy one such operand
+// instead, a thread to each line of its tile, and the L1 then fetches each sector once.
+//
+// Macros: A_COPIED and B_COPIED; MAP_RANK.
+#pragma once
+#define TILE_DEPTH (SWIZZLE_BYTES / TYPE_BYTES(A_TYPE))
+#define LOADERS 64     // Of one box of lines.
+#define MOST_PASSES 1  // Nothing passes through registers.
+#include "kernels/instructions/tensor_copy.h"
+#include "kernels/loops/stage_ring.h"
+#include "kernels/loops/tile_iterator.h"
+
+enum { COPIERS = A_COPIED * TILE_ROWS + B_COPIED * TILE_COLUMNS };
+static_assert(!B_COPIED || (!A_COPIED && CLUSTER == 1), "threads copy one operand, for their own block");
+static_assert(!COPIERS || COLUMN_SPREAD == 1, "a copier's lines are the result's");
+
+INLINE Work block_work(const ScheduleParameters *schedule, int64_t unit) {
+  Work work = schedule_work(schedule, unit, CLUSTER * TILE_ROWS, TILE_COLUMNS / COLUMN_SPREAD);
+  work.row += block_index() % CLUSTER * TILE_ROWS;
+  return work;
+}
+
+// The copy engine's tile iterator, for an operand whose tile `blocks` blocks load together.
+typedef struct {
+  const TensorMap *map;
+  int at[5];       // Of the tile's first line.
+  int lines_left;  // From there on.
+  int bytes;       // That land in each stage, from all the blocks.
+} BoxIterator;
+
+INLINE BoxIterator boxes_open(const TensorMap maps[2], const MatrixView *view, const Work *work, int64_t line,
+                              int lines, bool depth_major, int blocks) {
+  BoxIterator boxes;
+  UNROLL (axis, BATCH_RANK) boxes.at[2 + axis] = view->batch_strides[axis] ? (int)work->batch.along[axis] : 0;
+  boxes.at[depth_major] = (int)line;
+  boxes.lines_left = shortened(view->rows - line);
+  boxes.bytes =
+      boxes.lines_left > 0 ? loaded_lines(MINIMUM(boxes.lines_left, lines), depth_major) * SWIZZLE_BYTES : 0;
+  const int own_left = boxes.lines_left - block_index() % blocks * (lines / blocks);
+  const bool at_edge = depth_major && own_left > 0 && loaded_lines(own_left, true) < lines / blocks;
+  boxes.map = maps + at_edge;
+  return boxes;
+}
+
+// Loads this block's share of a stage: one box of a depth-major operand, or else boxes of 64 lines in turn.
+INLINE void boxes_load(const BoxIterator *boxes, char *tile, Barrier *full, int depth, int lines,
+                       bool depth_major, int blocks) {
+  const int box_lines = depth_major ? lines / blocks : 64;
+  UNROLL (turn, DIVIDE_UP(lines, box_lines * blocks)) {
+    const int line = (turn * blocks + block_index() % blocks) * box_lines;
+    BoxIterator box = *boxes;
+    box.at[depth_major] += line, box.at[!depth_major] = depth;
+    if (line < lines && line < box.lines_left)
+      tensor_load(tile + line * SWIZZLE_BYTES, box.map, box.at, MAP_RANK, full, blocks);
+  }
+}
+
+INLINE void load_stage(const BoxIterator *a, const BoxIterator *b, const Ring *ring, int depth) {
+  Barrier *full = ring_full(ring);
+  barrier_arrive_expecting(full, !A_COPIED * a->bytes + !B_COPIED * b->bytes);
+  if (!A_COPIED) boxes_load(a, ring_tile(ring), full, depth, TILE_ROWS, A_DEPTH_MAJOR, 1);
+  if (!B_COPIED)
+    boxes_load(b, ring_tile(ring) + A_STAGE_BYTES, full, depth, TILE_COLUMNS, B_DEPTH_MAJOR, CLUSTER);
+}
+
+// A box of 64 lines, as the copy engine would lay it out.
+INLINE StageLayout copied_layout(void) {
+  StageLayout layout;
+  layout.lines = 64, layout.pitch = SWIZZLE_BYTES;
+  layout.type = A_COPIED ? A_TYPE : B_TYPE;
+  layout.depth_major = layout.source_depth_major = A_COPIED ? A_DEPTH_MAJOR : B_DEPTH_MAJOR;
+  layout.source = layout.type | FORM_CONTIGUOUS | FORM_VECTORS;
+  layout.run = 16 / TYPE_BYTES(layout.type);
+  layout.whole_runs = false, layout.asynchronous = layout.cached = true;
+  return layout;
+}
+
+// Every thread that is not a consumer calls this, with its `index` among them.
+INLINE void produce(const HopperParameters *parameters, Ring ring, int index) {
+  const MultiplyParameters *multiply = &parameters->multiply;
+  const int first_line = index / LOADERS * 64;
+  for (int64_t unit = block_index() / CLUSTER; unit < multiply->schedule.units;
+       unit += block_count() / CLUSTER) {
+    Work work = block_work(&multiply->schedule, unit);
+    work_pin(&work);
+    const BoxIterator a =
+        boxes_open(&parameters->maps[MAP_A], &multiply->a, &work, work.row, TILE_ROWS, A_DEPTH_MAJOR, 1);
+    const BoxIterator b = boxes_open(&parameters->maps[MAP_B], &multiply->b, &work,
+                                     work.column * COLUMN_SPREAD, TILE_COLUMNS, B_DEPTH_MAJOR, CLUSTER);
+    TileIterator copier;
+    iterator_open(&copier, copied_layout(), A_COPIED ? &multiply->a : &multiply->b, &work,
+                  (A_COPIED ? work.row : work.column) + first_line);
+    if (COPIERS) iterator_pin(&copier);
+    if (index == 0 && !A_COPIED && a.map == &parameters->maps[MAP_A_EDGE]) tensor_map_prefetch(a.map);
+    if (index == 0 && !B_COPIED && b.map == &parameters->maps[MAP_B_EDGE]) tensor_map_prefetch(b.map);
+    follow_previous_kernel();
+    if (index >= MAXIMUM(COPIERS, 1)) return;
+    ROLLED
+    for (int depth = (int)work.depth_begin; depth < (int)work.depth_end; depth += TILE_DEPTH) {
+      ring_wait_empty(&ring);
+      if (index == 0) load_stage(&a, &b, &ring, depth);
+      if (COPIERS) {
+        iterator_fetch(&copier, copied_layout(),
+                       ring_tile(&ring) + B_COPIED * A_STAGE_BYTES + first_line * SWIZZLE_BYTES);
+        barrier_arrive_after_copies(ring_full(&ring));
+      }
+      ring_increment_stage(&ring);
+    }
+  }
+  if (CLUSTER > 1 || COPIERS) ring_drain(&ring);
+}

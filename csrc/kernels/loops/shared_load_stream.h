@@ -1,0 +1,40 @@
+// The portable kernel's shared load stream: feeds a warp's multiply-add from the stages, one step ahead.
+//
+// Macros: STAGES; LAYERS, the warps that take different parts of each stage for the same results.
+#pragma once
+#include "kernels/loops/operand_layouts.h"
+#include MULTIPLY_ADD
+
+enum { WARP_DEPTH = TILE_DEPTH / LAYERS, STAGE_STEPS = WARP_DEPTH / STEP_DEPTH };
+
+INLINE char *stage_a(int stage) {
+  return shared_memory() + stage * (layout_bytes(a_layout()) + layout_bytes(b_layout()));
+}
+INLINE char *stage_b(int stage) {
+  return stage_a(stage) + layout_bytes(a_layout());
+}
+
+typedef struct {
+  int stage;
+  int row, column, layer;  // Where the warp's share of a tile starts.
+  Fragment fetched, committed;
+} SharedLoadStream;
+
+INLINE void stream_copy(SharedLoadStream *stream, int step) {
+  const WarpTile a = {stage_a(stream->stage), stream->row, stream->layer * WARP_DEPTH};
+  const WarpTile b = {stage_b(stream->stage), stream->column, stream->layer * WARP_DEPTH};
+  fragment_copy(&stream->fetched, a, b, step * STEP_DEPTH);
+}
+
+INLINE void stream_commit(SharedLoadStream *stream) {
+  stream->committed = stream->fetched;
+}
+
+INLINE void stream_increment_stage(SharedLoadStream *stream) {
+  stream->stage = stream->stage + 1 == STAGES ? 0 : stream->stage + 1;
+}
+
+// The stage that was read last, and is free to fill.
+INLINE int stream_previous_stage(const SharedLoadStream *stream) {
+  return (stream->stage ? stream->stage : STAGES) - 1;
+}

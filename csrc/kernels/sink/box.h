@@ -1,0 +1,104 @@
+// A box of results in shared memory: 16 rows that one warp fills in the tensor cores' scattered order, and
+// empties in whole rows.
+#pragma once
+#include "kernels/instructions/warp_matrix.h"
+#include "kernels/sink/results.h"
+
+enum {
+  // As many as a row holds, but a power of two that divides the warp's.
+  BOX_COLUMNS = MINIMUM(SWIZZLE_BYTES / OUT_BYTES, (WARP_COLUMNS & -WARP_COLUMNS) / COLUMN_SPREAD),
+  BOX_RESULTS = BOX_COLUMNS / 4,  // In each of a thread's two rows.
+  BOX_RUNS = BOX_RESULTS / RESULT_RUN,
+  BOX_SUMS = BOX_RESULTS * COLUMN_SPREAD,
+  BOXES_ACROSS = RESULT_COLUMNS / BOX_RESULTS,
+};
+
+// The 128-byte swizzle, which spreads a column of 16-byte pieces over all the banks.
+INLINE char *box_at(char *box, int row, int column) {
+  return box + row * SWIZZLE_BYTES + (column * OUT_BYTES ^ (row & 7) * 16);
+}
+
+typedef struct {
+  uint32_t runs[BOX_RUNS][2][RUN_WORDS(RESULT_RUN, OUT_TYPE)];
+} BoxFragment;
+
+// The thread's part of the box that is `down` and `across` boxes into its warp's share. Its sums are first
+// moved to fixed registers, so that `across` need not be a constant.
+INLINE void box_compute(BoxFragment *fragment, const EpilogueState *epilogue, const Accumulators *sums,
+                        int down, int across) {
+  Accumulators chosen;
+  UNROLL (box, BOXES_ACROSS) {
+    if (box != across) continue;
+    UNROLL (plane, PLANES)
+      UNROLL (i, 2)
+        UNROLL (j, BOX_SUMS)
+          ACCUMULATOR(&chosen, plane, i, j) = ACCUMULATOR(sums, plane, 2 * down + i, box * BOX_SUMS + j);
+    if (LONG_PROGRAM) (void)disguised(0);  // Keeps this a branch: selections would cost a move for every box.
+  }
+  UNROLL (run, BOX_RUNS)
+    UNROLL (i, 2) {
+      Scalar values[RESULT_RUN];
+      UNROLL (j, RESULT_RUN) {
+        const int result = run * RESULT_RUN + j;
+        values[j] = epilogue_apply(epilogue, accumulators_sum(&chosen, i, result * COLUMN_SPREAD), SUM_TYPE,
+                                   row_offset(2 * down + i), across * BOX_COLUMNS + result_column(result));
+      }
+      run_encode(fragment->runs[run][i], values, RESULT_RUN, PROGRAM_TYPE, OUT_FORM);
+    }
+}
+
+INLINE void box_write(char *box, const BoxFragment *fragment) {
+  enum { AT_ONCE = MINIMUM(RESULT_RUN, 16 / OUT_BYTES) };
+  const int lane = thread_index() % 32;
+  if (GENERATION >= 90 && OUT_BYTES == 2 && RESULT_RUN == 2) {
+    UNROLL (pair, BOX_RUNS / 2) {
+      uint32_t words[4];
+      UNROLL (i, 4) words[i] = fragment->runs[2 * pair + i / 2][i % 2][0];
+      matrices_store(box_at(box, lane % 16, 16 * pair + lane / 16 * 8), words);
+    }
+  } else {
+    UNROLL (run, BOX_RUNS)
+      UNROLL (i, 2)
+        UNROLL (piece, RESULT_RUN / AT_ONCE) {
+          const int column = lane_column() / COLUMN_SPREAD + result_column(run * RESULT_RUN) + piece;
+          run_store(box_at(box, lane_row() + row_offset(i), column), OUT_BYTES,
+                    fragment->runs[run][i] + 4 * piece, AT_ONCE, AT_ONCE, OUT_TYPE | FORM_VECTORS);
+        }
+  }
+}
+
+// Copies a box, or its transpose, to (row, column) with the warp's own stores, which take any strides and
+// alignment. A `clipped` box gives only what lies above the diagonal, and unless transposed, on it.
+INLINE void box_scatter(char *box, const EpilogueParameters *parameters, const Work *work, int64_t row,
+                        int64_t column, bool clipped, bool transposed) {
+  const int run = OUT_FORM & FORM_VECTORS && !clipped ? MINIMUM(16 / OUT_BYTES, BOX_COLUMNS) : 1;
+  const int rows = transposed ? BOX_COLUMNS : BOX_ROWS, columns = transposed ? BOX_ROWS : BOX_COLUMNS;
+  // The lanes cover `height` rows of `width` columns, and keep several such loads in flight.
+  const int width = MINIMUM(columns, 32 * run), height = 32 * run / width,
+            at_once = MAXIMUM(1, MINIMUM(rows / height, 4));
+  const int first_down = thread_index() % 32 * run / width, first_across = thread_index() * run % width;
+  Window out =
+      window_open(&parameters->out, OUT_FORM, work->out_batch, row + first_down, column + first_across);
+  const int rows_inside = MINIMUM(shortened(parameters->out.rows - row), rows),
+            columns_inside = shortened(parameters->out.columns - column);
+  const int diagonal = shortened(row - column);
+  ROLLED
+  for (int top = first_down; top < rows_inside; top += at_once * height) {
+    uint32_t words[4][DIVIDE_UP(BOX_COLUMNS, 32)][4];
+    UNROLL (i, at_once)
+      UNROLL (j, columns / width) {
+        const int down = top + i * height, across = first_across + j * width;
+        run_fetch(words[i][j], transposed ? box_at(box, across, down) : box_at(box, down, across), OUT_BYTES,
+                  run, run, OUT_TYPE | FORM_VECTORS);
+      }
+    UNROLL (i, at_once) {
+      UNROLL (j, columns / width) {
+        const int down = top + i * height, across = first_across + j * width;
+        if (down >= rows_inside || (clipped && (across - down < diagonal) != transposed)) continue;
+        run_store(window_at(&out, 0, j * width), OUT_BYTES, words[i][j], run, columns_inside - across,
+                  OUT_FORM);
+      }
+      out.origin += height * out.row_stride;
+    }
+  }
+}

@@ -1,0 +1,74 @@
+// Takes a warp's accumulators through the epilogue and through boxes in shared memory, so that results leave
+// in whole rows. Each warp has its own boxes, so no warp waits for another.
+//
+// Macros: STAGED, else results leave straight from registers; STORE_BY_TMA; MAP_RANK.
+#pragma once
+#include "kernels/instructions/tensor_copy.h"
+#include "kernels/sink/box.h"
+
+// The copy engine reads one box while the warp fills the other.
+enum { WARP_BOXES = STAGED + STORE_BY_TMA, SINK_WARP_BYTES = WARP_BOXES * BOX_BYTES };
+
+typedef struct {
+  char *boxes;
+  const TensorMap *map;
+  bool streamed;
+  int next;
+} BoxQueue;
+
+// Waits until the next box is free, and fills it with the warp's fragments.
+INLINE char *box_queue_fill(BoxQueue *queue, const BoxFragment *fragment) {
+  if (STORE_BY_TMA) {
+    queue->next ^= 1;
+    if (thread_index() % 32 == 0) TENSOR_STORE_WAIT(1);
+  }
+  warp_synchronize();
+  char *box = queue->boxes + queue->next * BOX_BYTES;
+  box_write(box, fragment);
+  if (STORE_BY_TMA) shared_writes_publish();
+  warp_synchronize();
+  return box;
+}
+
+// Sends a box that has just been filled to (row, column) of the result.
+INLINE void box_queue_send(const BoxQueue *queue, char *box, const EpilogueParameters *epilogue,
+                           const Work *work, int64_t row, int64_t column) {
+  const int64_t *batch = work->out_batch.along;
+  const int at[5] = {(int)column * MAXIMUM(1, OUT_BYTES / 8), (int)row, (int)batch[0], (int)batch[1],
+                     (int)batch[2]};
+  if (!STORE_BY_TMA)
+    box_scatter(box, epilogue, work, row, column, false, false);
+  else if (thread_index() % 32 == 0)
+    tensor_store(queue->map, at, MAP_RANK, box, queue->streamed);
+}
+
+// The sink defines this: what becomes of each box that box_queue_take fills.
+INLINE void sink_deliver(const BoxQueue *queue, char *box, const EpilogueParameters *epilogue,
+                         const Work *work, int64_t row, int64_t column);
+
+// Takes the first `boxes` across of the warp's share, which starts at (row, column) of the result.
+INLINE void box_queue_take(BoxQueue *queue, const EpilogueParameters *parameters, const Work *work,
+                           const Accumulators *sums, int64_t row, int64_t column, int boxes) {
+  const int rows = shortened(parameters->out.rows - row),
+            columns = shortened(parameters->out.columns - column);
+  EpilogueState epilogue;
+  epilogue_open(&epilogue, parameters, work, row + lane_row(), column + lane_column() / COLUMN_SPREAD);
+  UNROLL (down, WARP_ROWS / BOX_ROWS)
+#if LONG_PROGRAM  // Unrolled, it would be slow to compile.
+    ROLLED
+#else
+    UNROLL_FULLY
+#endif
+  for (int across = 0; across < boxes; across++) {
+    if (down * BOX_ROWS >= rows || across * BOX_COLUMNS >= columns) break;
+    BoxFragment fragment;
+    box_compute(&fragment, &epilogue, sums, down, across);
+    sink_deliver(queue, box_queue_fill(queue, &fragment), parameters, work, row + down * BOX_ROWS,
+                 column + across * BOX_COLUMNS);
+  }
+}
+
+// Shared memory must outlive the stores that read it.
+INLINE void box_queue_drain(void) {
+  if (STORE_BY_TMA && thread_index() % 32 == 0) TENSOR_STORE_WAIT(0);
+}

@@ -1,0 +1,54 @@
+// What a job would do, without running it.
+#include <stdio.h>
+
+#include "cpu/cpu.h"
+#include "run/placement.h"
+#include "run/run.h"
+#include "run/streaming/tiling_choice.h"
+#include "run/uploads.h"
+
+// The shares of a batch differ only in their addresses, so the first speaks for all.
+static Status keep_first(void *context, const Problem *problem, Share share) {
+  if (share.index == 0) *(Problem *)context = *problem;
+  return STATUS_OK;
+}
+
+static Status explain_cpu(Explanation *explanation, const Problem *problem, const char *kernel) {
+  CpuExplanation cpu;
+  TRY(cpu_explain(&cpu, problem, kernel));
+  (void)snprintf(explanation->kernel, GPU_NAME_BYTES, "%s", cpu.kernel);
+  for (int i = 0; i < cpu.candidate_count; i++)
+    (void)snprintf(explanation->candidates[i], GPU_NAME_BYTES, "%s", cpu.candidates[i]);
+  explanation->candidate_count = cpu.candidate_count, explanation->workspace_bytes = cpu.workspace_bytes;
+  return STATUS_OK;
+}
+
+Status run_explain(Explanation *explanation, int *device, Job *job, const Hardware *hardware) {
+  const RunOptions *options = &job->options;
+  const PlanOptions limits = {options->kernel, options->memory_limit};
+  memset(explanation, 0, offsetof(Explanation, steps));
+  (void)snprintf(explanation->kernel, GPU_NAME_BYTES, "none");
+  job->result.data = role_stand_in(ROLE_OUT);
+  if (!job->out) job->product.out = &job->result;
+  int64_t bytes = 0;  // Besides the plan's own.
+  *device = job->device;
+  if (job->device != ON_HOST)
+    TRY(uploads_make(&bytes, job, NULL));
+  else if (job_redirect_out(job))
+    bytes = job->result_bytes;
+  if (job->device == ON_HOST && options_insist_on_gpu(options)) TRY(device_resolve(device, options->where));
+  if (job->result_bytes == 0) return STATUS_OK;
+  Problem problem;
+  TRY(product_visit(&job->product, keep_first, &problem));
+  if (hardware) return gpu_explain(explanation, hardware, &problem, &limits);
+
+  const Device *gpu = NULL;
+  TRY(job->device == ON_HOST ? host_place(&gpu, &problem, job) : device_describe(&gpu, job->device));
+  *device = gpu ? gpu->ordinal : ON_HOST;
+  if (gpu && job->device == ON_HOST)
+    return tiling_explain(explanation, &gpu->hardware, &problem, limits.kernel, limits.workspace_limit);
+  TRY(gpu ? gpu_explain(explanation, &gpu->hardware, &problem, &limits)
+          : explain_cpu(explanation, &problem, limits.kernel));
+  explanation->workspace_bytes += bytes;
+  return STATUS_OK;
+}

@@ -1,0 +1,56 @@
+// One call's use of a GPU: its context, its stream and that stream's order among the arrays', and the memory
+// that it borrows.
+#pragma once
+#include "core/problem.h"
+#include "cuda/allocator.h"
+#include "cuda/device.h"
+
+enum { QUEUE_MOST_ARRAYS = ROLES + 3 };  // With alpha, beta and a new result.
+
+typedef struct {
+  char *address;
+  int64_t bytes;
+  void *owner;  // The lender's, or NULL for memory of cgemm's pool.
+} Loan;
+
+// The caller's own pool, which frees in the order of `stream`.
+typedef struct {
+  Status (*lend)(const void *context, Loan *loan);  // NULL if there is none. It is given the bytes.
+  void (*take_back)(void *owner);
+  const void *context;
+  CUstream stream;
+  bool serves_graphs;  // Whether, while its stream is captured, it sets memory aside for the graph.
+} Lender;
+
+typedef struct {
+  Device *device;
+  CUcontext previous;
+  CUstream stream;
+  Lender lender;
+  int other_count, loan_count;
+  CUstream others[QUEUE_MOST_ARRAYS];  // The arrays' streams, but for `stream`.
+  Loan loans[QUEUE_MOST_ARRAYS], workspace;
+  bool capture_is_known, capturing, begun;
+} Queue;
+
+// Makes the GPU's context current, and checks the stream if it is a user's. On success, queue_close must
+// follow.
+Status queue_open(Queue *queue, int ordinal, CUstream stream, bool checks_stream);
+
+// Notes the stream, or NULL, of an array that the work will use. All are added before queue_begin.
+void queue_add(Queue *queue, CUstream stream);
+
+// Whether the work goes into a graph.
+Status queue_is_capturing(bool *capturing, Queue *queue);
+
+// Makes the stream wait for the arrays' streams.
+Status queue_begin(Queue *queue);
+
+// Memory for the work that is queued until queue_close.
+Status queue_borrow(char **address, Queue *queue, int64_t bytes);
+
+// The same for workspace, which each allocation replaces.
+Allocator queue_allocator(Queue *queue);
+
+// Makes the arrays' streams wait for the work, whose `status` comes first, and gives everything back.
+Status queue_close(Queue *queue, Status status);

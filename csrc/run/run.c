@@ -1,0 +1,100 @@
+#include "run/run.h"
+
+#include <stdlib.h>
+
+#include "core/threads.h"
+#include "cuda/memory.h"
+#include "run/placement.h"
+#include "run/transfer/lane.h"
+#include "run/uploads.h"
+
+typedef struct {
+  const Job *job;
+  Share share;
+  double polled_at;
+} HostRun;
+
+static Status poll_share(void *context, int64_t done, int64_t total) {
+  const HostRun *run = context;
+  return monitor_poll(run->job->monitor, run->share.index * total + done, run->share.count * total);
+}
+
+static Status multiply_on_host(void *context, const Problem *problem, Share share) {
+  HostRun *run = context;
+  const Job *job = run->job;
+  run->share = share;
+  // Shares too short to poll must not add up to a call that cannot be stopped.
+  if (share.index > 0 && threads_clock() > run->polled_at + POLL_SECONDS) {
+    run->polled_at = threads_clock();
+    TRY(monitor_poll(job->monitor, 0, 0));
+  }
+  const Device *device;
+  TRY(host_place(&device, problem, job));
+  return host_multiply(device, problem, job, &(Monitor){poll_share, run});
+}
+
+static Status run_on_host(Job *job) {
+  int ordinal = 0;  // A GPU that is missing is an error for an empty result too.
+  if (options_insist_on_gpu(&job->options)) TRY(device_resolve(&ordinal, job->options.where));
+  HostRun run = {.job = job};
+  if (!job_redirect_out(job)) return product_visit(&job->product, multiply_on_host, &run);
+  job->result.data = aligned_alloc(64, ROUND_UP(job->result_bytes, 64));
+  if (!job->result.data)
+    return fail(STATUS_MEMORY_ERROR, "the result, which out overlaps an input of, cannot be allocated");
+  Status status = product_visit(&job->product, multiply_on_host, &run);
+  if (status == STATUS_OK) status = run_copy(&job->out->view, &job->result, COPY_ON_HOST, NULL, job->monitor);
+  free(job->result.data);
+  return status;
+}
+
+static Status multiply_on_gpu(void *context, const Problem *problem, Share share) {
+  (void)share;
+  Job *job = context;
+  const Allocator allocator = queue_allocator(&job->queue);
+  return gpu_multiply(job->queue.device, job->stream, problem,
+                      &(PlanOptions){job->options.kernel, job->options.memory_limit}, &allocator);
+}
+
+static Status run_on_gpu(Job *job) {
+  Queue *queue = &job->queue;
+  int64_t bytes = 0;
+  queue_add(queue, job->out->stream);
+  TRY(queue_begin(queue));
+  TRY(uploads_make(&bytes, job, queue));
+  TRY(product_visit(&job->product, multiply_on_gpu, job));
+  if (job->product.out != &job->result) return STATUS_OK;
+  return run_copy(&job->out->view, &job->result, job->out->device == ON_HOST ? COPY_DOWNLOAD : COPY_ON_GPU,
+                  queue, job->monitor);
+}
+
+Status run_open(Job *job) {
+  if (job->device == ON_HOST) return STATUS_OK;
+  TRY(queue_open(&job->queue, job->device, job->stream, job->options.stream != NULL));
+  for (int i = 0; i < job->array_count; i++) queue_add(&job->queue, job->arrays[i]->stream);
+  const Status status = uploads_check_capture(job);
+  return status == STATUS_OK ? status : run_close(job, status);
+}
+
+Status run_multiply(Job *job) {
+  return job->device == ON_HOST ? run_on_host(job) : run_on_gpu(job);
+}
+
+Status run_close(Job *job, Status status) {
+  return job->device == ON_HOST ? status : queue_close(&job->queue, status);
+}
+
+Status run_gemm(Job *job) {
+  TRY(job_locate(job));
+  TRY(job_check(job));
+  TRY(run_open(job));
+  return run_close(job, run_multiply(job));
+}
+
+Status run_release_memory(void) {
+  if (!driver_is_open()) return STATUS_OK;
+  const CUstreamCaptureMode mode = driver_relax_capture();
+  Status status = lanes_release();
+  if (status == STATUS_OK) status = memory_trim();
+  driver_restore_capture(mode);
+  return status;
+}
