@@ -137,9 +137,9 @@ static void multiply_slowly(const MatrixView *out, const Problem *problem) {
                                        load(&problem->b, matrix, k, column, sum_type), sum_type),
                        sum_type);
     Scalar value = scale_term(epilogue->alpha.value, scalar_convert(sum, sum_type, type), type);
-    if (epilogue->c.data)
+    if (problem->c.data)
       value = scalar_add(
-          value, scale_term(epilogue->beta.value, load(&epilogue->c, matrix, row, column, type), type), type);
+          value, scale_term(epilogue->beta.value, load(&problem->c, matrix, row, column, type), type), type);
     store(out, matrix, row, column, value, type);
   }
 }
@@ -186,7 +186,7 @@ static bool check_product(int number) {
   epilogue->alpha.value =
       scalar_convert(scalar_double(one_in(3) ? 3 : 1, one_in(4)), TYPE_COMPLEX128, epilogue->type);
   epilogue->beta.value = scalar_convert(scalar_double(2, below(2)), TYPE_COMPLEX128, epilogue->type);
-  if (one_in(3)) epilogue->c = one_in(2) ? c.view : out.view;
+  if (one_in(3)) problem.c = one_in(2) ? c.view : out.view;
 
   const Matrix expected = duplicate(&out);
   multiply_slowly(&expected.view, &problem);

@@ -60,7 +60,7 @@ def test_an_epilogue_gets_the_unwrapped_sum(gpu):
     a, b = operands(37, 45, 53, "int32", "int16", align=16)
     shifts = np.arange(45) % 9 + 24
     options = {"epilogue": lambda x, shift: x >> shift, "epilogue_args": (shifts,)}
-    expected = (a.astype(np.int64) @ b >> shifts).astype(np.int32)
+    expected = a.astype(np.int64) @ b >> shifts
     np.testing.assert_array_equal(gpu.gemm(a, b, **forced(gpu, a, b, **options)), expected, strict=True)
 
 

@@ -46,8 +46,11 @@ def _call_operator(
         ("progress", bool(progress)),
     ]:
         if given:
+            remedy = (
+                'pass a name, as in epilogue="gelu"' if name.startswith("an epilogue") else "leave it out"
+            )
             raise TypeError(
-                f"gemm cannot be differentiated or exported with {name}: leave it out, or, if no gradient is "
+                f"gemm cannot be differentiated or exported with {name}: {remedy}, or, if no gradient is "
                 "needed, detach the tensors or call it under torch.no_grad()"
             )
     if not isinstance(epilogue, str | None):

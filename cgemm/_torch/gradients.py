@@ -112,7 +112,7 @@ def backward(ctx: Any, gradient: Any) -> tuple[Tensor | None, ...]:
     conj_a, conj_b = given.conj_a, given.conj_b
     options = {"precision": given.precision, "run_on": given.run_on, "memory_limit": given.memory_limit}
     again = {"conj_a": conj_a, "conj_b": conj_b, "out_dtype": wide, **options}
-    incoming = gradient.dtype
+    is_bfloat16 = gradient.dtype == a_layout.dtype == b_layout.dtype == torch.bfloat16
     if gradient.dtype.itemsize == 1:  # PyTorch has no arithmetic in float8.
         gradient = gradient.float()
 
@@ -122,9 +122,7 @@ def backward(ctx: Any, gradient: Any) -> tuple[Tensor | None, ...]:
         gradient = backward_from_input(given.epilogue, gradient, multiply(a, b, alpha, beta, c, **again))
 
     # bfloat16 has float32's range, so rounding to it, as PyTorch does, is safe and keeps the products fast.
-    matrices = (
-        gradient.to(incoming) if incoming == a_layout.dtype == b_layout.dtype == torch.bfloat16 else gradient
-    )
+    matrices = gradient.bfloat16() if is_bfloat16 and not torch.is_grad_enabled() else gradient
     matrices = matrices.unsqueeze(-1) if len(b_layout.shape) == 1 else matrices
     matrices = matrices.unsqueeze(-2) if len(a_layout.shape) == 1 else matrices
 

@@ -34,14 +34,14 @@ typedef struct {
   atomic_int joined, left;  // Helpers.
   _Atomic Status status;
   char message[4096];
-} Job;
+} SharedWork;
 
 // A helper's offer is NULL while it is idle, a job until it accepts, and then BUSY.
 static struct {
-  ALIGNED(CACHE_LINE_PAIR) _Atomic(Job *) offer;
+  ALIGNED(CACHE_LINE_PAIR) _Atomic(SharedWork *) offer;
   atomic_bool asleep;
 } helpers[MOST_THREADS - 1];
-static Job busy_marker;
+static SharedWork busy_marker;
 #define BUSY (&busy_marker)
 
 static atomic_int helper_count, sleeping_callers;
@@ -90,7 +90,7 @@ static bool spin(Spin *state) {
   return threads_clock() < state->deadline;
 }
 
-static void run_tasks(Job *job, int64_t index, int worker) {
+static void run_tasks(SharedWork *job, int64_t index, int worker) {
   for (; index < job->count && job->status == STATUS_OK; index = job->next++) {
     const Status status = job->task(job->context, index, worker);
     Status none = STATUS_OK;
@@ -99,9 +99,9 @@ static void run_tasks(Job *job, int64_t index, int worker) {
   }
 }
 
-static Job *accept_offer(int helper) {
+static SharedWork *accept_offer(int helper) {
   for (Spin state = {0};;) {
-    Job *job = helpers[helper].offer;
+    SharedWork *job = helpers[helper].offer;
     if (job && atomic_compare_exchange_strong(&helpers[helper].offer, &job, BUSY)) return job;
     if (spin(&state)) continue;
     const unsigned rings = helpers_bell;
@@ -116,7 +116,7 @@ static void *serve(void *slot) {
   const int helper = (int)(((char *)slot - (char *)helpers) / sizeof helpers[0]);
   pthread_setname_np(pthread_self(), "cgemm");
   for (;;) {
-    Job *job = accept_offer(helper);
+    SharedWork *job = accept_offer(helper);
     fesetenv(&job->environment);
     const int worker = ++job->joined;
     run_tasks(job, job->next++, worker);
@@ -157,11 +157,11 @@ static void start_helpers(int wanted) {
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
-static bool replace_offer(int helper, Job *old, Job *new) {
+static bool replace_offer(int helper, SharedWork *old, SharedWork *new) {
   return helpers[helper].offer == old && atomic_compare_exchange_strong(&helpers[helper].offer, &old, new);
 }
 
-static void wait_for_helpers(Job *job, int accepted) {
+static void wait_for_helpers(SharedWork *job, int accepted) {
   for (Spin state = {0}; job->left < accepted;) {
     if (spin(&state)) continue;
     sleeping_callers++;
@@ -179,7 +179,7 @@ Status threads_run(Task task, void *context, int64_t count, int workers) {
   }
   if (helper_count < wanted) start_helpers(wanted);
 
-  Job job;  // No initialiser, which would clear the whole message.
+  SharedWork job;  // No initialiser, which would clear the whole message.
   job.task = task, job.context = context, job.count = count;
   fegetenv(&job.environment);
   atomic_init(&job.next, 1), atomic_init(&job.status, STATUS_OK);

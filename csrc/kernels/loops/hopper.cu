@@ -18,7 +18,7 @@
 
 // The main loop. Each stage is started before the one before it is waited for, so the tensor cores never
 // idle.
-INLINE void multiply_tile(MultiplyAdd *state, Ring *ring, const HopperParameters *parameters,
+INLINE void multiply_tile(MultiplyAddState *state, Ring *ring, const HopperParameters *parameters,
                           const Work *work, int warp, SinkState *sink) {
   const int stages = DIVIDE_UP((int)(work->depth_end - work->depth_begin), TILE_DEPTH),
             a_offset = warp / 4 * 64 * SWIZZLE_BYTES;
@@ -60,7 +60,7 @@ INLINE void consume(const HopperParameters *parameters, Ring ring, int warp) {
     const Work work = block_work(&multiply->schedule, unit);
     const int64_t row = work.row + warp * WARP_ROWS;
     const bool learnt = source_begin(multiply, &work, row, work.column);
-    MultiplyAdd state;
+    MultiplyAddState state;
     multiply_tile(&state, &ring, parameters, &work, warp, &sink);
     if (source_end(multiply, &work, &state.sums, row, work.column, learnt))
       sink_take(&sink, multiply, &work, &state.sums, row, work.column);

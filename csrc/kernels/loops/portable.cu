@@ -55,7 +55,7 @@ INLINE void global_wait(void) {
 
 // The main loop. A stage's last fragment is in registers before the one barrier, which both frees that
 // stage and opens the next, so the multiply-add has work on each side of it.
-INLINE void multiply_tile(MultiplyAdd *state, const MultiplyParameters *parameters, const Work *work,
+INLINE void multiply_tile(MultiplyAddState *state, const MultiplyParameters *parameters, const Work *work,
                           SharedLoadStream shared) {
   GlobalLoadStream global;
   global.stages = DIVIDE_UP(work->depth_end - work->depth_begin, TILE_DEPTH);
@@ -117,7 +117,7 @@ INLINE void run_unit(const MultiplyParameters *parameters, int64_t unit, SharedL
                      SinkState *sink) {
   Work work = block_work(&parameters->schedule, unit);
   if (!source_has_tile(parameters, &work)) return;
-  MultiplyAdd state;
+  MultiplyAddState state;
   multiply_tile(&state, parameters, &work, shared);
   if (LAYERS > 1) layers_join(&state.sums, shared.layer);
   if (shared.layer > 0) return;

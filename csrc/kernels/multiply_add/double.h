@@ -24,7 +24,7 @@ typedef struct {
 typedef struct {
   Accumulators sums;
   double products[B_PARTS][A_BLOCKS][B_BLOCKS][4];
-} MultiplyAdd;
+} MultiplyAddState;
 
 // The lane's element of the 8 x 4 block at (line, depth).
 INLINE Scalar block_element(WarpTile share, StageLayout layout, int line, int depth) {
@@ -49,14 +49,14 @@ INLINE void fragment_copy(Fragment *fragment, WarpTile a, WarpTile b, int depth)
     }
 }
 
-INLINE void multiply_add_begin(MultiplyAdd *state) {
+INLINE void multiply_add_begin(MultiplyAddState *state) {
   UNROLL (part, B_PARTS)
     UNROLL (i, A_BLOCKS)
       UNROLL (j, B_BLOCKS)
         UNROLL (word, 4) state->products[part][i][j][word] = 0;
 }
 
-INLINE void multiply_add(MultiplyAdd *state, const Fragment *fragment) {
+INLINE void multiply_add(MultiplyAddState *state, const Fragment *fragment) {
   UNROLL (j, B_BLOCKS)
     UNROLL (part, B_PARTS)
       UNROLL (i, A_BLOCKS)
@@ -64,13 +64,13 @@ INLINE void multiply_add(MultiplyAdd *state, const Fragment *fragment) {
 }
 
 // The sums of a part of a's row i by a part of b's column j.
-INLINE double product_of_parts(const MultiplyAdd *state, int a_part, int i, int b_part, int j) {
+INLINE double product_of_parts(const MultiplyAddState *state, int a_part, int i, int b_part, int j) {
   if (a_part > A_IS_COMPLEX || b_part >= B_PARTS) return 0;
   return state
       ->products[b_part][A_IS_COMPLEX ? i : i / 2][j / 2][2 * (A_IS_COMPLEX ? a_part : i % 2) + j % 2];
 }
 
-INLINE void multiply_add_end(MultiplyAdd *state) {
+INLINE void multiply_add_end(MultiplyAddState *state) {
   UNROLL (i, THREAD_ROWS)
     UNROLL (j, THREAD_COLUMNS) {
       ACCUMULATOR(&state->sums, PLANES - 1, i, j) =

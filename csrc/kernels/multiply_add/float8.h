@@ -22,7 +22,7 @@ typedef struct {
   Accumulators sums;
   Real sections[2][SECTION_SUMS];
   uint32_t a[4][4];
-} MultiplyAdd;
+} MultiplyAddState;
 
 INLINE int own_warpgroup(void) {
   return thread_index() / 128;
@@ -36,20 +36,20 @@ INLINE void multiply_add_close(void) {
   if (TAKES_TURNS && own_warpgroup() == 0) turn_await(0);
 }
 
-INLINE void multiply_add_begin(MultiplyAdd *state) {
+INLINE void multiply_add_begin(MultiplyAddState *state) {
   accumulators_clear(&state->sums);
   // The first multiply ignores these, but left unset they would hold their registers through the epilogue.
   UNROLL (i, SECTION_SUMS) state->sections[0][i] = state->sections[1][i] = 0;
 }
 
-INLINE void section_move_out(MultiplyAdd *state, int section) {
+INLINE void section_move_out(MultiplyAddState *state, int section) {
   Real *run = state->sections[section % 2];
   warpgroup_pin(run);
   UNROLL (i, SECTION_SUMS) state->sums.planes[0][0][section * SECTION_SUMS + i] += run[i];
 }
 
 // Leaves the stage's last section running. Every run is one stage.
-INLINE void multiply_add_start(MultiplyAdd *state, const char *a_tile, const char *b_tile, int in_run,
+INLINE void multiply_add_start(MultiplyAddState *state, const char *a_tile, const char *b_tile, int in_run,
                                int in_tile) {
   (void)in_run, (void)in_tile;
   const int lane = thread_index() % 32, row = thread_index() / 32 % 4 * 16 + lane % 16;
@@ -73,7 +73,7 @@ INLINE void multiply_add_start(MultiplyAdd *state, const char *a_tile, const cha
 }
 
 // Follows the wait for a run's last stage.
-INLINE void multiply_add_end_run(MultiplyAdd *state) {
+INLINE void multiply_add_end_run(MultiplyAddState *state) {
   section_move_out(state, SECTIONS - 1);
 }
 

@@ -11,7 +11,7 @@ typedef struct {
 
 typedef struct {
   Accumulators sums;
-} MultiplyAdd;
+} MultiplyAddState;
 
 // Lines are contiguous in shared memory, so a run of them is one load.
 INLINE void fragment_copy(Fragment *fragment, WarpTile a, WarpTile b, int depth) {
@@ -41,7 +41,7 @@ INLINE Real real_multiply_add(Real x, Real y, Real sum) {
 #define multiply_add_begin(state) accumulators_clear(&(state)->sums)
 #define multiply_add_end(state)
 
-INLINE void multiply_add(MultiplyAdd *state, const Fragment *fragment) {
+INLINE void multiply_add(MultiplyAddState *state, const Fragment *fragment) {
   UNROLL (p, PLANES)
     UNROLL (q, PLANES)
       UNROLL (i, THREAD_ROWS)

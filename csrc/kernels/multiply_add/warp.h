@@ -9,12 +9,12 @@ typedef Blocks Fragment;
 
 typedef struct {
   Accumulators sums;
-} MultiplyAdd;
+} MultiplyAddState;
 
 #define multiply_add_begin(state) accumulators_clear(&(state)->sums)
 #define multiply_add_end(state)
 
-INLINE void multiply_add(MultiplyAdd *state, const Fragment *fragment) {
+INLINE void multiply_add(MultiplyAddState *state, const Fragment *fragment) {
   UNROLL (i, WARP_ROWS / 16)
     UNROLL (j, WARP_COLUMNS / 8) {
       Real *sums = ACCUMULATOR_BLOCK(&state->sums, 0, i, j);

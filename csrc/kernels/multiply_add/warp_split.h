@@ -11,18 +11,18 @@ typedef struct {
 
 typedef struct {
   Accumulators sums, low;  // The second has the products of a high half and a low one, 2^11 too large.
-} MultiplyAdd;
+} MultiplyAddState;
 
 INLINE void fragment_copy(Fragment *fragment, WarpTile a, WarpTile b, int depth) {
   depth -= depth % (2 * SPLIT_GROUP) / 2;
   blocks_load(&fragment->high, a, b, depth), blocks_load(&fragment->low, a, b, depth + SPLIT_GROUP);
 }
 
-INLINE void multiply_add_begin(MultiplyAdd *state) {
+INLINE void multiply_add_begin(MultiplyAddState *state) {
   accumulators_clear(&state->sums), accumulators_clear(&state->low);
 }
 
-INLINE void multiply_add(MultiplyAdd *state, const Fragment *fragment) {
+INLINE void multiply_add(MultiplyAddState *state, const Fragment *fragment) {
   UNROLL (i, WARP_ROWS / 16)
     UNROLL (j, WARP_COLUMNS / 8) {
       float high[4] = {0, 0, 0, 0};  // Tensor cores truncate as they add, so they do not keep this total.
@@ -34,7 +34,7 @@ INLINE void multiply_add(MultiplyAdd *state, const Fragment *fragment) {
     }
 }
 
-INLINE void multiply_add_end(MultiplyAdd *state) {
+INLINE void multiply_add_end(MultiplyAddState *state) {
   UNROLL (i, THREAD_ROWS)
     UNROLL (j, THREAD_COLUMNS)
       ACCUMULATOR(&state->sums, 0, i, j) =

@@ -10,14 +10,14 @@
 
 typedef struct {
   Accumulators sums;
-} MultiplyAdd;
+} MultiplyAddState;
 
 // Before a block's first tile, and after its last.
 #define multiply_add_open()
 #define multiply_add_close()
 
 // The first multiply ignores the sums, but before 12.9 ptxas makes every wgmma synchronous if they are unset.
-INLINE void multiply_add_begin(MultiplyAdd *state) {
+INLINE void multiply_add_begin(MultiplyAddState *state) {
 #if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 9
   accumulators_clear(&state->sums);
 #endif
@@ -26,7 +26,7 @@ INLINE void multiply_add_begin(MultiplyAdd *state) {
 
 // Starts on one stage, in four steps: of 32 bytes along the depth, or of 16 rows where lines are contiguous.
 // `in_run` and `in_tile` count the stages before it.
-INLINE void multiply_add_start(MultiplyAdd *state, const char *a_tile, const char *b_tile, int in_run,
+INLINE void multiply_add_start(MultiplyAddState *state, const char *a_tile, const char *b_tile, int in_run,
                                int in_tile) {
   enum { A_STEP = A_DEPTH_MAJOR ? 32 : 16 * SWIZZLE_BYTES, B_STEP = B_DEPTH_MAJOR ? 32 : 16 * SWIZZLE_BYTES };
   (void)in_tile;

@@ -9,18 +9,18 @@ typedef struct {
   Accumulators sums;
   Real run[TILE_COLUMNS / 2];  // The current run's products of high halves,
   Real low[TILE_COLUMNS / 2];  // and all those of a high half and a low one, 2^11 too large.
-} MultiplyAdd;
+} MultiplyAddState;
 
 #define multiply_add_open()
 #define multiply_add_close()
 
-INLINE void multiply_add_begin(MultiplyAdd *state) {
+INLINE void multiply_add_begin(MultiplyAddState *state) {
   accumulators_clear(&state->sums);
   // The first multiply ignores these, but left unset they would hold their registers through the epilogue.
   UNROLL (i, TILE_COLUMNS / 2) state->run[i] = state->low[i] = 0;
 }
 
-INLINE void multiply_add_start(MultiplyAdd *state, const char *a_tile, const char *b_tile, int in_run,
+INLINE void multiply_add_start(MultiplyAddState *state, const char *a_tile, const char *b_tile, int in_run,
                                int in_tile) {
   const uint64_t a = warpgroup_descriptor(a_tile), b = warpgroup_descriptor(b_tile);
   warpgroup_begin();
@@ -33,12 +33,12 @@ INLINE void multiply_add_start(MultiplyAdd *state, const char *a_tile, const cha
   warpgroup_commit();
 }
 
-INLINE void multiply_add_end_run(MultiplyAdd *state) {
+INLINE void multiply_add_end_run(MultiplyAddState *state) {
   warpgroup_pin(state->run);
   UNROLL (i, TILE_COLUMNS / 2) state->sums.planes[0][0][i] += state->run[i];
 }
 
-INLINE void multiply_add_end(MultiplyAdd *state) {
+INLINE void multiply_add_end(MultiplyAddState *state) {
   warpgroup_pin(state->low);
   UNROLL (i, TILE_COLUMNS / 2)
     state->sums.planes[0][0][i] = fmaf(state->low[i], 0x1p-11f, state->sums.planes[0][0][i]);
