@@ -81,7 +81,7 @@ def test_each_instruction_set(name):
 )
 def test_arm_under_an_emulator(tmp_path):
     core = [ROOT / f"csrc/core/{name}.c" for name in ("cores", "problem", "status", "threads")]
-    sources = [ROOT / "tests/cpu_check.c", *core, *ROOT.glob("csrc/cpu/*.c")]
+    sources = [ROOT / "tests/cpu/cpu_check.c", *core, *ROOT.glob("csrc/cpu/*.c")]
     flags = ["-std=gnu11", "-O1", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", "-static", "-pthread"]
     program = tmp_path / "cpu_check"
     subprocess.run(

@@ -8,9 +8,9 @@ from support import run_python, why_no_gpu
 
 CPUS = len(os.sched_getaffinity(0))
 # Older generations differ only in their main loops.
-SCHEMES = ["tests/test_residues.py", "tests/test_slices.py"]
+SCHEMES = ["tests/kernels/test_residues.py", "tests/kernels/test_slices.py"]
 MAIN_LOOPS = [
-    "tests/test_products.py",
+    "tests/core/test_products.py",
     *SCHEMES,
     "-k",
     "each_family or strides_of_every_argument or whole_numbers_are_exact or unwrapped_sum",
@@ -33,9 +33,9 @@ def test_on_an_emulated_gpu(model):
     if not why_no_gpu():
         pytest.skip("the GPU cases run on the GPU that is present")
     everything = [
-        "tests/test_products.py",
-        "tests/test_main_loops.py",
-        "tests/test_known_faults.py",
+        "tests/core/test_products.py",
+        "tests/kernels/test_main_loops.py",
+        "tests/core/test_known_faults.py",
         *SCHEMES,
     ]
     selection = everything if model == "h100" else MAIN_LOOPS
