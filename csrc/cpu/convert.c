@@ -20,7 +20,7 @@ void convert_run(char *to, ElementType to_type, const char *from, ElementType fr
   }
   // Integers wrap alike into either sign.
   if (TYPE_IS_INTEGER(from_type) && TYPE_IS_UNSIGNED(to_type) && to_type != TYPE_BOOL) to_type--;
-  Converter *converter = (*processor()->set.converters)[from_type][to_type];
+  Converter *converter = processor()->set.loops->convert[from_type][to_type];
   if (converter) {
     converter(to, from, count);
   } else if (TYPE_IS_COMPLEX(from_type) &&

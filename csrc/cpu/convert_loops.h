@@ -1,5 +1,5 @@
-// Convert's loops, included once for each instruction set, which gives TARGET and the name CONVERTERS.
-// It may also give CONVERT_VECTORS, for the pairs that it has an instruction for.
+// Convert's loops: a part of operation_loops.h.
+// The instruction set may give CONVERT_VECTORS, for the pairs that it has an instruction for.
 #include "core/convert.h"
 #include "cpu/elementwise.h"
 
@@ -40,4 +40,3 @@
 FOR_EACH_CONVERTER(DEFINE_CONVERTER)
 
 #define CONVERTER_ENTRY(FROM, TO) [TYPE_##FROM][TYPE_##TO] = convert_##FROM##_to_##TO,
-Converters CONVERTERS = {FOR_EACH_CONVERTER(CONVERTER_ENTRY)};

@@ -5,20 +5,18 @@
 
 typedef void Converter(char *restrict to, const char *restrict from, int64_t count);
 
-// [from][to]. Only the common pairs have an entry: convert.c goes round by a wider type for the others.
-typedef Converter *const Converters[TYPE_COUNT][TYPE_COUNT];
-
 typedef struct {
+  // [from][to]. Only the common pairs have an entry: convert.c goes round by a wider type for the others.
+  Converter *convert[TYPE_COUNT][TYPE_COUNT];
   // values = alpha * values + beta * c, or without the second term when c is NULL.
   void (*scale)(char *restrict values, const char *restrict c, Scalar alpha, Scalar beta, ElementType type,
                 int count);
   // By Operation. Inputs have no entry, and conversions are for convert_run.
   void (*apply[OPERATION_COUNT])(char *restrict values, const Instruction *instruction,
                                  const char *const operands[3], int count);
-} Operations;
+} Loops;
 
-extern Converters portable_converters, avx2_converters;
-extern const Operations portable_operations, avx2_operations;
+extern const Loops portable_loops, avx2_loops;
 
 // Any type to any other, as scalar_convert does it.
 void convert_run(char *to, ElementType to_type, const char *from, ElementType from_type, int64_t count);

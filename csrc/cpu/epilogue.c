@@ -9,7 +9,7 @@ enum { VALUES_BYTES = 24 << 10, MOST_STRIP = 1024, STRIP_GRAIN = 8 };
 
 typedef struct {
   const Problem *problem;
-  const Operations *operations;
+  const Loops *loops;
   Origin origin;
   int64_t rows, columns;
   char *sum, *spare;  // The linear scaling's value, and room for c or the sums' own type.
@@ -64,9 +64,9 @@ static void run_linear_scaling(const Interpreter *interpreter, const MatrixView 
   }
   if (!scales(problem)) return;
   if (problem->c.data) load_strip(interpreter, interpreter->spare, epilogue->type, &problem->c);
-  interpreter->operations->scale(interpreter->sum, problem->c.data ? interpreter->spare : NULL,
-                                 sums ? epilogue->alpha.value : scalar_zero(), epilogue->beta.value,
-                                 epilogue->type, count);
+  interpreter->loops->scale(interpreter->sum, problem->c.data ? interpreter->spare : NULL,
+                            sums ? epilogue->alpha.value : scalar_zero(), epilogue->beta.value,
+                            epilogue->type, count);
 }
 
 static void run_program(const Interpreter *interpreter) {
@@ -86,7 +86,7 @@ static void run_program(const Interpreter *interpreter) {
         convert_run(values[i], instruction->type, values[operands[0]], instruction->operand_type, count);
         break;
       default:
-        interpreter->operations->apply[instruction->operation](
+        interpreter->loops->apply[instruction->operation](
             values[i], instruction,
             (const char *[]){values[operands[0]], values[operands[1]], values[operands[2]]}, count);
     }
@@ -128,7 +128,7 @@ static int64_t lay_out_values(Interpreter *interpreter, char *memory, int64_t el
 static void interpret(const Problem *problem, const Origin *origin, const MatrixView *sums) {
   ALIGNED(CACHE_LINE) char memory[VALUES_BYTES];
   Interpreter interpreter;
-  interpreter.problem = problem, interpreter.operations = processor()->set.operations;
+  interpreter.problem = problem, interpreter.loops = processor()->set.loops;
   const int64_t strip = lay_out_values(&interpreter, memory, sums->rows * sums->columns);
 
   // Sums that lie along columns are transposed on the way in, which takes a strip of some height.

@@ -1,6 +1,6 @@
 // The microkernels: included for each instruction set and type, it defines the MultiplyAdd KERNEL(kernels).
 //
-// The instruction set gives TARGET, VECTOR_BYTES, STRIP_ROWS, PANEL_VECTORS, the vector type Words, and
+// The instruction set gives TARGET, VECTOR_BYTES, PANEL_VECTORS, the vector type Words, and
 // words_load_first and words_store_first. Each inclusion gives, and loses again:
 //   KERNEL(name)             a name of its own for each definition
 //   SUM_TYPE, Lane           the ElementType of the sums, and the C type of their real parts
@@ -164,16 +164,10 @@ TARGET static void KERNEL(packed)(const Strip *strip) {
 DEFINE_MICROKERNEL(outer, 1)
 DEFINE_MICROKERNEL(outer, 2)
 DEFINE_MICROKERNEL(outer, 3)
-#if STRIP_ROWS / PARTS > 3
+#if PARTS == 1
 DEFINE_MICROKERNEL(outer, 4)
-#endif
-#if STRIP_ROWS / PARTS > 4
 DEFINE_MICROKERNEL(outer, 5)
 DEFINE_MICROKERNEL(outer, 6)
-#endif
-#if STRIP_ROWS / PARTS > 6
-DEFINE_MICROKERNEL(outer, 7)
-DEFINE_MICROKERNEL(outer, 8)
 #endif
 
 #if GROUP == 1
@@ -189,26 +183,15 @@ static const MultiplyAdd KERNEL(kernels) = {
     .panel_columns = LANES / PARTS * PANEL_VECTORS,
     .cycles = CYCLES * PARTS,
     .packed = KERNEL(packed),
-    .outer = {STRIP_ROWS / PARTS,
-              {
-                  KERNEL(outer_1),
-                  KERNEL(outer_2),
-                  KERNEL(outer_3),
-#if STRIP_ROWS / PARTS > 3
-                  KERNEL(outer_4),
-#endif
-#if STRIP_ROWS / PARTS > 4
-                  KERNEL(outer_5),
-                  KERNEL(outer_6),
-#endif
-#if STRIP_ROWS / PARTS > 6
-                  KERNEL(outer_7),
-                  KERNEL(outer_8),
-#endif
-              }},
 #if PARTS == 2
+    .outer = {STRIP_ROWS / 2, {KERNEL(outer_1), KERNEL(outer_2), KERNEL(outer_3)}},
     .dot = {1, {KERNEL(dot_1)}},
-#elif GROUP == 1
+#else
+    .outer = {STRIP_ROWS,
+              {KERNEL(outer_1), KERNEL(outer_2), KERNEL(outer_3), KERNEL(outer_4), KERNEL(outer_5),
+               KERNEL(outer_6)}},
+#endif
+#if PARTS == 1 && GROUP == 1
     .dot = {2, {KERNEL(dot_1), KERNEL(dot_2)}},
 #endif
 #if GROUP == 1

@@ -1,4 +1,4 @@
-// The microkernels that every instruction set has, made from its MULTIPLY_ADD_FLOAT32 and the like.
+// An instruction set's table MULTIPLY_ADDS, made from its MULTIPLY_ADD_FLOAT32 and the like.
 
 #define KERNEL(name) name##_float32
 #define SUM_TYPE TYPE_FLOAT32
@@ -43,6 +43,24 @@
 #define CYCLES 3.0
 #include "cpu/microkernel.h"
 
-#define COMMON_MULTIPLY_ADDS                                                                 \
-  .float32 = &kernels_float32, .float64 = &kernels_float64, .complex64 = &kernels_complex64, \
-  .complex128 = &kernels_complex128, .int32 = &kernels_int32, .int64 = &kernels_int64
+#ifdef VPMADDWD
+#define KERNEL(name) name##_int16_pairs
+#define SUM_TYPE TYPE_INT32
+#define A_TYPE TYPE_INT16
+#define B_TYPE TYPE_INT16
+#define Lane uint32_t
+#define MULTIPLY_ADD VPMADDWD
+#define CYCLES 0.8
+#include "cpu/microkernel.h"
+#define PAIRS &kernels_int16_pairs
+#else
+#define PAIRS NULL
+#endif
+
+const MultiplyAdds MULTIPLY_ADDS = {&kernels_float32,
+                                    &kernels_float64,
+                                    &kernels_complex64,
+                                    &kernels_complex128,
+                                    &kernels_int32,
+                                    &kernels_int64,
+                                    PAIRS};

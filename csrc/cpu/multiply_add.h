@@ -2,7 +2,7 @@
 #pragma once
 #include "cpu/prefetch.h"
 
-enum { MOST_STRIP_ROWS = 8 };
+enum { STRIP_ROWS = 6 };  // Real rows in a fragment of sums. A complex row counts twice.
 
 // sums = a @ b, or sums += a @ b, for a few rows. Strides are bytes, and nothing need be aligned.
 // Packed and unpacked operands differ only in their strides, so the same microkernels serve both.
@@ -27,7 +27,7 @@ typedef void Microkernel(const Strip *strip);
 // Entry i of `by_rows` takes i + 1 rows.
 typedef struct {
   int most_rows;
-  Microkernel *by_rows[MOST_STRIP_ROWS];
+  Microkernel *by_rows[STRIP_ROWS];
 } Microkernels;
 
 // Moves `strip` down `rows` rows, multiplying as it goes.
@@ -67,4 +67,4 @@ typedef struct {
 } VnniMultiplyAdds;
 
 extern const MultiplyAdds portable_multiply_adds, avx2_multiply_adds, avx512_multiply_adds;
-extern const VnniMultiplyAdds avx2_vnni_multiply_adds, avx512_vnni_multiply_adds;
+extern const VnniMultiplyAdds avx2_vnni, avx512_vnni;

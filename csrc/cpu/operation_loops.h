@@ -1,6 +1,7 @@
-// The epilogue's loops, included once for each instruction set, which gives TARGET and the name OPERATIONS.
+// The epilogue's loops and Convert's, included by each instruction set, which gives TARGET and the name
+// LOOPS.
 #include "core/coefficient.h"
-#include "cpu/elementwise.h"
+#include "cpu/convert_loops.h"
 
 TARGET INLINE void scale_as(char *restrict values, const char *restrict c, Scalar alpha, Scalar beta,
                             ElementType type, int count) {
@@ -52,4 +53,4 @@ TARGET INLINE void apply_as(char *restrict values, const char *const operands[3]
 FOR_EACH_OPERATION(DEFINE_OPERATION)
 
 #define OPERATION_ENTRY(name, ...) [OPERATION_##name] = apply_##name,
-const Operations OPERATIONS = {scale, {FOR_EACH_OPERATION(OPERATION_ENTRY)}};
+const Loops LOOPS = {{FOR_EACH_CONVERTER(CONVERTER_ENTRY)}, scale, {FOR_EACH_OPERATION(OPERATION_ENTRY)}};

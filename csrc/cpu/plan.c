@@ -1,4 +1,4 @@
-// The planner: a model of one core's cycles chooses the form, and then the tiles that keep every thread busy.
+// The planner: a model of one core's cycles chooses the route, then the tiles that keep every thread busy.
 #include "cpu/plan.h"
 
 #include <stdlib.h>
@@ -11,7 +11,7 @@ enum {
   SMALL_BYTES = 16 << 10,  // An operand this small stays in the first-level cache, whatever its layout.
   NEAR_BYTES = 512,
   PACKED_STEPS = 320,
-  STREAMED_ROWS = 8,  // Of b, read side by side in the direct form: few enough for the hardware to prefetch.
+  STREAMED_ROWS = 8,  // Of b, read side by side on the direct route: few enough for the hardware to prefetch.
   SWEPT_STEPS = 1024,
   DOT_BYTES = 16 << 10,
   MOST_BLOCK_BYTES = 768 << 10,

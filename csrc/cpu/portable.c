@@ -3,7 +3,6 @@
 
 #define TARGET
 #define VECTOR_BYTES 16
-#define STRIP_ROWS 6
 
 #define MULTIPLY_THEN_ADD(sum, a, b) ((sum) + (a) * (b))
 #define MULTIPLY_ADD_INT32 MULTIPLY_THEN_ADD
@@ -44,6 +43,5 @@ static __attribute__((noinline)) void words_store_first(char *address, Words wor
   memcpy(address, &words, count * sizeof words[0]);
 }
 
+#define MULTIPLY_ADDS portable_multiply_adds
 #include "cpu/microkernels.h"
-
-const MultiplyAdds portable_multiply_adds = {COMMON_MULTIPLY_ADDS};

@@ -1,4 +1,4 @@
-// Where each instruction set is registered, and one is chosen.
+// The table of instruction sets, and the choice of one.
 #include "cpu/processor.h"
 
 #include <pthread.h>
@@ -12,57 +12,65 @@
 #include <cpuid.h>
 #endif
 
-static Processor found;
-static char complaint[256];
-
-// Oldest first.
-static int list_instruction_sets(InstructionSet *sets) {
-  int count = 0;
-  sets[count++] = (InstructionSet){"portable", &portable_multiply_adds, &portable_multiply_adds,
-                                   NULL,       &portable_converters,    &portable_operations};
-#ifdef __x86_64__
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return count;
-  InstructionSet set = {"avx2", &avx2_multiply_adds, &avx2_multiply_adds,
-                        NULL,   &avx2_converters,    &avx2_operations};
-  sets[count++] = set;
-#if BUILDS_AVX_VNNI
-  unsigned features, unused;  // clang's builtin does not know this one.
-  if (__get_cpuid_count(7, 1, &features, &unused, &unused, &unused) && features & bit_AVXVNNI) {
-    set.name = "avx2_vnni", set.vnni = &avx2_vnni_multiply_adds;
-    sets[count++] = set;
-  }
-#endif
-  if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq") ||
-      !__builtin_cpu_supports("avx512vl"))
-    return count;
-  set.name = "avx512", set.multiply_adds = &avx512_multiply_adds, set.vnni = NULL;
-  sets[count++] = set;
-  if (__builtin_cpu_supports("avx512vnni")) {
-    set.name = "avx512_vnni", set.vnni = &avx512_vnni_multiply_adds;
-    sets[count++] = set;
-  }
-#endif
-  return count;
+static bool always(void) {
+  return true;
 }
+
+#ifdef __x86_64__
+static bool has_avx2(void) {
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
+
+#if BUILDS_AVX_VNNI
+static bool has_avx2_vnni(void) {
+  unsigned features, unused;  // clang's builtin does not know this one.
+  return has_avx2() && __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) &&
+         features & bit_AVXVNNI;
+}
+#endif
+
+static bool has_avx512(void) {
+  return has_avx2() && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+         __builtin_cpu_supports("avx512vl");
+}
+
+static bool has_avx512_vnni(void) {
+  return has_avx512() && __builtin_cpu_supports("avx512vnni");
+}
+#endif
+
+// The last that the processor has is used.
+static const InstructionSet SETS[] = {
+    {"portable", always, &portable_multiply_adds, &portable_multiply_adds, NULL, &portable_loops},
+#ifdef __x86_64__
+    {"avx2", has_avx2, &avx2_multiply_adds, &avx2_multiply_adds, NULL, &avx2_loops},
+#if BUILDS_AVX_VNNI
+    {"avx2_vnni", has_avx2_vnni, &avx2_multiply_adds, &avx2_multiply_adds, &avx2_vnni, &avx2_loops},
+#endif
+    {"avx512", has_avx512, &avx512_multiply_adds, &avx2_multiply_adds, NULL, &avx2_loops},
+    {"avx512_vnni", has_avx512_vnni, &avx512_multiply_adds, &avx2_multiply_adds, &avx512_vnni, &avx2_loops},
+#endif
+};
+
+static Processor found;
+static char complaint[128 + 32 * COUNT_OF(SETS)];
 
 static void examine_processor(void) {
   const long cache_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);  // 0 on Arm.
   found.cache_bytes = cache_bytes > 0 ? MAXIMUM(256 << 10, MINIMUM(cache_bytes, 2 << 20)) : 512 << 10;
-
-  InstructionSet sets[5];
-  const int count = list_instruction_sets(sets);
-  found.set = sets[count - 1];
   const char *wanted = getenv("CGEMM_CPU_ISA");
-  if (!wanted || !*wanted) return;
-  for (int i = 0; i < count; i++) {
-    if (strcmp(sets[i].name, wanted) != 0) continue;
-    found.set = sets[i];
-    return;
+  for (const InstructionSet *set = SETS; set < SETS + COUNT_OF(SETS); set++) {
+    if (!set->is_present()) continue;
+    found.set = *set;
+    if (wanted && strcmp(set->name, wanted) == 0) return;
   }
+  if (!wanted || !*wanted) return;
   int length =
       snprintf(complaint, sizeof complaint, "CGEMM_CPU_ISA is '%.40s', but this processor has", wanted);
-  for (int i = 0; i < count; i++)
-    length += snprintf(complaint + length, sizeof complaint - length, "%s '%s'", i ? "," : "", sets[i].name);
+  for (int i = 0; i < COUNT_OF(SETS); i++)
+    if (SETS[i].is_present())
+      length +=
+          snprintf(complaint + length, sizeof complaint - length, "%s '%.28s'", i ? "," : "", SETS[i].name);
 }
 
 const Processor *processor(void) {

@@ -15,12 +15,11 @@ enum { NARROW_BYTES = 32 };
 
 typedef struct {
   const char *name;
-  const MultiplyAdds *multiply_adds;
-  const MultiplyAdds
-      *narrow_multiply_adds;     // For rows of at most NARROW_BYTES, which would half fill a wider vector.
+  bool (*is_present)(void);
+  // The second are for rows of at most NARROW_BYTES, which would half fill a wider vector.
+  const MultiplyAdds *multiply_adds, *narrow_multiply_adds;
   const VnniMultiplyAdds *vnni;  // Or NULL.
-  Converters *converters;
-  const Operations *operations;
+  const Loops *loops;
 } InstructionSet;
 
 typedef struct {

@@ -6,7 +6,6 @@
 #include "cpu/x86/instructions.h"
 
 #define VECTOR_BYTES 32
-#define STRIP_ROWS 6
 #define PANEL_VECTORS 2
 
 typedef int32_t Words __attribute__((vector_size(VECTOR_BYTES)));

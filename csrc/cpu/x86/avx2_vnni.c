@@ -3,9 +3,8 @@
 
 #if BUILDS_AVX_VNNI
 #define TARGET __attribute__((target("avx2")))
+#define MULTIPLY_ADDS avx2_vnni
 #define ENCODING "%{vex%} "
 #include "cpu/x86/avx2.h"
 #include "cpu/x86/vnni.h"
-
-const VnniMultiplyAdds avx2_vnni_multiply_adds = {VNNI_MULTIPLY_ADDS};
 #endif

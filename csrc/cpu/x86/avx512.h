@@ -6,7 +6,6 @@
 #include "cpu/x86/instructions.h"
 
 #define VECTOR_BYTES 64
-#define STRIP_ROWS 6
 #define PANEL_VECTORS 4
 
 typedef int32_t Words __attribute__((vector_size(VECTOR_BYTES)));

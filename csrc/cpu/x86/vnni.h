@@ -1,4 +1,4 @@
-// The microkernels for VNNI, at either width. The includer defines ENCODING, the instructions' prefix.
+// The table MULTIPLY_ADDS for VNNI, at either width. The includer defines ENCODING, the instructions' prefix.
 
 #define KERNEL(name) name##_int16_pairs
 #define SUM_TYPE TYPE_INT32
@@ -27,4 +27,4 @@
 #define CYCLES 0.5
 #include "cpu/microkernel.h"
 
-#define VNNI_MULTIPLY_ADDS &kernels_int16_pairs, &kernels_uint8_by_int8, &kernels_int8_by_uint8
+const VnniMultiplyAdds MULTIPLY_ADDS = {&kernels_int16_pairs, &kernels_uint8_by_int8, &kernels_int8_by_uint8};

@@ -1,4 +1,4 @@
-// Convert's loops for AVX2, which also serve AVX-512.
+// The elementwise loops for AVX2, which also serve AVX-512.
 #ifdef __x86_64__
 #include <immintrin.h>
 
@@ -24,6 +24,6 @@ TARGET INLINE int64_t convert_float16(char *to, ElementType to_type, const char 
 }
 
 #define CONVERT_VECTORS convert_float16
-#define CONVERTERS avx2_converters
-#include "cpu/convert_loops.h"
+#define LOOPS avx2_loops
+#include "cpu/operation_loops.h"
 #endif
