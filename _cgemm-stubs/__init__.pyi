@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from types import EllipsisType
-from typing import Any, ClassVar, Literal, Self, SupportsIndex, TypeAlias, final
+from typing import Any, ClassVar, Literal, ParamSpec, Self, SupportsIndex, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from cgemm import Plan
 
 _Coordinate: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 _Index: TypeAlias = SupportsIndex | slice | EllipsisType | None
+_Parameters = ParamSpec("_Parameters")
 
 class CudaError(RuntimeError): ...
 
@@ -88,26 +89,9 @@ def gemm(
     memory_limit: float | None = None,
     progress: bool | Callable[[int, int], object] | None = None,
 ) -> Any: ...
-def explain(
-    a: Any,
-    b: Any,
-    alpha: Any = None,
-    beta: Any = None,
-    c: Any = None,
-    *,
-    out: Any = None,
-    out_dtype: Any = None,
-    conj_a: bool = False,
-    conj_b: bool = False,
-    epilogue: str | Callable[..., Any] | None = None,
-    epilogue_args: tuple[Any, ...] | list[Any] = (),
-    precision: Literal["native", "tf32"] | None = None,
-    device: Any = None,
-    stream: Any = None,
-    kernel: str | None = None,
-    memory_limit: float | None = None,
-    progress: bool | Callable[[int, int], object] | None = None,
-) -> Plan: ...
+def _planning(function: Callable[_Parameters, Any]) -> Callable[[object], Callable[_Parameters, Plan]]: ...
+@_planning(gemm)  # It has gemm's parameters.
+def explain(*arguments: Any, **options: Any) -> Plan: ...
 def to_device(x: Any, device: Any = "cuda", dtype: Any = None) -> TensorView: ...
 def release_memory() -> None: ...
 
@@ -121,6 +105,9 @@ _operation_names: tuple[str, ...]
 _most_instructions: int
 _most_constants: int
 
+# For factors of these ranks: csrc/core/product.h's pairs of axes.
+def _axes(a_rank: int, b_rank: int, /) -> list[tuple[int, int]]: ...
+
 # For `gemm`'s arguments, of any shapes: the type of the sums, and that of the result.
 def _types(*arguments: Any, **options: Any) -> tuple[np.dtype[Any], np.dtype[Any]]: ...
 
@@ -128,8 +115,8 @@ def _types(*arguments: Any, **options: Any) -> tuple[np.dtype[Any], np.dtype[Any
 # _finish(sums, a.dtype, b.dtype, alpha, beta, c, ...).
 def _finish(sums: Any, /, *arguments: Any, **options: Any) -> Any: ...
 
-# The plan for `gemm`'s arguments on the GPU described, host arrays standing in for its own: `kernel`,
-# `seconds`, `workspace_bytes`, `candidates` as (name, seconds), and `steps`, each with `name`,
+# The plan for `gemm`'s arguments on the GPU described, host arrays standing in for its own: `device`,
+# `kernel`, `seconds`, `workspace_bytes`, `candidates` as (name, seconds), and `steps`, each with `name`,
 # `definitions`, `blocks`, `threads` and `shared_bytes`.
 def _plan(hardware: dict[str, Any], /, *arguments: Any, **options: Any) -> dict[str, Any]: ...
 

@@ -5,7 +5,7 @@ Start with `help(cgemm.gemm)`.
 
 from _cgemm import CudaError, TensorView, explain, gemm, release_memory, to_device
 
-from ._plan import Plan
+from ._call.plan import Plan
 from ._torch.compiler import introduce_gemm as _introduce_gemm
 
 __all__ = ["CudaError", "Plan", "TensorView", "explain", "gemm", "release_memory", "to_device"]

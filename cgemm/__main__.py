@@ -3,8 +3,8 @@
 import argparse
 import sys
 
-from cgemm import _info
 from cgemm._bench import command as bench
+from cgemm._machine import info
 
 
 def main() -> int:
@@ -15,7 +15,7 @@ def main() -> int:
     bench.add_arguments(bench_parser)
     arguments = parser.parse_args()
     if arguments.command == "info":
-        return _info.main()
+        return info.main()
     try:
         return bench.run(arguments)
     except (OSError, ValueError) as error:

@@ -1,55 +1,41 @@
 """Takes the calls that hold a container, checks them, and makes them again with plain arrays."""
 
-from collections.abc import Callable
 from typing import Any
 
 import _cgemm
 
-from .._libraries import Container, Library, kind_of
-from .._operands import Shape, name_axes, name_operands, view_of
+from .._call.arguments import call_with, take_operands, view_of
+from .._call.shapes import Shape, name_axes
+from .._libraries.classes import Container, Library, kind_of
+from .._libraries.stored import Stored
 from .contents import open_container
 from .labels import check_labels, labels_of
-from .stored import Stored
 
 
-def gemm(*arguments: Any, **options: Any) -> Any:
-    operands, options = _open(*arguments, **options)
+def gemm(**given: Any) -> Any:
+    operands = _open(take_operands(given), given.get("out"))
     if any(kind_of(x) is Library.DASK for x in operands):
-        from .. import _dask
+        from .._dask import call
 
-        return _call(_dask.gemm, operands, options)
-    return _call(_cgemm.gemm, [x.read() if isinstance(x, Stored) else x for x in operands], options)
-
-
-def explain(*arguments: Any, **options: Any) -> Any:
-    operands, options = _open(*arguments, **options)
-    return _call(_cgemm.explain, [x.stand_in() if isinstance(x, Stored) else x for x in operands], options)
+        return call_with(call.gemm, *operands, **given)
+    return call_with(_cgemm.gemm, *(x.read() if isinstance(x, Stored) else x for x in operands), **given)
 
 
-def _call(function: Callable[..., Any], operands: list[Any], options: dict[str, Any]) -> Any:
-    return function(*operands[:5], epilogue_args=operands[5:], **options)
+def explain(**given: Any) -> Any:
+    opened = _open(take_operands(given), given.get("out"))
+    return call_with(_cgemm.explain, *(x.stand_in() if isinstance(x, Stored) else x for x in opened), **given)
 
 
-def _open(
-    a: Any,
-    b: Any,
-    alpha: Any = None,
-    beta: Any = None,
-    c: Any = None,
-    *,
-    epilogue_args: Any = (),
-    **options: Any,
-) -> tuple[list[Any], dict[str, Any]]:
-    """The operands, with no file read yet, and the other arguments."""
-    named = name_operands(a, b, alpha, beta, c, epilogue_args)
+def _open(named: dict[str, Any], out: Any) -> list[Any]:
+    """The operands as arrays, with no file read yet."""
     # Neither the length nor the index of a Dask frame is known until it is computed.
     named = {name: x.compute() if kind_of(x) is Container.DASK_FRAME else x for name, x in named.items()}
     opened = {name: open_container(x, name) for name, x in named.items()}
     indices, shape = name_axes({name: _shape(x, name) for name, x in opened.items()})
-    if (out := options.get("out")) is not None and (own := _shape(out, "out")) != shape:
+    if out is not None and (own := _shape(out, "out")) != shape:
         raise ValueError(f"out has shape {own}, but the result has shape {shape}")
     check_labels({name: labels_of(x, name) for name, x in named.items()}, indices, shape)
-    return list(opened.values()), options
+    return list(opened.values())
 
 
 def _shape(x: Any, name: str) -> Shape:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._libraries import Container, Library, kind_of
+from .._libraries.classes import Container, Library, kind_of
+from .._libraries.stored import Stored
 from .columns import arrow_numbers, pandas_numbers, polars_numbers
-from .stored import Stored
 
 
 def holds_container(x: Any) -> bool:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._libraries import Container, kind_of
-from .._operands import DEPTH, Index, Shape
+from .._call.shapes import DEPTH, Index, Shape
+from .._libraries.classes import Container, kind_of
 from .contents import holds_container
 
 # What xarray calls an axis that was given no name.

@@ -10,42 +10,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._call.arguments import PARAMETERS, POSITIONAL
 from .._epilogue import tracing
 from .operator import result_type
 from .schema import multiply
 from .tensors import refuse_tangent
 
 _NUMBERS = type(None), int, float, complex, torch.SymInt, torch.SymFloat
+_NAMES = tuple(PARAMETERS)
 
 
-def _call_operator(
-    a: Any,
-    b: Any,
-    alpha: Any = None,
-    beta: Any = None,
-    c: Any = None,
-    *,
-    out: Any = None,
-    out_dtype: Any = None,
-    epilogue: Any = None,
-    epilogue_args: Any = (),
-    device: Any = None,
-    stream: Any = None,
-    progress: Any = None,
-    conj_a: Any = False,
-    conj_b: Any = False,
-    precision: Any = None,
-    kernel: Any = None,
-    memory_limit: Any = None,
-) -> Tensor:
+def _call_operator(**given: Any) -> Tensor:
     """`cgemm.gemm` for tensors that require gradients, or that stand for others while a graph is made."""
-    for name, given in [
+    a, b, alpha, beta, c = (given.get(name) for name in POSITIONAL)
+    epilogue, out_dtype = given.get("epilogue"), given.get("out_dtype")
+    for name, is_given in [
         ("an epilogue that is a function", callable(epilogue)),
-        ("out", out is not None),
-        ("epilogue_args", bool(epilogue_args)),
-        ("progress", bool(progress)),
+        ("out", given.get("out") is not None),
+        ("epilogue_args", bool(given.get("epilogue_args"))),
+        ("progress", bool(given.get("progress"))),
     ]:
-        if given:
+        if is_given:
             remedy = (
                 'pass a name, as in epilogue="gelu"' if name.startswith("an epilogue") else "leave it out"
             )
@@ -55,24 +40,25 @@ def _call_operator(
             )
     if not isinstance(epilogue, str | None):
         raise TypeError(f"epilogue must be a name or a function, not {type(epilogue).__name__}")
-    for name, x in {"a": a, "b": b, "alpha": alpha, "beta": beta, "c": c}.items():
-        if isinstance(x, Tensor):
+    for name, x in given.items():
+        if name in POSITIONAL and isinstance(x, Tensor):
             refuse_tangent(x, name)  # The operator would pass for a constant.
     _check_owner([x for x in (a, b, c, alpha, beta) if not isinstance(x, _NUMBERS)])
     operands: tuple[Any, ...] = _tensor(a), _tensor(b), _coefficient(alpha), _coefficient(beta)
     if type(c) in (bool, int, float, complex):  # As a tensor it will have a width, which must not count.
         out_dtype = result_type(*operands, c, out_dtype=out_dtype, epilogue=epilogue)
     operands += (None if c is None else _tensor(c),)
+    device, stream, memory_limit = given.get("device"), given.get("stream"), given.get("memory_limit")
     with contextlib.nullcontext() if stream is None else _ordered_with(stream, operands):
         return multiply(
             *operands,
             out_dtype=_dtype(out_dtype),
-            conj_a=bool(conj_a),
-            conj_b=bool(conj_b),
+            conj_a=bool(given.get("conj_a")),
+            conj_b=bool(given.get("conj_b")),
             epilogue=epilogue,
-            precision=precision,
+            precision=given.get("precision"),
             run_on=None if device is None else str(device),
-            run_with=kernel,
+            run_with=given.get("kernel"),
             memory_limit=None if memory_limit is None else int(min(memory_limit, sys.maxsize)),
         )
 
@@ -133,10 +119,10 @@ def _ordered_with(stream: Any, operands: tuple[Any, ...]) -> Iterator[None]:
 
 def _gemm_in_graph(*arguments: Any, **options: Any) -> Any:
     """What torch.compile reads in place of `gemm`. What the operator cannot express breaks the graph."""
-    named = dict(zip(("a", "b", "alpha", "beta", "c"), arguments, strict=False), **options)
+    named = dict(zip(POSITIONAL, arguments, strict=False), **options)
     in_graph = (
-        len(arguments) <= 5
-        and len(named) == len(arguments) + len(options)
+        len(named) == len(arguments) + len(options)
+        and all(name in _NAMES for name in options)
         and all(isinstance(named.get(name), Tensor) for name in ("a", "b"))
         and (named.get("c") is None or isinstance(named["c"], Tensor))
         and not any(isinstance(named.get(name), np.ndarray) for name in ("alpha", "beta"))

@@ -7,14 +7,14 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from .._versions import is_supported
+from .._libraries.versions import refusal
 
 _COMPILER = "torch._dynamo"
 
 
 def _introduce() -> None:
     # Optimisers load the compiler too, so an old PyTorch is refused only when `gemm` gets a tensor.
-    if is_supported(sys.modules["torch"]):
+    if not refusal("torch"):
         from .call import substitute_in_graphs
 
         substitute_in_graphs()

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._call.shapes import product_shape
 from . import gradients
 from .schema import gemm_operands
 
@@ -17,11 +18,9 @@ def _run(*arguments: Any, run_on: str | None = None, run_with: str | None = None
     return _cgemm.gemm(*operands, device=run_on, kernel=run_with, **options)
 
 
-def _result_shape(a: Tensor, b: Tensor) -> tuple[int, ...]:
-    if a.ndim == 0 or b.ndim == 0 or a.shape[-1] != b.shape[-min(2, b.ndim)]:
-        raise ValueError(f"a of shape {tuple(a.shape)} cannot be multiplied by b of shape {tuple(b.shape)}")
-    columns = b.shape[-1:] if b.ndim > 1 else ()
-    return (*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *columns)
+def _broadcast(size: Any, other: Any) -> Any:
+    """PyTorch's own, which knows what may be asked of a symbolic size."""
+    return torch.broadcast_shapes((size,), (other,))[0]
 
 
 def _specimen(x: Any) -> Any:
@@ -41,7 +40,7 @@ def _describe(*arguments: Any, out_dtype: Any = None, epilogue: Any = None, **op
     # Beside a meta tensor nothing is computed, so the result must have no elements to read either.
     tensors = [x for x in operands if isinstance(x, Tensor)]
     first = max(tensors, key=lambda x: (x.is_meta, x.is_cuda))
-    return first.new_empty(_result_shape(a, b), dtype=dtype)
+    return first.new_empty(product_shape(tuple(a.shape), tuple(b.shape), _broadcast), dtype=dtype)
 
 
 torch.library.impl("cgemm::gemm", "default", _run)

@@ -5,10 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._versions import require_supported
-
-require_supported(torch)
-
 # A coefficient that is a tensor has an argument of its own, since a schema has no unions. `device` and
 # `kernel` are renamed, since PyTorch's compilers give those names meanings of their own.
 torch.library.define(
@@ -35,10 +31,5 @@ def gemm_operands(
 ) -> tuple[Any, Any, Any, Any, Any]:
     """The operator's positional arguments as `gemm` takes them."""
     alpha_tensor, beta_tensor = (*tensors, None, None)[:2]
-    return (
-        a,
-        b,
-        alpha if alpha_tensor is None else alpha_tensor,
-        beta if beta_tensor is None else beta_tensor,
-        c,
-    )
+    alpha = alpha if alpha_tensor is None else alpha_tensor
+    return a, b, alpha, beta if beta_tensor is None else beta_tensor, c

@@ -5,10 +5,6 @@ from typing import Any
 
 import torch
 
-from .._versions import require_supported
-
-require_supported(torch)
-
 
 def _handle_offset(tensor: Any) -> int:
     """Where a tensor's object holds `_cdata`. Reading that attribute would add 0.1 us for each operand."""

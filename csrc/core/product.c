@@ -11,25 +11,35 @@ static int64_t size_from_end(const TensorView *view, int from_end) {
   return from_end <= view->rank ? view->sizes[view->rank - from_end] : 1;
 }
 
+int product_axes(AxisPair pairs[TENSOR_MOST_AXES + 1], int a_rank, int b_rank) {
+  int rank = 0;
+  for (int from_end = MAXIMUM(a_rank, b_rank); from_end > 2; from_end--)
+    pairs[rank++] = (AxisPair){a_rank - from_end, b_rank - from_end};
+  if (a_rank > 1) pairs[rank++] = (AxisPair){a_rank - 2, -1};
+  if (b_rank > 1) pairs[rank++] = (AxisPair){-1, b_rank - 1};
+  pairs[rank] = (AxisPair){a_rank - 1, MAXIMUM(b_rank - 2, 0)};
+  return rank;
+}
+
 Status product_shape(TensorView *result, const TensorView *a, const TensorView *b) {
   if (a->rank == 0 || b->rank == 0)
     return fail(STATUS_VALUE_ERROR, "%s has no axes; a scalar factor goes in alpha",
                 a->rank == 0 ? "a" : "b");
-  const int64_t columns = size_from_end(a, 1), rows = size_from_end(b, MINIMUM(b->rank, 2));
+  AxisPair pairs[TENSOR_MOST_AXES + 1];
+  const int rank = result->rank = product_axes(pairs, a->rank, b->rank);
+  const int64_t columns = a->sizes[pairs[rank].a], rows = b->sizes[pairs[rank].b];
   if (columns != rows)
     return fail(STATUS_VALUE_ERROR,
                 "a has shape %s and b has shape %s: the inner sizes %" PRId64 " and %" PRId64 " differ",
                 tensor_shape_text(a).text, tensor_shape_text(b).text, columns, rows);
-  result->rank = 0;
-  for (int from_end = MAXIMUM(a->rank, b->rank); from_end > 2; from_end--) {
-    const int64_t of_a = size_from_end(a, from_end), of_b = size_from_end(b, from_end);
+  for (int axis = 0; axis < rank; axis++) {
+    const AxisPair pair = pairs[axis];
+    const int64_t of_a = pair.a < 0 ? 1 : a->sizes[pair.a], of_b = pair.b < 0 ? 1 : b->sizes[pair.b];
     if (of_a != of_b && of_a != 1 && of_b != 1)
       return fail(STATUS_VALUE_ERROR, "a has shape %s and b has shape %s: their batch axes do not broadcast",
                   tensor_shape_text(a).text, tensor_shape_text(b).text);
-    result->sizes[result->rank++] = of_a == 1 ? of_b : of_a;
+    result->sizes[axis] = of_a == 1 ? of_b : of_a;
   }
-  if (a->rank > 1) result->sizes[result->rank++] = size_from_end(a, 2);
-  if (b->rank > 1) result->sizes[result->rank++] = size_from_end(b, 1);
   return STATUS_OK;
 }
 

@@ -19,6 +19,13 @@ typedef struct {
   Precision precision;
 } Product;
 
+// The shape rule. Lists the axes of a and b that make each axis of the result, with a negative one where a
+// factor has none, and last those that are summed over. Returns the result's rank. Neither factor's is 0.
+typedef struct {
+  int a, b;
+} AxisPair;
+int product_axes(AxisPair pairs[TENSOR_MOST_AXES + 1], int a_rank, int b_rank);
+
 // Sets the rank and sizes of a @ b, or says why there is no such product.
 Status product_shape(TensorView *result, const TensorView *a, const TensorView *b);
 

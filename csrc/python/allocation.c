@@ -51,7 +51,7 @@ static Status allocate_cupy(Operand *array) {
 static Status allocate_numba(Operand *array, const Operand *model) {
   const TensorView *view = &array->view;
   if (type_is_from_ml_dtypes(view->type)) return refuse_type("Numba", view->type);
-  OWNED PyObject *pair = call_function("cgemm._numba", "numba_empty", "(ONN)", model->object,
+  OWNED PyObject *pair = call_function("cgemm._libraries.numba", "numba_empty", "(ONN)", model->object,
                                        tuple_of_integers(view->sizes, view->rank), dtype_of(view->type));
   TRY_PYTHON(array->object = pair ? PySequence_GetItem(pair, 0) : NULL);
   return set_data(array, PySequence_GetItem(pair, 1));
@@ -61,7 +61,7 @@ static Status allocate_numba(Operand *array, const Operand *model) {
 static Status allocate_jax(Operand *array, int64_t bytes, const Operand *model) {
   Operand block;
   operand_start(&block,
-                call_function("cgemm._jax", "jax_bytes", "(OLN)", model->object, (long long)bytes,
+                call_function("cgemm._jax.results", "jax_bytes", "(OLN)", model->object, (long long)bytes,
                               dtype_of(array->view.type)),
                 array->name);
   TRY_PYTHON(block.object);
@@ -81,8 +81,9 @@ static Status as_memory_error(const char *name) {
   OWNED PyObject *string = PyObject_Str(error);
   const char *text = string ? PyUnicode_AsUTF8(string) : NULL;
   PyErr_Restore(class, error, traceback);
-  if (text &&
-      (strcasestr(text, "out of memory") || strstr(text, "OUT_OF_MEMORY") || strstr(text, "allocate memory")))
+  if (PyErr_ExceptionMatches(PyExc_MemoryError) ||
+      (text && (strcasestr(text, "out of memory") || strstr(text, "OUT_OF_MEMORY") ||
+                strstr(text, "allocate memory"))))
     return fail_from_exception(STATUS_MEMORY_ERROR, name, "cannot be allocated");
   return STATUS_RAISED;
 }
@@ -102,10 +103,7 @@ static Status allocate(Operand *array, int64_t bytes, const Operand *model, bool
 
 Status allocate_like(Operand *array, int64_t bytes, const Operand *model, bool capturing) {
   const Status status = allocate(array, bytes, model, capturing);
-  if (status != STATUS_RAISED) return status;
-  if (PyErr_ExceptionMatches(PyExc_MemoryError))
-    return fail_from_exception(STATUS_MEMORY_ERROR, array->name, "cannot be allocated");
-  return as_memory_error(array->name);
+  return status == STATUS_RAISED ? as_memory_error(array->name) : status;
 }
 
 PyObject *allocation_hand_over(const Operand *array) {
@@ -115,4 +113,22 @@ PyObject *allocation_hand_over(const Operand *array) {
     case LIBRARY_JAX: return view_new(array);
     default: return Py_NewRef(array->object);
   }
+}
+
+static Status lend(const void *model, Loan *loan) {
+  Operand block;
+  operand_start(&block, NULL, "temporary GPU memory");
+  block.view.type = TYPE_UINT8, block.view.rank = 1, block.view.sizes[0] = loan->bytes;
+  const Status status = WITH_GIL(allocate_like(&block, loan->bytes, model, false));
+  loan->owner = block.object, loan->address = block.view.data;
+  return status;
+}
+
+static void take_back(void *owner) {
+  (void)WITH_GIL((Py_DECREF((PyObject *)owner), STATUS_OK));
+}
+
+Lender lender_of(const Operand *model) {
+  const bool has_pool = model->library == LIBRARY_TORCH || model->library == LIBRARY_CUPY;
+  return (Lender){has_pool ? lend : NULL, take_back, model, model->stream, model->library == LIBRARY_TORCH};
 }

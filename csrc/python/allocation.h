@@ -8,5 +8,8 @@
 Status allocate_like(Operand *array, int64_t bytes, const Operand *model, bool capturing);
 
 // What the caller is given for such an array, once the work that fills it is queued. For JAX it is a
-// TensorView, which cgemm._jax.jax_array places.
+// TensorView, which cgemm._jax places.
 PyObject *allocation_hand_over(const Operand *array);
+
+// What lends temporary GPU memory from the pool of `model`'s library, if that has one.
+Lender lender_of(const Operand *model);

@@ -2,17 +2,14 @@
 
 #include "python/dtypes.h"
 
-enum { REQUIRED_COUNT = 2, POSITIONAL_COUNT = 5 };
-
-static struct {
+#define DESCRIBE(name, default) {#name, sizeof(default) > 1, offsetof(Arguments, name), NULL},
+static struct Parameter {
   const char *text;
+  bool is_optional;
   size_t offset;
   PyObject *name;
-} parameters[] = {
-#define DESCRIBE(name) {#name, offsetof(Arguments, name), NULL},
-    GEMM_ARGUMENTS(DESCRIBE)
-#undef DESCRIBE
-};
+} parameters[] = {GEMM_PARAMETERS(DESCRIBE)};
+enum { POSITIONAL_COUNT = sizeof (struct Parameter[]){POSITIONAL_PARAMETERS(DESCRIBE)} / sizeof *parameters };
 
 Status arguments_start(void) {
   for (int i = 0; i < COUNT_OF(parameters); i++)
@@ -30,28 +27,38 @@ static int parameter_named(PyObject *keyword) {
 }
 
 static void set_argument(Arguments *arguments, int parameter, PyObject *value) {
-  if (value != Py_None || parameter < REQUIRED_COUNT)
+  if (value != Py_None || !parameters[parameter].is_optional)
     *(PyObject **)((char *)arguments + parameters[parameter].offset) = value;
 }
 
-Status arguments_parse(Arguments *arguments, const char *function, Vectorcall given) {
+Status arguments_parse(Arguments *arguments, const char *function, PyObject *const *values, Py_ssize_t count,
+                       PyObject *keywords) {
   *arguments = (Arguments){0};
-  if (given.positional_count > POSITIONAL_COUNT)
+  if (count > POSITIONAL_COUNT)
     return fail(STATUS_TYPE_ERROR, "%s() takes at most %d positional arguments (%zd given)", function,
-                POSITIONAL_COUNT, given.positional_count);
-  for (int i = 0; i < given.positional_count; i++) set_argument(arguments, i, given.values[i]);
-  for (Py_ssize_t i = 0; given.keywords && i < PyTuple_GET_SIZE(given.keywords); i++) {
-    PyObject *keyword = PyTuple_GET_ITEM(given.keywords, i);
+                POSITIONAL_COUNT, count);
+  for (int i = 0; i < count; i++) set_argument(arguments, i, values[i]);
+  for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); i++) {
+    PyObject *keyword = PyTuple_GET_ITEM(keywords, i);
     const int parameter = parameter_named(keyword);
-    if (parameter < given.positional_count) {
+    if (parameter < count) {
       PyErr_Format(PyExc_TypeError, "%s() got %s argument %R", function,
                    parameter < 0 ? "an unexpected keyword" : "multiple values for", keyword);
       return STATUS_RAISED;
     }
-    set_argument(arguments, parameter, given.values[given.positional_count + i]);
+    set_argument(arguments, parameter, values[count + i]);
   }
   if (arguments->a && arguments->b) return STATUS_OK;
   return fail(STATUS_TYPE_ERROR, "%s() is missing the argument '%s'", function, arguments->a ? "b" : "a");
+}
+
+PyObject *arguments_by_name(const Arguments *arguments) {
+  PyObject *given = PyDict_New();
+  for (int i = 0; given && i < COUNT_OF(parameters); i++) {
+    PyObject *value = *(PyObject *const *)((const char *)arguments + parameters[i].offset);
+    if (value && PyDict_SetItem(given, parameters[i].name, value) < 0) Py_CLEAR(given);
+  }
+  return given;
 }
 
 // The text lives as long as the object.

@@ -2,30 +2,34 @@
 #pragma once
 #include "python/operand.h"
 
+// gemm's signature, which gives the parser and help() theirs: each name, and its default as Python writes it.
 // clang-format off
-#define GEMM_ARGUMENTS(NAME)                                                                                \
-  NAME(a) NAME(b) NAME(alpha) NAME(beta) NAME(c) NAME(out) NAME(out_dtype) NAME(conj_a) NAME(conj_b)        \
-  NAME(epilogue) NAME(epilogue_args) NAME(precision) NAME(device) NAME(stream) NAME(kernel)                 \
-  NAME(memory_limit) NAME(progress)
+#define POSITIONAL_PARAMETERS(X) X(a, "") X(b, "") X(alpha, "=None") X(beta, "=None") X(c, "=None")
+#define KEYWORD_PARAMETERS(X)                                                                               \
+  X(out, "=None") X(out_dtype, "=None") X(conj_a, "=False") X(conj_b, "=False") X(epilogue, "=None")        \
+  X(epilogue_args, "=()") X(precision, "=None") X(device, "=None") X(stream, "=None") X(kernel, "=None")    \
+  X(memory_limit, "=None") X(progress, "=None")
 // clang-format on
+#define GEMM_PARAMETERS(X) POSITIONAL_PARAMETERS(X) KEYWORD_PARAMETERS(X)
+#define PARAMETER_TEXT(name, default) ", " #name default
+#define GEMM_SIGNATURE \
+  "($module, /" POSITIONAL_PARAMETERS(PARAMETER_TEXT) ", *" KEYWORD_PARAMETERS(PARAMETER_TEXT) ")\n--\n\n"
 
 // Borrowed references. NULL stands for an optional argument that is absent or None.
 typedef struct {
-#define DECLARE(name) PyObject *name;
-  GEMM_ARGUMENTS(DECLARE)
+#define DECLARE(name, default) PyObject *name;
+  GEMM_PARAMETERS(DECLARE)
 #undef DECLARE
-  PyObject *sums;  // Only for _finish, whose `a` and `b` are then types.
 } Arguments;
 
-// As a METH_FASTCALL | METH_KEYWORDS function receives them.
-typedef struct {
-  PyObject *const *values;
-  Py_ssize_t positional_count;
-  PyObject *keywords;
-} Vectorcall;
-
 Status arguments_start(void);
-Status arguments_parse(Arguments *arguments, const char *function, Vectorcall given);
+
+// From what a METH_FASTCALL | METH_KEYWORDS function receives.
+Status arguments_parse(Arguments *arguments, const char *function, PyObject *const *values, Py_ssize_t count,
+                       PyObject *keywords);
+
+// A new dict of those that are given.
+PyObject *arguments_by_name(const Arguments *arguments);
 
 // Those that a Job has no place for.
 typedef struct {

@@ -1,11 +1,11 @@
 #include "python/call.h"
 
-#include "python/classes.h"
 #include "python/dtypes.h"
 #include "python/torch.h"
 
-// Containers come first: once they are opened, the call is made again.
-static const char CONTAINERS[] = "cgemm._containers.call";
+static const char *const DELEGATES[] = {[LIBRARY_TORCH_OPERATOR] = "cgemm._torch.call",
+                                        [LIBRARY_DASK] = "cgemm._dask.call",
+                                        [LIBRARY_CONTAINER] = "cgemm._containers.call"};
 
 // Operands are kept in the order in which they claim the result for their library.
 Operand *call_add(Call *call, int role) {
@@ -15,25 +15,17 @@ Operand *call_add(Call *call, int role) {
 }
 
 static Status add_operand(Call *call, int role, PyObject *object, const char *name) {
-  bool is_container = false;
-  if (!PyArray_CheckExact(object)) TRY(class_find_container(&is_container, object, name));
   Operand *operand = call_add(call, role);
-  if (is_container) {
-    operand_start(operand, Py_NewRef(object), name);
-    call->delegate = CONTAINERS;
-    return STATUS_OK;
-  }
   TRY(operand_read(operand, object, name));
   operand->is_number = operand_is_number(operand);
-  const char *delegate = NULL;
-  if (operand->library == LIBRARY_TORCH_OPERATOR || (operand->needs_gradient && call->keeps_gradients))
-    delegate = "cgemm._torch.call";
-  if (operand->library == LIBRARY_DASK) delegate = "cgemm._dask";
-  if (delegate && !call->keeps_gradients)
+  const bool keeps_gradients = call->entry->keeps_gradients;
+  const Library library =
+      operand->needs_gradient && keeps_gradients ? LIBRARY_TORCH_OPERATOR : operand->library;
+  if (library < LIBRARY_TORCH_OPERATOR) return STATUS_OK;
+  if (library != LIBRARY_CONTAINER && !keeps_gradients)
     return fail(STATUS_TYPE_ERROR, "%s is a %s with no memory of its own, which only gemm takes", name,
                 class_name(object));
-  if (!call->delegate || (operand->library == LIBRARY_DASK && call->delegate != CONTAINERS))
-    call->delegate = delegate;
+  call->delegate = MAXIMUM(call->delegate, library);
   return STATUS_OK;
 }
 
@@ -85,23 +77,22 @@ static Status add_epilogue_arguments(Call *call) {
 }
 
 static Status add_out(Call *call) {
-  bool is_container = false;
-  TRY(class_find_container(&is_container, call->arguments.out, "out"));
   TRY(add_operand(call, ROLE_OUT, call->arguments.out, "out"));
   const Operand *out = call->roles[ROLE_OUT];
   if (out->library == LIBRARY_JAX)
     return fail(STATUS_VALUE_ERROR, "out is a JAX array, and those are read-only");
   // What NumPy had to convert is no array of the caller's.
-  if (is_container || (out->memory && PyArray_Check(out->memory)))
+  if (out->library == LIBRARY_CONTAINER || (out->memory && PyArray_Check(out->memory)))
     return fail(STATUS_TYPE_ERROR, "out must be an array, not %s", class_name(out->object));
   return STATUS_OK;
 }
 
 static Status add_operands(Call *call) {
   const Arguments *given = &call->arguments;
-  if (given->sums) TRY(add_operand(call, ROLE_SUMS, given->sums, "sums"));
-  TRY((given->sums ? add_type : add_operand)(call, ROLE_A, given->a, "a"));
-  TRY((given->sums ? add_type : add_operand)(call, ROLE_B, given->b, "b"));
+  const bool has_sums = call->entry->leads == LEADS_SUMS;
+  if (has_sums) TRY(add_operand(call, ROLE_SUMS, call->leading, "sums"));
+  TRY((has_sums ? add_type : add_operand)(call, ROLE_A, given->a, "a"));
+  TRY((has_sums ? add_type : add_operand)(call, ROLE_B, given->b, "b"));
   if (given->c) TRY(add_operand(call, ROLE_C, given->c, "c"));
   if (given->epilogue_args) TRY(add_epilogue_arguments(call));
   if (given->out) TRY(add_out(call));
@@ -121,9 +112,9 @@ static const Operand *find_model(const Call *call) {
 // A recording would hold the result's allocation, and nothing that fills it.
 static Status delegate_if_recorded(Call *call) {
   bool recording = false;
-  if (call->keeps_gradients && call->model && call->model->library == LIBRARY_TORCH)
+  if (call->entry->keeps_gradients && call->model && call->model->library == LIBRARY_TORCH)
     TRY(torch_is_recording(&recording));
-  if (recording) call->delegate = "cgemm._torch.call";
+  if (recording) call->delegate = LIBRARY_TORCH_OPERATOR;
   return STATUS_OK;
 }
 
@@ -131,10 +122,9 @@ static Status warn(const char *text) {
   return WITH_GIL(PyErr_WarnEx(PyExc_RuntimeWarning, text, 1) == 0 ? STATUS_OK : STATUS_RAISED);
 }
 
-// It ends with release_call, whatever its status.
-static Status read_call(Call *call, bool keeps_gradients) {
+// Its operands must be released, whatever its status.
+static Status read_call(Call *call) {
   memset((char *)call + offsetof(Call, delegate), 0, offsetof(Call, job) - offsetof(Call, delegate));
-  call->keeps_gradients = keeps_gradients;
   Job *job = &call->job;
   job_start(job);
   job->warn = warn;
@@ -169,31 +159,29 @@ Status call_check(Call *call) {
   return STATUS_OK;
 }
 
-static void release_call(Call *call) {
-  for (int i = 0; i < call->operand_count; i++) operand_release(&call->operands[i]);
-}
-
-static PyObject *delegate(const char *module_name, const char *function_name, Vectorcall given) {
-  OWNED PyObject *module = PyImport_ImportModule(module_name);
-  OWNED PyObject *function = module ? PyObject_GetAttrString(module, function_name) : NULL;
-  return function ? PyObject_Vectorcall(function, given.values, given.positional_count, given.keywords)
-                  : NULL;
+static PyObject *delegate(const Call *call) {
+  OWNED PyObject *module = PyImport_ImportModule(DELEGATES[call->delegate]);
+  OWNED PyObject *function = module ? PyObject_GetAttrString(module, call->entry->name) : NULL;
+  OWNED PyObject *given = function ? arguments_by_name(&call->arguments) : NULL;
+  return given ? PyObject_VectorcallDict(function, NULL, 0, given) : NULL;
 }
 
 // Not inlined, so that the stack is checked before it holds a Call.
-__attribute__((noinline)) static PyObject *answer_call(const Entry *entry, Vectorcall given) {
+__attribute__((noinline)) static PyObject *answer_call(const Entry *entry, PyObject *const *values,
+                                                       Py_ssize_t count, PyObject *keywords) {
   Call call;
-  Status status = arguments_parse(&call.arguments, entry->name, given);
+  const int skipped = entry->leads && count > 0;
+  call.entry = entry, call.leading = skipped ? values[0] : Py_None;
+  Status status = arguments_parse(&call.arguments, entry->name, values + skipped, count - skipped, keywords);
   if (status != STATUS_OK) return raise_status(status);
-  call.arguments.sums = entry->sums;
   PyObject *result = NULL;
-  status = read_call(&call, entry->keeps_gradients);
-  if (status == STATUS_OK && !call.delegate) status = entry->answer(&result, &call, entry->context);
+  status = read_call(&call);
+  if (status == STATUS_OK && !call.delegate) status = entry->answer(&result, &call);
   if (status != STATUS_OK) raise_status(status);
-  release_call(&call);
-  return status == STATUS_OK && call.delegate ? delegate(call.delegate, entry->name, given) : result;
+  for (int i = 0; i < call.operand_count; i++) operand_release(&call.operands[i]);
+  return status == STATUS_OK && call.delegate ? delegate(&call) : result;
 }
 
-PyObject *call_enter(const Entry *entry, Vectorcall given) {
-  return check_stack() == STATUS_OK ? answer_call(entry, given) : NULL;
+PyObject *call_enter(const Entry *entry, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
+  return check_stack() == STATUS_OK ? answer_call(entry, values, count, keywords) : NULL;
 }

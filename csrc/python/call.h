@@ -3,10 +3,11 @@
 #include "python/arguments.h"
 
 typedef struct {
+  const struct Entry *entry;
+  PyObject *leading;  // The argument before gemm's, for an entry that has one.
   Arguments arguments;
   Options options;
-  const char *delegate;  // The Python module that must take the call, if any.
-  bool keeps_gradients;  // Only such a call may be handed to PyTorch or Dask.
+  Library delegate;      // Whose Python side must take the call, or 0.
   bool is_long_long;     // Of the result.
   const Operand *model;  // The operand whose library the result belongs to; NULL for NumPy.
   int operand_count;
@@ -18,17 +19,16 @@ typedef struct {
 } Call;
 
 // A function of the module that takes gemm's arguments.
-typedef struct {
+typedef struct Entry {
   const char *name;
   // Makes what it returns, from a call that has been read as far as the types.
-  Status (*answer)(PyObject **answer, Call *call, const void *context);
-  const void *context;
-  PyObject *sums;        // As in Arguments.
+  Status (*answer)(PyObject **answer, Call *call);
+  enum { LEADS_NOTHING, LEADS_HARDWARE, LEADS_SUMS } leads;  // After sums, `a` and `b` are types.
   bool keeps_gradients;  // Only such a call may be handed to PyTorch or Dask.
 } Entry;
 
 // Reads the arguments, answers, and releases them. NULL stands for an exception.
-PyObject *call_enter(const Entry *entry, Vectorcall given);
+PyObject *call_enter(const Entry *entry, PyObject *const *values, Py_ssize_t count, PyObject *keywords);
 
 // Room for one more operand, which is the job's too. It must be read or started at once.
 Operand *call_add(Call *call, int role);

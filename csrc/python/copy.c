@@ -1,7 +1,7 @@
 #include "python/copy.h"
 
 #include "python/allocation.h"
-#include "python/lender.h"
+#include "python/keep_alive.h"
 #include "python/progress.h"
 
 static Status allocate_and_copy(Queue *queue, Operand *copy, const Operand *source, int64_t bytes) {

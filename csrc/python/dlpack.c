@@ -153,15 +153,7 @@ static Status locate_managed(Operand *operand) {
   return STATUS_OK;
 }
 
-// That module refuses to load beside a JAX that is too old.
-static Status check_jax_version(void) {
-  static PyObject *module;
-  if (!module) TRY_PYTHON(module = PyImport_ImportModule("cgemm._jax"));
-  return STATUS_OK;
-}
-
 Status dlpack_find_device(bool *found, Operand *operand) {
-  if (operand->library == LIBRARY_JAX) TRY(check_jax_version());
   OWNED PyObject *method = NULL;
   TRY(optional_attribute(&method, operand->object, names.__dlpack_device__));
   *found = method != NULL;

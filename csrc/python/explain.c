@@ -1,20 +1,7 @@
-#include "python/explain.h"
-
+// What a call would do, without running it: explain, and the private functions that Python and tuning use.
 #include "python/call.h"
 #include "python/dtypes.h"
-#include "python/runtime.h"
-
-#define OWNED_EXPLANATION __attribute__((cleanup(free_explanation))) Explanation
-static void free_explanation(Explanation **explanation) {
-  free(*explanation);
-}
-
-static Status explain_call(Explanation **explanation, int *device, Call *call, const Hardware *hardware) {
-  TRY(call_check(call));
-  *explanation = malloc(sizeof **explanation);
-  if (!*explanation) return fail(STATUS_MEMORY_ERROR, "the host is out of memory");
-  return run_explain(*explanation, device, &call->job, hardware);
-}
+#include "python/functions.h"
 
 // Takes the reference to `item`.
 static Status append(PyObject *list, PyObject *item) {
@@ -23,44 +10,7 @@ static Status append(PyObject *list, PyObject *item) {
   return STATUS_OK;
 }
 
-static Status answer_explain(PyObject **plan, Call *call, const void *context) {
-  (void)context;
-  OWNED_EXPLANATION *explanation = NULL;
-  int device = ON_HOST;
-  TRY(explain_call(&explanation, &device, call, NULL));
-  OWNED PyObject *candidates = PyList_New(0);
-  TRY_PYTHON(candidates);
-  for (int i = 0; i < explanation->candidate_count; i++)
-    TRY(append(candidates, PyUnicode_FromString(explanation->candidates[i])));
-  TRY_PYTHON(*plan = call_function("cgemm._plan", "Plan", "(NsNL)", device_name(device), explanation->kernel,
-                                   PyList_AsTuple(candidates), (long long)explanation->workspace_bytes));
-  return STATUS_OK;
-}
-
-PyObject *explain_function(PyObject *module, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
-  (void)module;
-  return call_enter(&(Entry){.name = "explain", .answer = answer_explain},
-                    (Vectorcall){values, count, keywords});
-}
-
-static Status answer_types(PyObject **pair, Call *call, const void *context) {
-  (void)context;
-  const ProductTypes *types = &call->job.product.types;
-  TRY_PYTHON(*pair = Py_BuildValue("NN", dtype_of(types->sum),
-                                   dtype_of_view(&(TensorView){.type = types->result}, call->is_long_long)));
-  return STATUS_OK;
-}
-
-PyObject *types_function(PyObject *module, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
-  (void)module;
-  return call_enter(&(Entry){.name = "_types", .answer = answer_types},
-                    (Vectorcall){values, count, keywords});
-}
-
-static Status answer_plan(PyObject **plan, Call *call, const void *hardware) {
-  OWNED_EXPLANATION *explanation = NULL;
-  int device = ON_HOST;
-  TRY(explain_call(&explanation, &device, call, hardware));
+static Status describe(PyObject **plan, const Explanation *explanation, int device) {
   OWNED PyObject *candidates = PyList_New(0);
   OWNED PyObject *steps = PyList_New(0);
   TRY_PYTHON(candidates && steps);
@@ -73,18 +23,63 @@ static Status answer_plan(PyObject **plan, Call *call, const void *hardware) {
                                     (long long)explanation->steps[i].blocks, "threads",
                                     explanation->steps[i].threads, "shared_bytes",
                                     explanation->steps[i].shared_bytes)));
-  TRY_PYTHON(*plan = Py_BuildValue("{s:s,s:d,s:L,s:O,s:O}", "kernel", explanation->kernel, "seconds",
-                                   explanation->seconds, "workspace_bytes",
+  TRY_PYTHON(*plan = Py_BuildValue("{s:N,s:s,s:d,s:L,s:O,s:O}", "device", device_name(device), "kernel",
+                                   explanation->kernel, "seconds", explanation->seconds, "workspace_bytes",
                                    (long long)explanation->workspace_bytes, "candidates", candidates, "steps",
                                    steps));
   return STATUS_OK;
 }
 
-PyObject *plan_function(PyObject *module, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
-  (void)module;
+static Status answer_plan(PyObject **plan, Call *call) {
   Hardware hardware = {0};
-  const Status status = hardware_read(&hardware, count > 0 ? values[0] : Py_None);
-  if (status != STATUS_OK) return raise_status(status);
-  return call_enter(&(Entry){.name = "_plan", .answer = answer_plan, .context = &hardware},
-                    (Vectorcall){values + 1, count - 1, keywords});
+  const bool has_hardware = call->entry->leads == LEADS_HARDWARE;
+  if (has_hardware) TRY(hardware_read(&hardware, call->leading));
+  TRY(call_check(call));
+  Explanation *explanation = malloc(sizeof *explanation);
+  if (!explanation) return fail(STATUS_MEMORY_ERROR, "the host is out of memory");
+  int device = ON_HOST;
+  Status status = run_explain(explanation, &device, &call->job, has_hardware ? &hardware : NULL);
+  if (status == STATUS_OK) status = describe(plan, explanation, device);
+  free(explanation);
+  return status;
+}
+
+static Status answer_explain(PyObject **plan, Call *call) {
+  PyObject *found = NULL;
+  TRY(answer_plan(&found, call));
+  TRY_PYTHON(*plan = call_function("cgemm._call.plan", "summarize", "(N)", found));
+  return STATUS_OK;
+}
+
+static Status answer_types(PyObject **pair, Call *call) {
+  const ProductTypes *types = &call->job.product.types;
+  TRY_PYTHON(*pair = Py_BuildValue("NN", dtype_of(types->sum),
+                                   dtype_of_view(&(TensorView){.type = types->result}, call->is_long_long)));
+  return STATUS_OK;
+}
+
+PyObject *explain_function(LIKE_GEMM) {
+  return call_enter(&(Entry){.name = "explain", .answer = answer_explain}, values, count, keywords);
+}
+
+PyObject *types_function(LIKE_GEMM) {
+  return call_enter(&(Entry){.name = "_types", .answer = answer_types}, values, count, keywords);
+}
+
+PyObject *plan_function(LIKE_GEMM) {
+  return call_enter(&(Entry){.name = "_plan", .answer = answer_plan, .leads = LEADS_HARDWARE}, values, count,
+                    keywords);
+}
+
+PyObject *axes_function(PyObject *Py_UNUSED(module), PyObject *arguments) {
+  int a_rank = 0, b_rank = 0;
+  if (!PyArg_ParseTuple(arguments, "ii:_axes", &a_rank, &b_rank)) return NULL;
+  if (MINIMUM(a_rank, b_rank) < 1 || MAXIMUM(a_rank, b_rank) > TENSOR_MOST_AXES)
+    return PyErr_Format(PyExc_ValueError, "a and b must have from 1 to %d axes", TENSOR_MOST_AXES);
+  AxisPair pairs[TENSOR_MOST_AXES + 1];
+  const int rank = product_axes(pairs, a_rank, b_rank);
+  PyObject *list = PyList_New(0);
+  for (int i = 0; list && i <= rank; i++)
+    if (append(list, Py_BuildValue("ii", pairs[i].a, pairs[i].b)) != STATUS_OK) Py_CLEAR(list);
+  return list;
 }

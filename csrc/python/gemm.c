@@ -1,7 +1,8 @@
-#include "python/gemm.h"
-
+// Running a call, on whichever side its operands are.
 #include "python/allocation.h"
-#include "python/lender.h"
+#include "python/call.h"
+#include "python/functions.h"
+#include "python/keep_alive.h"
 #include "python/progress.h"
 #include "python/torch.h"
 #include "python/view.h"
@@ -43,23 +44,16 @@ static Status mark_written(const Operand *out) {
   return tensor ? torch_mark_written(tensor) : STATUS_OK;
 }
 
-static PyObject *or_none(PyObject *object) {
-  return object ? object : Py_None;
-}
-
 // Every operand has a say in where a JAX result belongs, even a coefficient that was read as a number.
 static PyObject *hand_over(const Call *call) {
   const Operand *made = call->roles[ROLE_OUT];
   PyObject *result = allocation_hand_over(made);
   if (!result || made->library != LIBRARY_JAX) return result;
-  const Arguments *given = &call->arguments;
-  return call_function("cgemm._jax", "jax_array", "(N(OOOOO)O)", result, given->a, given->b,
-                       or_none(given->c), or_none(given->alpha), or_none(given->beta),
-                       or_none(given->epilogue_args));
+  return call_function("cgemm._jax.results", "jax_array", "(NN)", result,
+                       arguments_by_name(&call->arguments));
 }
 
-static Status run(PyObject **result, Call *call, const void *context) {
-  (void)context;
+static Status run(PyObject **result, Call *call) {
   TRY(call_check(call));
   const Operand *out = call->roles[ROLE_OUT];
   if (out) TRY(mark_written(out));
@@ -71,15 +65,10 @@ static Status run(PyObject **result, Call *call, const void *context) {
   return STATUS_OK;
 }
 
-PyObject *gemm_function(PyObject *module, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
-  (void)module;
-  return call_enter(&(Entry){.name = "gemm", .answer = run, .keeps_gradients = true},
-                    (Vectorcall){values, count, keywords});
+PyObject *gemm_function(LIKE_GEMM) {
+  return call_enter(&(Entry){"gemm", run, .keeps_gradients = true}, values, count, keywords);
 }
 
-PyObject *finish_function(PyObject *module, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
-  (void)module;
-  if (count == 0) return raise_status(fail(STATUS_TYPE_ERROR, "_finish() is missing the sums"));
-  return call_enter(&(Entry){.name = "_finish", .answer = run, .sums = values[0]},
-                    (Vectorcall){values + 1, count - 1, keywords});
+PyObject *finish_function(LIKE_GEMM) {
+  return call_enter(&(Entry){"_finish", run, .leads = LEADS_SUMS}, values, count, keywords);
 }

@@ -1,10 +1,6 @@
 // What help() shows for the public functions.
 #pragma once
-
-#define GEMM_SIGNATURE                                                                            \
-  "($module, /, a, b, alpha=None, beta=None, c=None, *, out=None, out_dtype=None, conj_a=False, " \
-  "conj_b=False, epilogue=None, epilogue_args=(), precision=None, device=None, stream=None, "     \
-  "kernel=None, memory_limit=None, progress=None)\n--\n\n"
+#include "python/arguments.h"
 
 static const char GEMM_HELP[] =
     "gemm" GEMM_SIGNATURE

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include "cuda/stream.h"
+
 typedef struct Held {
   PyObject *object;
   struct Held *next;
@@ -24,8 +26,7 @@ void keep_alive_release(void) {
   }
 }
 
-static int release_when_pending(void *unused) {
-  (void)unused;
+static int release_when_pending(void *Py_UNUSED(unused)) {
   keep_alive_release();
   return 0;
 }
@@ -40,15 +41,15 @@ static void on_finished(void *context) {
   pthread_mutex_unlock(&lock);
 }
 
-static PyObject *on_exit_of_python(PyObject *self, PyObject *unused) {
-  (void)self, (void)unused;
+static PyObject *on_exit_of_python(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(unused)) {
   pthread_mutex_lock(&lock);
   python_is_ending = true;
   pthread_mutex_unlock(&lock);
   Py_RETURN_NONE;
 }
 
-Status keep_alive(PyObject *object, CUstream stream) {
+// Holds `object` until the work now on `stream` is done.
+static Status keep_alive(PyObject *object, CUstream stream) {
   static PyMethodDef exit_method = {"stop_keeping_alive", on_exit_of_python, METH_NOARGS, NULL};
   static PyObject *registered;
   if (!registered)
@@ -63,4 +64,31 @@ Status keep_alive(PyObject *object, CUstream stream) {
     free(held);
   }
   return status;
+}
+
+static Status hold(Queue *queue, const Operand *operands, int count) {
+  OWNED PyObject *kept = NULL;
+  bool waits = false, capturing = false;
+  for (const Operand *operand = operands; operand < operands + count; operand++) {
+    if (!operand->freed_at_will) continue;
+    waits |= operand->may_be_donated;
+    if (!kept) TRY_PYTHON(kept = PyList_New(0));
+    TRY_PYTHON(PyList_Append(kept, operand->object) == 0);
+    if (operand->memory) TRY_PYTHON(PyList_Append(kept, operand->memory) == 0);
+  }
+  if (kept) TRY(queue_is_capturing(&capturing, queue));
+  if (!kept || capturing) return STATUS_OK;
+  return waits ? WITHOUT_GIL(stream_finish(queue->stream)) : keep_alive(kept, queue->stream);
+}
+
+// Some of the work may have been queued before it failed.
+Status hold_operands(Queue *queue, const Operand *operands, int count, Status status) {
+  if (!queue->begun) return status;
+  if (status == STATUS_OK) return hold(queue, operands, count);
+  PyObject *class = NULL, *error = NULL, *traceback = NULL;
+  raise_status(status);
+  PyErr_Fetch(&class, &error, &traceback);
+  (void)hold(queue, operands, count);
+  PyErr_Restore(class, error, traceback);
+  return STATUS_RAISED;
 }

@@ -4,10 +4,8 @@
 
 #include "core/operations.h"
 #include "cuda/embedded.h"
-#include "python/explain.h"
-#include "python/gemm.h"
+#include "python/functions.h"
 #include "python/help.h"
-#include "python/runtime.h"
 #include "python/view.h"
 
 enum { FAST = METH_FASTCALL | METH_KEYWORDS };
@@ -19,6 +17,7 @@ static PyMethodDef functions[] = {
     {"release_memory", release_memory_function, METH_NOARGS, RELEASE_MEMORY_HELP},
     // For the package's Python, its tests and its benchmark. _cgemm-stubs describes them.
     {"_types", AS_METHOD(types_function), FAST, NULL},
+    {"_axes", axes_function, METH_VARARGS, NULL},
     {"_finish", AS_METHOD(finish_function), FAST, NULL},
     {"_plan", AS_METHOD(plan_function), FAST, NULL},
     {"_hardware", hardware_function, METH_VARARGS, NULL},
@@ -45,7 +44,7 @@ static Status fill(PyObject *module) {
   TRY_PYTHON(PyArray_ImportNumPyAPI() == 0);
   TRY(support_start());
   TRY(arguments_start());
-  runtime_start();
+  locator = locate_through_python;
   TRY_PYTHON(PyModule_AddType(module, &view_class) == 0);
   TRY_PYTHON(PyModule_AddObjectRef(module, "CudaError", cuda_error) == 0);
   TRY_PYTHON(PyModule_AddStringConstant(module, "source_hash", embedded_hash) == 0);

@@ -41,11 +41,10 @@ static Status read_through_numpy(Operand *operand) {
   Scalar number;  // An integer past 64 bits is a wrong value, where NumPy would see an object.
   ElementType type = TYPE_NONE;
   TRY(number_read(&number, &type, operand->object, operand->name));
-  bool is_container = false;
-  TRY(class_find_container(&is_container, operand->object, operand->name));
-  OWNED PyObject *contents = is_container ? call_function("cgemm._containers.contents", "contents_of", "(Os)",
-                                                          operand->object, operand->name)
-                                          : Py_NewRef(operand->object);
+  OWNED PyObject *contents =
+      operand->library == LIBRARY_CONTAINER
+          ? call_function("cgemm._containers.contents", "contents_of", "(Os)", operand->object, operand->name)
+          : Py_NewRef(operand->object);
   TRY_PYTHON(contents);
   operand->memory = PyArray_FromAny(contents, NULL, 0, 0, 0, NULL);
   if (!operand->memory)
@@ -96,9 +95,7 @@ Status operand_read(Operand *operand, PyObject *object, const char *name) {
                                    : read_through_numpy(operand);
     case LIBRARY_CGEMM: return view_read(operand);
     case LIBRARY_TORCH: return torch_read(operand);
-    case LIBRARY_DASK:
-    case LIBRARY_TORCH_OPERATOR: return STATUS_OK;
-    default: return read_foreign(operand);
+    default: return operand->library >= LIBRARY_TORCH_OPERATOR ? STATUS_OK : read_foreign(operand);
   }
 }
 
@@ -110,7 +107,9 @@ Status operand_finish(Operand *operand, CUstream stream) {
 
 Status operand_read_alone(Operand *operand, PyObject *object, const char *name) {
   TRY(operand_read(operand, object, name));
-  if (operand->library >= LIBRARY_DASK)
+  if (operand->library == LIBRARY_CONTAINER)
+    TRY(read_foreign(operand));
+  else if (operand->library >= LIBRARY_TORCH_OPERATOR)
     return fail(STATUS_TYPE_ERROR, "%s is a %s that has no memory of its own to view", name,
                 class_name(object));
   if (operand->needs_gradient)

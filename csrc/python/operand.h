@@ -4,7 +4,7 @@
 
 #include "run/run.h"
 
-// Numbered as cgemm._libraries.Library.
+// Numbered as cgemm._libraries.classes.Library.
 typedef enum {
   LIBRARY_OTHER,
   LIBRARY_NUMPY,
@@ -13,9 +13,10 @@ typedef enum {
   LIBRARY_CUPY,
   LIBRARY_JAX,
   LIBRARY_NUMBA,
-  // These have no memory to read. A call that holds one is handed to the Python side.
-  LIBRARY_DASK,
+  // These have no memory to read. A call is handed to the Python side of the last of them that it holds.
   LIBRARY_TORCH_OPERATOR,
+  LIBRARY_DASK,
+  LIBRARY_CONTAINER,  // Such as a frame or an array in a file, or a list that holds one.
 } Library;
 
 typedef struct {

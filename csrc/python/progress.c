@@ -5,9 +5,7 @@
 
 static Status report(Progress *progress, int64_t done, int64_t total) {
   progress->done = done, progress->total = total;
-  OWNED PyObject *answer = PyObject_CallFunction(progress->callback, "LL", (long long)done, (long long)total);
-  TRY_PYTHON(answer);
-  return STATUS_OK;
+  return discard(PyObject_CallFunction(progress->callback, "LL", (long long)done, (long long)total));
 }
 
 static Status poll_with_gil(Progress *progress, int64_t done, int64_t total) {
@@ -17,8 +15,7 @@ static Status poll_with_gil(Progress *progress, int64_t done, int64_t total) {
 
 // At exit, Python ends a daemon thread that asks for the GIL. The pool's threads are still using this one's
 // stack, so it waits for the end of the process instead.
-static void park(void *unused) {
-  (void)unused;
+static void park(void *Py_UNUSED(unused)) {
   for (;;) pause();
 }
 
@@ -35,7 +32,7 @@ const Monitor interruption = {poll, NULL};
 Status progress_start(Progress *progress, PyObject *argument) {
   *progress = (Progress){.monitor = {poll, progress}, .is_bar = argument == Py_True, .total = 1};
   if (progress->is_bar)
-    TRY_PYTHON(progress->callback = call_function("cgemm._progress", "Bar", "()"));
+    TRY_PYTHON(progress->callback = call_function("cgemm._call.progress", "Bar", "()"));
   else if (argument != Py_False)
     progress->callback = Py_XNewRef(argument);
   return STATUS_OK;

@@ -1,4 +1,4 @@
-#include "python/runtime.h"
+#include "python/functions.h"
 
 #include "core/threads.h"
 #include "cpu/cpu.h"
@@ -8,7 +8,7 @@
 #include "python/operand.h"
 
 static Status locate_with_gil(char *path, size_t capacity, const char *what) {
-  OWNED PyObject *text = call_function("cgemm._locate", what, "()");
+  OWNED PyObject *text = call_function("cgemm._machine.locate", what, "()");
   OWNED PyObject *bytes = text ? PyUnicode_EncodeFSDefault(text) : NULL;
   if (!bytes) return fail_from_exception(STATUS_CUDA_ERROR, NULL, NULL);
   if ((size_t)PyBytes_GET_SIZE(bytes) >= capacity) return fail(STATUS_CUDA_ERROR, "its path is too long");
@@ -16,16 +16,11 @@ static Status locate_with_gil(char *path, size_t capacity, const char *what) {
   return STATUS_OK;
 }
 
-static Status locate(char *path, size_t capacity, const char *what) {
+Status locate_through_python(char *path, size_t capacity, const char *what) {
   return WITH_GIL(locate_with_gil(path, capacity, what));
 }
 
-void runtime_start(void) {
-  locator = locate;
-}
-
-PyObject *release_memory_function(PyObject *module, PyObject *unused) {
-  (void)module, (void)unused;
+PyObject *release_memory_function(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
   const Status status = WITHOUT_GIL(run_release_memory());
   keep_alive_release();
   return result_or_raise(status, Py_NewRef(Py_None));
@@ -33,9 +28,8 @@ PyObject *release_memory_function(PyObject *module, PyObject *unused) {
 
 // clang-format off
 #define HARDWARE_FIELDS(INTEGER, FLOAT)                                                                     \
-  INTEGER(generation) INTEGER(multiprocessors) INTEGER(block_shared_bytes)                                  \
-  INTEGER(multiprocessor_shared_bytes) INTEGER(float64_slowdown) INTEGER(memory_bytes)    \
-  FLOAT(clock_hertz) FLOAT(memory_bandwidth)
+  INTEGER(generation) INTEGER(multiprocessors) INTEGER(block_shared_bytes) INTEGER(float64_slowdown)        \
+  INTEGER(multiprocessor_shared_bytes) INTEGER(memory_bytes) FLOAT(clock_hertz) FLOAT(memory_bandwidth)
 // clang-format on
 
 static Status read_field(double *value, PyObject *description, const char *name) {
@@ -59,34 +53,21 @@ Status hardware_read(Hardware *hardware, PyObject *description) {
   return STATUS_OK;
 }
 
-// Takes the reference to `value`.
-static Status write_field(PyObject *description, const char *name, PyObject *value) {
-  OWNED PyObject *owned = value;
-  TRY_PYTHON(owned && PyDict_SetItemString(description, name, owned) == 0);
-  return STATUS_OK;
-}
-
-static Status describe_hardware(PyObject *description, int ordinal) {
-  const Device *device = NULL;
-  TRY(device_describe(&device, ordinal));
-#define WRITE_INTEGER(name) TRY(write_field(description, #name, PyLong_FromLongLong(device->hardware.name)));
-#define WRITE_FLOAT(name) TRY(write_field(description, #name, PyFloat_FromDouble(device->hardware.name)));
-  HARDWARE_FIELDS(WRITE_INTEGER, WRITE_FLOAT)
-#undef WRITE_INTEGER
-#undef WRITE_FLOAT
-  TRY(write_field(description, "lacks_tensor_cores", PyBool_FromLong(device->hardware.lacks_tensor_cores)));
-  return write_field(description, "name", PyUnicode_FromString(device->name));
-}
-
-PyObject *hardware_function(PyObject *module, PyObject *arguments) {
-  (void)module;
+PyObject *hardware_function(PyObject *Py_UNUSED(module), PyObject *arguments) {
   int ordinal = 0;
-  PyObject *description = PyArg_ParseTuple(arguments, "i:_hardware", &ordinal) ? PyDict_New() : NULL;
-  return description ? result_or_raise(describe_hardware(description, ordinal), description) : NULL;
+  if (!PyArg_ParseTuple(arguments, "i:_hardware", &ordinal)) return NULL;
+  const Device *device = NULL;
+  const Status status = device_describe(&device, ordinal);
+  if (status != STATUS_OK) return raise_status(status);
+#define FORMAT(name) "s:N,"
+#define INTEGER(name) #name, PyLong_FromLongLong(device->hardware.name),
+#define FLOAT(name) #name, PyFloat_FromDouble(device->hardware.name),
+  return Py_BuildValue("{" HARDWARE_FIELDS(FORMAT, FORMAT) "s:N,s:s}",
+                       HARDWARE_FIELDS(INTEGER, FLOAT) "lacks_tensor_cores",
+                       PyBool_FromLong(device->hardware.lacks_tensor_cores), "name", device->name);
 }
 
-PyObject *report_function(PyObject *module, PyObject *unused) {
-  (void)module, (void)unused;
+PyObject *report_function(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
   char text[1 << 14];
   int usable = 0;
   const Status status = WITHOUT_GIL(report_gpus(text, sizeof text, &usable));
@@ -95,8 +76,7 @@ PyObject *report_function(PyObject *module, PyObject *unused) {
                        "instruction_set", cpu_instruction_set(), "threads", threads_available());
 }
 
-PyObject *compile_function(PyObject *module, PyObject *arguments) {
-  (void)module;
+PyObject *compile_function(PyObject *Py_UNUSED(module), PyObject *arguments) {
   int architecture = 0, nvrtc_major = 0;
   const char *name = NULL, *definitions = NULL;
   if (!PyArg_ParseTuple(arguments, "iss|i:_compile", &architecture, &name, &definitions, &nvrtc_major))
@@ -120,8 +100,7 @@ static Status load(Specialization *kernel, int ordinal) {
   return device_leave_after(compiler_load(device, kernel, 1), device, previous);
 }
 
-PyObject *load_function(PyObject *module, PyObject *arguments) {
-  (void)module;
+PyObject *load_function(PyObject *Py_UNUSED(module), PyObject *arguments) {
   int ordinal = 0;
   Specialization kernel = {0};
   if (!PyArg_ParseTuple(arguments, "issi:_load", &ordinal, &kernel.name, &kernel.definitions,
@@ -131,14 +110,12 @@ PyObject *load_function(PyObject *module, PyObject *arguments) {
   return result_or_raise(status, Py_NewRef(Py_None));
 }
 
-PyObject *stream_handle_function(PyObject *module, PyObject *object) {
-  (void)module;
+PyObject *stream_handle_function(PyObject *Py_UNUSED(module), PyObject *object) {
   CUstream stream = NULL;
   const Status status = stream_read(&stream, object, "stream");
   return status == STATUS_OK ? PyLong_FromVoidPtr(stream) : raise_status(status);
 }
 
-PyObject *compilations_function(PyObject *module, PyObject *unused) {
-  (void)module, (void)unused;
+PyObject *compilations_function(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
   return PyLong_FromLongLong(nvrtc_runs());
 }

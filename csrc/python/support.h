@@ -85,6 +85,12 @@ Status fail_from_exception(Status status, const char *name, const char *problem)
 // module.function(*arguments), for a `format` of Py_BuildValue's that makes a tuple.
 PyObject *call_function(const char *module, const char *function, const char *format, ...);
 
+// For a call that is made for its effect: gives up its `result`, which is NULL if it has raised.
+INLINE Status discard(PyObject *result) {
+  Py_XDECREF(result);
+  return result ? STATUS_OK : STATUS_RAISED;
+}
+
 // A new reference, or NULL where the object has no such attribute.
 Status optional_attribute(PyObject **value, PyObject *object, PyObject *name);
 

@@ -90,12 +90,8 @@ static Status read_lazy_state(Operand *operand) {
   if (operand->needs_gradient)
     TRY(is_true(&operand->needs_gradient, PyObject_CallNoArgs(torch.is_grad_enabled)));
   PyObject *level = PyDict_GetItem(torch.forward_mode, names._current_level);
-  if (level && PyLong_Check(level) && PyLong_AsLong(level) >= 0) {
-    OWNED PyObject *checked =
-        call_function("cgemm._torch.tensors", "refuse_tangent", "(Os)", tensor, operand->name);
-    TRY_PYTHON(checked);
-  }
-  return STATUS_OK;
+  if (!level || !PyLong_Check(level) || PyLong_AsLong(level) < 0) return STATUS_OK;
+  return discard(call_function("cgemm._torch.tensors", "refuse_tangent", "(Os)", tensor, operand->name));
 }
 
 Status torch_read(Operand *operand) {
@@ -103,11 +99,9 @@ Status torch_read(Operand *operand) {
   const Status status = describe(operand);
   if (status == STATUS_RAISED && PyErr_ExceptionMatches(PyExc_Exception)) {
     PyErr_Clear();
-    OWNED PyObject *checked =
-        call_function("cgemm._torch.tensors", "refuse_unless_lazy", "(Os)", operand->object, operand->name);
-    TRY_PYTHON(checked);
     operand->library = LIBRARY_TORCH_OPERATOR;
-    return STATUS_OK;
+    return discard(
+        call_function("cgemm._torch.tensors", "refuse_unless_lazy", "(Os)", operand->object, operand->name));
   }
   TRY(status);
   bool has_memory = true;
@@ -147,15 +141,7 @@ Status torch_allocate(PyObject **tensor, TensorView *view, PyObject *model) {
   return STATUS_OK;
 }
 
-Status torch_forbid_resizing(PyObject *tensor) {
-  OWNED PyObject *done = call_function("cgemm._torch.storage", "forbid_resizing", "(O)", tensor);
-  TRY_PYTHON(done);
-  return STATUS_OK;
-}
-
 Status torch_mark_written(PyObject *tensor) {
   OWNED PyObject *tensors = PyTuple_Pack(1, tensor);
-  OWNED PyObject *done = tensors ? PyObject_CallOneArg(torch.increment_version, tensors) : NULL;
-  TRY_PYTHON(done);
-  return STATUS_OK;
+  return discard(tensors ? PyObject_CallOneArg(torch.increment_version, tensors) : NULL);
 }

@@ -11,8 +11,5 @@ Status torch_is_recording(bool *recording);
 // A new tensor like `model`, with the shape and type of `view`, whose `data` it sets.
 Status torch_allocate(PyObject **tensor, TensorView *view, PyObject *model);
 
-// Makes PyTorch refuse to resize the tensor's storage from now on, as Tensor.numpy does.
-Status torch_forbid_resizing(PyObject *tensor);
-
 // Tells autograd that the tensor has changed, so that it will not use a value saved from it.
 Status torch_mark_written(PyObject *tensor);

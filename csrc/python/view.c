@@ -3,7 +3,7 @@
 #include "python/arguments.h"
 #include "python/copy.h"
 #include "python/dtypes.h"
-#include "python/gemm.h"
+#include "python/functions.h"
 
 PyObject *view_new(const Operand *operand) {
   View *self = PyObject_GC_New(View, &view_class);
@@ -61,8 +61,7 @@ static Status hold_storage(Operand *operand) {
   return STATUS_OK;
 }
 
-static PyObject *construct(PyTypeObject *class, PyObject *arguments, PyObject *keywords) {
-  (void)class;
+static PyObject *construct(PyTypeObject *Py_UNUSED(class), PyObject *arguments, PyObject *keywords) {
   PyObject *object = NULL;
   if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O:TensorView", (char *[]){"x", NULL}, &object))
     return NULL;
@@ -88,8 +87,7 @@ static Status copy_to_device(PyObject **view, const Operand *source, int where, 
   return STATUS_OK;
 }
 
-PyObject *to_device_function(PyObject *module, PyObject *arguments, PyObject *keywords) {
-  (void)module;
+PyObject *to_device_function(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
   PyObject *object = NULL, *device = Py_None, *dtype = Py_None, *view = NULL;
   if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O|OO:to_device",
                                    (char *[]){"x", "device", "dtype", NULL}, &object, &device, &dtype))
@@ -122,34 +120,28 @@ static void destroy(View *self) {
   Py_TRASHCAN_END;
 }
 
-static PyObject *get_shape(View *self, void *unused) {
-  (void)unused;
+static PyObject *get_shape(View *self, void *Py_UNUSED(unused)) {
   return tuple_of_integers(self->held.view.sizes, self->held.view.rank);
 }
 
-static PyObject *get_strides(View *self, void *unused) {
-  (void)unused;
+static PyObject *get_strides(View *self, void *Py_UNUSED(unused)) {
   return tuple_of_integers(self->held.view.strides, self->held.view.rank);
 }
 
-static PyObject *get_dtype(View *self, void *unused) {
-  (void)unused;
+static PyObject *get_dtype(View *self, void *Py_UNUSED(unused)) {
   return (PyObject *)dtype_of_view(&self->held.view, self->held.is_long_long);
 }
 
-static PyObject *get_device(View *self, void *unused) {
-  (void)unused;
+static PyObject *get_device(View *self, void *Py_UNUSED(unused)) {
   return device_name(self->held.device);
 }
 
-static PyObject *get_rank(View *self, void *unused) {
-  (void)unused;
+static PyObject *get_rank(View *self, void *Py_UNUSED(unused)) {
   return PyLong_FromLong(self->held.view.rank);
 }
 
 // Makes `array @ view` come here, while NumPy's other functions still convert the view.
-static PyObject *get_priority(View *self, void *unused) {
-  (void)self, (void)unused;
+static PyObject *get_priority(View *Py_UNUSED(self), void *Py_UNUSED(unused)) {
   return PyFloat_FromDouble(NPY_SUBTYPE_PRIORITY + 100);
 }
 
@@ -194,8 +186,7 @@ static PyObject *as_float(View *self) {
   return as_number(self, &PyFloat_Type);
 }
 
-static PyObject *as_complex(View *self, PyObject *unused) {
-  (void)unused;
+static PyObject *as_complex(View *self, PyObject *Py_UNUSED(unused)) {
   return as_number(self, &PyComplex_Type);
 }
 
@@ -240,8 +231,8 @@ static PyGetSetDef attributes[] = {
     {"ndim", (getter)get_rank, .doc = "The number of axes."},
     {"T", (getter)view_transposed, .doc = "The view with its axes reversed."},
     {"mT", (getter)view_matrix_transposed, .doc = "The view with its last two axes swapped."},
-    {"__array_interface__", .get = (getter)view_host_interface},
-    {"__cuda_array_interface__", .get = (getter)view_gpu_interface},
+    {"__array_interface__", .get = (getter)view_interface},
+    {"__cuda_array_interface__", .get = (getter)view_interface, .closure = "GPU"},
     {"__array_priority__", .get = (getter)get_priority},
     {0}};
 

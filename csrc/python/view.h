@@ -35,5 +35,4 @@ PyObject *view_numpy(View *self, PyObject *unused);
 PyObject *view_array(View *self, PyObject *arguments, PyObject *keywords);
 PyObject *view_dlpack(View *self, PyObject *arguments, PyObject *keywords);
 PyObject *view_dlpack_device(View *self, PyObject *unused);
-PyObject *view_host_interface(View *self, void *unused);
-PyObject *view_gpu_interface(View *self, void *unused);
+PyObject *view_interface(View *self, void *of_gpu);  // CUDA's array interface, or for NULL NumPy's.

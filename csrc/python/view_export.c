@@ -7,7 +7,6 @@
 #include "python/dlpack.h"
 #include "python/dtypes.h"
 #include "python/gpu_memory.h"
-#include "python/torch.h"
 
 // The view with its present stream, if its memory is still there.
 static Status read_self(Operand *operand, View *self) {
@@ -17,7 +16,8 @@ static Status read_self(Operand *operand, View *self) {
 // An exported array holds a bare address, which it cannot check as the view does.
 static Status mark_exported(const View *self) {
   gpu_memory_mark_shared(self->held.memory);
-  return self->held.origin ? torch_forbid_resizing(self->held.object) : STATUS_OK;
+  if (!self->held.origin) return STATUS_OK;
+  return discard(call_function("cgemm._torch.storage", "forbid_resizing", "(O)", self->held.object));
 }
 
 static bool numpy_can_share(const Operand *operand) {
@@ -53,8 +53,7 @@ PyObject *view_elements(View *self) {
   return numpy_can_share(&self->held) ? share_with_numpy(self) : copy_of(self, ON_HOST, NULL);
 }
 
-PyObject *view_numpy(View *self, PyObject *unused) {
-  (void)unused;
+PyObject *view_numpy(View *self, PyObject *Py_UNUSED(unused)) {
   PyObject *array = view_elements(self);
   return array && numpy_can_share(&self->held) ? result_or_raise(mark_exported(self), array) : array;
 }
@@ -70,7 +69,10 @@ PyObject *view_array(View *self, PyObject *arguments, PyObject *keywords) {
   return copy == Py_True ? copy_of(self, ON_HOST, NULL) : view_numpy(self, NULL);
 }
 
-static PyObject *export_interface(View *self) {
+PyObject *view_interface(View *self, void *of_gpu) {
+  if (operand_on_gpu(&self->held) != (of_gpu != NULL))
+    return PyErr_Format(PyExc_AttributeError, of_gpu ? "a view on the host has no __cuda_array_interface__"
+                                                     : "a view on a GPU has no __array_interface__");
   OWNED_OPERAND operand;
   const Status status = read_self(&operand, self);
   if (status != STATUS_OK) return raise_status(status);
@@ -78,22 +80,7 @@ static PyObject *export_interface(View *self) {
   return interface ? result_or_raise(mark_exported(self), interface) : NULL;
 }
 
-PyObject *view_host_interface(View *self, void *unused) {
-  (void)unused;
-  if (operand_on_gpu(&self->held))
-    return PyErr_Format(PyExc_AttributeError, "a view on a GPU has no __array_interface__");
-  return export_interface(self);
-}
-
-PyObject *view_gpu_interface(View *self, void *unused) {
-  (void)unused;
-  if (!operand_on_gpu(&self->held))
-    return PyErr_Format(PyExc_AttributeError, "a view on the host has no __cuda_array_interface__");
-  return export_interface(self);
-}
-
-PyObject *view_dlpack_device(View *self, PyObject *unused) {
-  (void)unused;
+PyObject *view_dlpack_device(View *self, PyObject *Py_UNUSED(unused)) {
   return Py_BuildValue("ii", operand_on_gpu(&self->held) ? DLPACK_CUDA : DLPACK_CPU,
                        MAXIMUM(self->held.device, 0));
 }

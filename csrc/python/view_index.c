@@ -146,8 +146,7 @@ PyObject *view_index(View *self, PyObject *key) {
               : NULL;
 }
 
-PyObject *view_transposed(View *self, void *unused) {
-  (void)unused;
+PyObject *view_transposed(View *self, void *Py_UNUSED(unused)) {
   const int rank = self->held.view.rank;
   View *transposed = alias(self);
   for (int axis = 0; transposed && axis < rank / 2; axis++)
@@ -155,8 +154,7 @@ PyObject *view_transposed(View *self, void *unused) {
   return (PyObject *)transposed;
 }
 
-PyObject *view_matrix_transposed(View *self, void *unused) {
-  (void)unused;
+PyObject *view_matrix_transposed(View *self, void *Py_UNUSED(unused)) {
   const int rank = self->held.view.rank;
   if (rank < 2) return PyErr_Format(PyExc_ValueError, "mT needs two axes, and the view has %d", rank);
   View *transposed = alias(self);

@@ -3,7 +3,6 @@
 import ctypes
 import sys
 import time
-import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -278,7 +277,6 @@ def test_a_gpu_producer_that_takes_no_stream_is_followed_on_the_default_one():
 
 
 def use_an_array_that_jax_may_donate():
-    sys.modules["cgemm._jax"] = types.ModuleType("cgemm._jax")
     memory = cgemm.to_device(X)
     jax_array = type("ArrayImpl", (Producer,), {"__module__": "jaxlib._jax"})
     x = jax_array(memory.__cuda_array_interface__["data"][0], (2, 0), device_type=2)

@@ -15,7 +15,7 @@ from support import operands, run_python
 from support.machines import call_emulated, call_in_process, on_both_gpus
 
 import cgemm
-from cgemm import _info, _locate
+from cgemm._machine import info, locate
 
 FULL_SIZE = {"EMULATOR_MULTIPROCESSORS": 132}
 
@@ -151,8 +151,8 @@ def test_the_advice_names_a_wheel_that_has_the_gpu(architecture, suffix):
 
 
 def report_preferring(path):
-    _locate.preferred_nvrtc = lambda: path
-    _info.main()
+    locate.preferred_nvrtc = lambda: path
+    info.main()
 
 
 @pytest.mark.parametrize(("architecture", "major"), [(90, 12), (88, 13), (110, 13)])

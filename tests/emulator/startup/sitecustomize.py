@@ -14,7 +14,7 @@ class Loader(SourceFileLoader):
 class Finder:
     @staticmethod
     def find_spec(name, path=None, target=None):
-        if name != "cgemm._locate":
+        if name != "cgemm._machine.locate":
             return None
         spec = PathFinder.find_spec(name, path, target)
         spec.loader = Loader(name, spec.origin)

@@ -2,6 +2,7 @@
 
 import textwrap
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,3 +24,9 @@ class Plan:
         first = f"device={self.device!r}, kernel={self.kernel!r}, workspace_bytes={self.workspace_bytes:_}"
         lines = textwrap.wrap(f"candidates={self.candidates!r}", 90, break_on_hyphens=False)
         return f"Plan({first},\n     " + "\n                 ".join(lines) + ")"
+
+
+def summarize(found: dict[str, Any]) -> Plan:
+    """From all that the planner tells, as `_cgemm._plan` gives it."""
+    names = tuple(name for name, _ in found["candidates"])
+    return Plan(found["device"], found["kernel"], names, found["workspace_bytes"])

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._libraries import Library, kind_of
-from .._operands import view_of
+from .._call.arguments import view_of
+from .classes import Library, kind_of
 
 
 class Stored:

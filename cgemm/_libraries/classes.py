@@ -6,11 +6,12 @@ A library is imported here only when one of its objects is at hand, so it is alr
 import enum
 from typing import Any
 
+from .versions import refusal
+
 
 class Library(enum.IntEnum):
     """Numbered as in csrc/python/operand.h."""
 
-    CONTAINER = -1  # Not one of those: `_containers` opens it, and finds an array.
     OTHER = 0
     NUMPY = 1
     CGEMM = 2
@@ -18,8 +19,9 @@ class Library(enum.IntEnum):
     CUPY = 4
     JAX = 5
     NUMBA = 6
-    DASK = 7
-    TORCH_OPERATOR = 8
+    TORCH_OPERATOR = 7
+    DASK = 8
+    CONTAINER = 9
 
 
 _SPARSE = "a sparse matrix, which is not supported: make it dense first"
@@ -91,6 +93,8 @@ def library_of(cls: type, name: str) -> Library:
         return Library.CONTAINER
     if isinstance(found, str):
         raise TypeError(f"{name} is {found}")
+    if found in (Library.TORCH, Library.JAX) and (reason := refusal(found.name.lower())):
+        raise ImportError(reason)
     if found is Library.TORCH:
         import torch
 

@@ -4,9 +4,7 @@ from typing import Any
 
 import jax
 
-from ._versions import require_supported
-
-require_supported(jax)
+from .._call.arguments import take_operands
 
 
 def jax_bytes(model: Any, size: int, dtype: Any) -> Any:
@@ -24,9 +22,10 @@ def _default_device() -> Any:
     return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
 
 
-def jax_array(view: Any, operands: tuple[Any, ...], epilogue_args: Any) -> Any:
+def jax_array(view: Any, given: dict[str, Any]) -> Any:
     """As in JAX: committed to an operand's device if that is, else uncommitted on the default device."""
-    arrays = [x for x in (*operands, *(epilogue_args or ())) if isinstance(x, jax.Array)]
+    operands = {name: given.get(name) for name in ("a", "b", "c")} | take_operands(given)
+    arrays = [x for x in operands.values() if isinstance(x, jax.Array)]
     committed = [device for x in arrays if x.committed for device in x.devices()]
     # Where they disagree, the GPU that has made the result keeps it.
     device = min(committed, key=lambda device: device.platform == "cpu") if committed else _default_device()

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,42 +10,30 @@ import _cgemm
 import dask.array as da
 import numpy as np
 
-from ._containers.stored import Stored
-from ._epilogue.tracing import Recording
-from ._operands import DEPTH, Index, name_axes, name_operands, view_of
+from .._call.arguments import call_with, take_operands, view_of
+from .._call.shapes import DEPTH, Index, name_axes
+from .._epilogue.tracing import Recording
+from .._libraries.stored import Stored
 
 # Arrays with their indices, and numbers with None.
 Operands = list[tuple[Any, Any]]
 
 
-def gemm(
-    a: Any,
-    b: Any,
-    alpha: Any = None,
-    beta: Any = None,
-    c: Any = None,
-    *,
-    out_dtype: Any = None,
-    epilogue: Any = None,
-    epilogue_args: Sequence[Any] = (),
-    **options: Any,
-) -> Any:
+def gemm(**options: Any) -> Any:
     """`cgemm.gemm` for calls that hold a Dask array."""
     for name in "out", "stream", "progress":
         given = options.pop(name, None)
         if given is not None and given is not False:
             raise TypeError(f"{name} does not apply to Dask arrays, whose product is lazy and run by Dask")
-    named = {
-        name: _readable(x, name) for name, x in name_operands(a, b, alpha, beta, c, epilogue_args).items()
-    }
+    named = {name: _readable(x, name) for name, x in take_operands(options).items()}
     indices, shape = name_axes({name: getattr(x, "shape", ()) for name, x in named.items()})
     result_index = tuple(range(len(shape)))
 
     # The epilogue is traced now, while its numbers are those of this call, and workers repeat the trace.
-    recording = None if epilogue is None else Recording(epilogue)
-    finishing = {"out_dtype": out_dtype, "epilogue": recording}
+    recording = Recording(options.pop("epilogue")) if "epilogue" in options else None
+    finishing = {"out_dtype": options.pop("out_dtype", None), "epilogue": recording}
     specimens = [np.zeros((), x.dtype) if hasattr(x, "dtype") else x for x in named.values()]
-    sum_type, result_type = _cgemm._types(*specimens[:5], epilogue_args=specimens[5:], **finishing)
+    sum_type, result_type = call_with(_cgemm._types, *specimens, **finishing)
     if recording:
         del recording.function
 
@@ -75,7 +63,7 @@ def gemm(
         )
 
     if a.numblocks[-1] == b.numblocks[b_index.index(DEPTH)] == 1:
-        whole = partial(_multiply, **finishing, **options)
+        whole = partial(call_with, _cgemm.gemm, **finishing, **options)
         return blockwise(whole, result_index, operands, result_type, concatenate=True)
 
     part = partial(_multiply_part, out_dtype=sum_type, **options)
@@ -86,16 +74,12 @@ def gemm(
     return blockwise(finish, result_index, [(sums, result_index), *addends], result_type)
 
 
-def _multiply(*operands: Any, **options: Any) -> Any:
-    return _cgemm.gemm(*operands[:5], epilogue_args=operands[5:], **options)
-
-
 def _multiply_part(a: Any, b: Any, **options: Any) -> Any:
     return _cgemm.gemm(a, b, **options)[None]
 
 
 def _finish(types: tuple[Any, Any], sums: Any, *addends: Any, **options: Any) -> Any:
-    return _cgemm._finish(sums, *types, *addends[:3], epilogue_args=addends[3:], **options)
+    return call_with(partial(_cgemm._finish, sums), *types, *addends, **options)
 
 
 def _readable(x: Any, name: str) -> Any:

@@ -6,8 +6,8 @@ import platform
 import _cgemm
 import numpy as np
 
-from cgemm import __version__
-from cgemm._locate import cache_folder
+from .. import __version__
+from .locate import cache_folder
 
 
 def _cache() -> str:

@@ -1,0 +1,1 @@
+"""Dask. Importing this package does not import that library."""

@@ -1,0 +1,1 @@
+"""JAX. Importing this package does not import that library."""

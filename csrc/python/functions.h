@@ -1,0 +1,22 @@
+// The module's functions, which module.c registers and _cgemm-stubs describes.
+#pragma once
+#include "python/support.h"
+
+#include "cuda/hardware.h"
+
+// gemm.c and explain.c: those that take gemm's arguments, and the shape rule.
+#define LIKE_GEMM PyObject *Py_UNUSED(module), PyObject *const *values, Py_ssize_t count, PyObject *keywords
+typedef PyObject *LikeGemm(LIKE_GEMM);
+LikeGemm gemm_function, finish_function, explain_function, types_function, plan_function;
+PyObject *axes_function(PyObject *module, PyObject *arguments);
+
+// runtime.c: the GPU's memory, devices and compiler.
+Status locate_through_python(char *path, size_t capacity, const char *what);  // A Locator.
+Status hardware_read(Hardware *hardware, PyObject *description);  // From a dict such as _hardware gives.
+PyObject *release_memory_function(PyObject *module, PyObject *unused);
+PyObject *hardware_function(PyObject *module, PyObject *arguments);
+PyObject *report_function(PyObject *module, PyObject *unused);
+PyObject *compile_function(PyObject *module, PyObject *arguments);
+PyObject *load_function(PyObject *module, PyObject *arguments);
+PyObject *stream_handle_function(PyObject *module, PyObject *object);
+PyObject *compilations_function(PyObject *module, PyObject *unused);
