@@ -1,1 +1,1 @@
-"""Other libraries' classes and versions, and the arrays of those that need no package of their own."""
+"""Other libraries' classes and versions, and the arrays that they keep in files."""

@@ -288,10 +288,6 @@ int plan_useful_workers(const CpuPlan *plan, int threads) {
   return worthwhile < 3 ? 1 : (int)MINIMUM(worthwhile, threads);
 }
 
-static void choose_workers(CpuPlan *plan) {
-  plan->workers = plan_useful_workers(plan, threads_available());
-}
-
 // With nothing to multiply, only the epilogue runs, along the rows of `out`.
 static void plan_epilogue(CpuPlan *plan, const Problem *problem, Route route) {
   const bool transposed = problem->n == 1 || (problem->m > 1 && llabs(problem->out.row_stride) <
@@ -306,7 +302,7 @@ static void plan_epilogue(CpuPlan *plan, const Problem *problem, Route route) {
       .tile_columns = columns,
       .cycles = (double)batch_count(&problem->batch) *
                 (100 + (double)problem->m * (double)problem->n * (2 + (program ? program->length : 0)))};
-  choose_workers(plan);
+  plan->workers = plan_useful_workers(plan, threads_available());
 }
 
 // A product so small that weighing the alternatives would take longer than multiplying.
@@ -348,6 +344,6 @@ void cpu_plan(CpuPlan *plan, const Problem *problem, Route route) {
     }
   }
   choose_depths(plan, &orientations[plan->transposed]);
-  choose_workers(plan);
+  plan->workers = plan_useful_workers(plan, threads_available());
   choose_tiles(plan, &orientations[plan->transposed], &costs);
 }

@@ -2,9 +2,7 @@
 
 #include "python/dlpack.h"
 #include "python/dtypes.h"
-#include "python/gpu_memory.h"
 #include "python/torch.h"
-#include "python/view.h"
 
 static Status allocate_numpy(Operand *array) {
   TensorView *view = &array->view;
@@ -22,15 +20,6 @@ static Status refuse_type(const char *library, ElementType type) {
               type_name(type), library);
 }
 
-// Takes the reference to `address`.
-static Status set_data(Operand *array, PyObject *address) {
-  TRY_PYTHON(address);
-  array->view.data = PyLong_AsVoidPtr(address);
-  Py_DECREF(address);
-  TRY_PYTHON(!PyErr_Occurred());
-  return STATUS_OK;
-}
-
 static Status allocate_cupy(Operand *array) {
   static PyObject *constructor;
   if (!constructor) {
@@ -45,16 +34,21 @@ static Status allocate_cupy(Operand *array) {
     return refuse_type("CuPy", view->type);
   }
   OWNED PyObject *data = array->object ? PyObject_GetAttr(array->object, names.data) : NULL;
-  return set_data(array, data ? PyObject_GetAttr(data, names.ptr) : NULL);
+  OWNED PyObject *address = data ? PyObject_GetAttr(data, names.ptr) : NULL;
+  if (address) array->view.data = PyLong_AsVoidPtr(address);
+  return PyErr_Occurred() ? STATUS_RAISED : STATUS_OK;
 }
 
 static Status allocate_numba(Operand *array, const Operand *model) {
   const TensorView *view = &array->view;
   if (type_is_from_ml_dtypes(view->type)) return refuse_type("Numba", view->type);
-  OWNED PyObject *pair = call_function("cgemm._libraries.numba", "numba_empty", "(ONN)", model->object,
-                                       tuple_of_integers(view->sizes, view->rank), dtype_of(view->type));
-  TRY_PYTHON(array->object = pair ? PySequence_GetItem(pair, 0) : NULL);
-  return set_data(array, PySequence_GetItem(pair, 1));
+  TRY_PYTHON(array->object = call_function("numba.cuda", "device_array", "(NNOsN)",
+                                           tuple_of_integers(view->sizes, view->rank), dtype_of(view->type),
+                                           Py_None, "C", PyObject_GetAttr(model->object, names.stream)));
+  OWNED_OPERAND made;
+  TRY(operand_read(&made, array->object, array->name));
+  array->view.data = made.view.data;
+  return STATUS_OK;
 }
 
 // JAX's arrays are immutable. So this writes into plain bytes of its pool, and hands those back by DLPack.
@@ -104,15 +98,6 @@ static Status allocate(Operand *array, int64_t bytes, const Operand *model, bool
 Status allocate_like(Operand *array, int64_t bytes, const Operand *model, bool capturing) {
   const Status status = allocate(array, bytes, model, capturing);
   return status == STATUS_RAISED ? as_memory_error(array->name) : status;
-}
-
-PyObject *allocation_hand_over(const Operand *array) {
-  switch (array->library) {
-    case LIBRARY_NUMPY: return PyArray_Return((PyArrayObject *)Py_NewRef(array->object));
-    case LIBRARY_CGEMM:
-    case LIBRARY_JAX: return view_new(array);
-    default: return Py_NewRef(array->object);
-  }
 }
 
 static Status lend(const void *model, Loan *loan) {

@@ -7,9 +7,11 @@
 // current, and `capturing` says whether the array is for a graph that is being captured.
 Status allocate_like(Operand *array, int64_t bytes, const Operand *model, bool capturing);
 
-// What the caller is given for such an array, once the work that fills it is queued. For JAX it is a
-// TensorView, which cgemm._jax places.
-PyObject *allocation_hand_over(const Operand *array);
+// The same in memory of cgemm's own, which becomes the operand's `memory`.
+Status gpu_memory_allocate(Operand *operand, int64_t bytes, bool capturing);
+
+// Once another library has the address, any stream may be using it. Does nothing for other objects, or NULL.
+void gpu_memory_mark_shared(PyObject *memory);
 
 // What lends temporary GPU memory from the pool of `model`'s library, if that has one.
 Lender lender_of(const Operand *model);

@@ -172,10 +172,9 @@ __attribute__((noinline)) static PyObject *answer_call(const Entry *entry, PyObj
   Call call;
   const int skipped = entry->leads && count > 0;
   call.entry = entry, call.leading = skipped ? values[0] : Py_None;
-  Status status = arguments_parse(&call.arguments, entry->name, values + skipped, count - skipped, keywords);
-  if (status != STATUS_OK) return raise_status(status);
+  OR_RAISE(arguments_parse(&call.arguments, entry->name, values + skipped, count - skipped, keywords));
   PyObject *result = NULL;
-  status = read_call(&call);
+  Status status = read_call(&call);
   if (status == STATUS_OK && !call.delegate) status = entry->answer(&result, &call);
   if (status != STATUS_OK) raise_status(status);
   for (int i = 0; i < call.operand_count; i++) operand_release(&call.operands[i]);

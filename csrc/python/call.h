@@ -30,6 +30,12 @@ typedef struct Entry {
 // Reads the arguments, answers, and releases them. NULL stands for an exception.
 PyObject *call_enter(const Entry *entry, PyObject *const *values, Py_ssize_t count, PyObject *keywords);
 
+#define DEFINE_ENTRY(function, ...)                                                          \
+  PyObject *function(PyObject *Py_UNUSED(module), PyObject *const *values, Py_ssize_t count, \
+                     PyObject *keywords) {                                                   \
+    return call_enter(&(Entry){__VA_ARGS__}, values, count, keywords);                       \
+  }
+
 // Room for one more operand, which is the job's too. It must be read or started at once.
 Operand *call_add(Call *call, int role);
 

@@ -1,11 +1,10 @@
-// The types of a call, which its epilogue both needs and changes.
+// The types of a call, and its epilogue's program, which both needs and changes them.
 #include "python/call.h"
 
 #include <float.h>
 
-#include "python/epilogue.h"
-
 #include "core/convert.h"
+#include "python/dtypes.h"
 
 static ElementType factor_type(const Factor *factor) {
   return factor->on_gpu ? factor->on_gpu->view.type : factor->type;
@@ -52,16 +51,76 @@ static GivenTypes given_types(const Call *call) {
   return given;
 }
 
+// Whether the result keeps so few digits that an activation may take its short form.
+static bool is_short(ElementType result) {
+  return TYPE_BYTES(result) <= (TYPE_IS_INTEGER(result) ? 1 : 2);
+}
+
+// Whether the program that was built for one choice of types serves the other.
+static bool traces_alike(const ProductTypes *x, const ProductTypes *y) {
+  return x->epilogue == y->epilogue && x->floats == y->floats && is_short(x->result) == is_short(y->result);
+}
+
+static PyObject *trace(const Arguments *arguments, const Product *product) {
+  int64_t argument_types[PROGRAM_MOST_ARGUMENTS] = {0};
+  for (int i = 0; i < product->argument_count; i++) argument_types[i] = product->arguments[i]->type;
+  const ProductTypes *types = &product->types;
+  return call_function("cgemm._epilogue.tracing", "trace", "(ONNiiiN)", arguments->epilogue,
+                       arguments->epilogue_args ? Py_NewRef(arguments->epilogue_args) : PyTuple_New(0),
+                       tuple_of_integers(argument_types, product->argument_count), types->epilogue,
+                       types->linear, types->floats, PyBool_FromLong(is_short(types->result)));
+}
+
+// A function is traced at each call, since the numbers that it reads may have changed. A name need not be.
+static PyObject *trace_name(const Arguments *arguments, const Product *product) {
+  static PyObject *traces[TYPE_COUNT][TYPE_COUNT][2][2];
+  const ProductTypes *types = &product->types;
+  PyObject *name = arguments->epilogue;
+  PyObject **by_name =
+      &traces[types->epilogue][types->linear][TYPE_IS_DOUBLE(types->floats)][is_short(types->result)];
+  if (!*by_name) *by_name = PyDict_New();
+  if (!*by_name) return NULL;
+  PyObject *traced = Py_XNewRef(PyDict_GetItem(*by_name, name));
+  if (traced) return traced;
+  traced = trace(arguments, product);
+  if (traced && PyDict_SetItem(*by_name, name, traced) < 0) Py_CLEAR(traced);
+  return traced;
+}
+
+// Builds the program for the product's present types and arguments, and tells `given` about it.
+static Status build_program(Program *program, GivenTypes *given, const Arguments *arguments,
+                            const Product *product) {
+  const bool is_name = PyUnicode_CheckExact(arguments->epilogue) && product->argument_count == 0;
+  OWNED PyObject *traced = is_name ? trace_name(arguments, product) : trace(arguments, product);
+  const char *instructions = NULL;
+  Py_ssize_t bytes = 0;
+  PyObject *numbers = NULL;
+  TRY_PYTHON(traced && PyArg_ParseTuple(traced, "y#O!ii", &instructions, &bytes, &PyTuple_Type, &numbers,
+                                        &given->value, &given->integer));
+
+  Scalar constants[PROGRAM_MOST_CONSTANTS];
+  ElementType constant_types[PROGRAM_MOST_CONSTANTS];
+  const int count = (int)PyTuple_GET_SIZE(numbers);
+  for (int i = 0; i < MINIMUM(count, PROGRAM_MOST_CONSTANTS); i++)
+    TRY(number_read(&constants[i], &constant_types[i], PyTuple_GET_ITEM(numbers, i), "a number in epilogue"));
+  TRY(program_build(program, (const Instruction *)instructions, (int)(bytes / sizeof(Instruction)), constants,
+                    constant_types, count, product->argument_count));
+  given->has_doubles = false;
+  for (int i = 0; i < program->length; i++)
+    given->has_doubles |= TYPE_IS_DOUBLE(program->instructions[i].type);
+  return STATUS_OK;
+}
+
 Status call_choose_types(Call *call) {
   GivenTypes given = given_types(call);
   ProductTypes *types = &call->job.product.types;
   *types = types_choose(&given);
   for (int pass = 0; given.has_program && pass < 2; pass++) {
-    TRY(epilogue_trace(&call->program, &given, &call->arguments, &call->job.product));
+    TRY(build_program(&call->program, &given, &call->arguments, &call->job.product));
     call->job.product.program = &call->program;
     const ProductTypes traced = *types, next = types_choose(&given);
     types->result = next.result;
-    if (pass > 0 || epilogue_traces_alike(&next, &traced)) break;
+    if (pass > 0 || traces_alike(&next, &traced)) break;
     *types = next;
   }
   return types_check(&given);

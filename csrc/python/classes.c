@@ -1,4 +1,5 @@
-#include "python/classes.h"
+// What an object's class says of it. Python looks at each class once, and raises for those that are refused.
+#include "python/operand.h"
 
 static Status classify(Library *library, PyObject *object, const char *name, bool in_list) {
   enum { MOST_CLASSES = 256 };  // So that classes made in a loop are not kept for ever.

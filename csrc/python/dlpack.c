@@ -7,16 +7,16 @@ enum { FLAG_READ_ONLY = 1, FLAG_COPIED = 2 };
 enum { MAJOR = 1, MINOR = 1 };  // Version 1.1 added the float8 types.
 #define NO_ORDER ((CUstream)(intptr_t)-1)
 
-typedef struct Unversioned {
+typedef struct {
   DlpackTensor tensor;
   void *context;
-  void (*deleter)(struct Unversioned *self);
+  void (*deleter)(void *self);
 } Unversioned;
 
-typedef struct Versioned {
+typedef struct {
   uint32_t major, minor;
   void *context;
-  void (*deleter)(struct Versioned *self);
+  void (*deleter)(void *self);
   uint64_t flags;
   DlpackTensor tensor;
 } Versioned;
@@ -192,7 +192,7 @@ const char *dlpack_obstacle(const Operand *operand, bool versioned) {
   return NULL;
 }
 
-// One allocation holds either header, and the sizes and strides.
+// One allocation holds either header, at its start, and the sizes and strides.
 typedef struct {
   union {
     Unversioned unversioned;
@@ -203,21 +203,14 @@ typedef struct {
 } Export;
 
 // Consumers call this from any thread, even after Python has ended.
-static void delete_export(Export *export) {
+static void delete_export(void *header) {
+  Export *export = header;
   if (Py_IsInitialized()) {
     const PyGILState_STATE gil = PyGILState_Ensure();
     Py_DECREF(export->owner);
     PyGILState_Release(gil);
   }
   free(export);
-}
-
-static void delete_unversioned(Unversioned *managed) {
-  delete_export(managed->context);
-}
-
-static void delete_versioned(Versioned *managed) {
-  delete_export(managed->context);
 }
 
 PyObject *dlpack_write(const Operand *operand, bool versioned, bool copied) {
@@ -240,9 +233,9 @@ PyObject *dlpack_write(const Operand *operand, bool versioned, bool copied) {
   }
   const uint64_t flags = (operand->read_only ? FLAG_READ_ONLY : 0) | (copied ? FLAG_COPIED : 0);
   if (versioned)
-    export->versioned = (Versioned){MAJOR, MINOR, export, delete_versioned, flags, tensor};
+    export->versioned = (Versioned){MAJOR, MINOR, export, delete_export, flags, tensor};
   else
-    export->unversioned = (Unversioned){tensor, export, delete_unversioned};
+    export->unversioned = (Unversioned){tensor, export, delete_export};
   PyObject *capsule = PyCapsule_New(export, versioned ? VERSIONED_NAME : UNVERSIONED_NAME, delete_tensor);
   if (!capsule) delete_export(export);
   return capsule;

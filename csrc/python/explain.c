@@ -58,18 +58,9 @@ static Status answer_types(PyObject **pair, Call *call) {
   return STATUS_OK;
 }
 
-PyObject *explain_function(LIKE_GEMM) {
-  return call_enter(&(Entry){.name = "explain", .answer = answer_explain}, values, count, keywords);
-}
-
-PyObject *types_function(LIKE_GEMM) {
-  return call_enter(&(Entry){.name = "_types", .answer = answer_types}, values, count, keywords);
-}
-
-PyObject *plan_function(LIKE_GEMM) {
-  return call_enter(&(Entry){.name = "_plan", .answer = answer_plan, .leads = LEADS_HARDWARE}, values, count,
-                    keywords);
-}
+DEFINE_ENTRY(explain_function, .name = "explain", .answer = answer_explain)
+DEFINE_ENTRY(types_function, .name = "_types", .answer = answer_types)
+DEFINE_ENTRY(plan_function, .name = "_plan", .answer = answer_plan, .leads = LEADS_HARDWARE)
 
 PyObject *axes_function(PyObject *Py_UNUSED(module), PyObject *arguments) {
   int a_rank = 0, b_rank = 0;

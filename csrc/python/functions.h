@@ -5,8 +5,7 @@
 #include "cuda/hardware.h"
 
 // gemm.c and explain.c: those that take gemm's arguments, and the shape rule.
-#define LIKE_GEMM PyObject *Py_UNUSED(module), PyObject *const *values, Py_ssize_t count, PyObject *keywords
-typedef PyObject *LikeGemm(LIKE_GEMM);
+typedef PyObject *LikeGemm(PyObject *module, PyObject *const *values, Py_ssize_t count, PyObject *keywords);
 LikeGemm gemm_function, finish_function, explain_function, types_function, plan_function;
 PyObject *axes_function(PyObject *module, PyObject *arguments);
 

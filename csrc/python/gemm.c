@@ -20,6 +20,7 @@ static Status add_result(Call *call) {
   Operand *result = call_add(call, ROLE_OUT);
   operand_start(result, NULL, "the result");
   result->device = job->device, result->is_long_long = call->is_long_long;
+  if (job->device == ON_HOST) job->out = NULL;  // Which spares new memory the search for overlap.
   tensor_assign(&result->view, &job->result);
   bool capturing = false;
   if (job->device != ON_HOST &&
@@ -45,12 +46,15 @@ static Status mark_written(const Operand *out) {
 }
 
 // Every operand has a say in where a JAX result belongs, even a coefficient that was read as a number.
-static PyObject *hand_over(const Call *call) {
-  const Operand *made = call->roles[ROLE_OUT];
-  PyObject *result = allocation_hand_over(made);
-  if (!result || made->library != LIBRARY_JAX) return result;
-  return call_function("cgemm._jax.results", "jax_array", "(NN)", result,
-                       arguments_by_name(&call->arguments));
+static PyObject *hand_over(const Operand *made, const Arguments *arguments) {
+  switch (made->library) {
+    case LIBRARY_NUMPY: return PyArray_Return((PyArrayObject *)Py_NewRef(made->object));
+    case LIBRARY_CGEMM: return view_new(made);
+    case LIBRARY_JAX:
+      return call_function("cgemm._jax.results", "jax_array", "(NN)", view_new(made),
+                           arguments_by_name(arguments));
+    default: return Py_NewRef(made->object);
+  }
 }
 
 static Status run(PyObject **result, Call *call) {
@@ -61,14 +65,9 @@ static Status run(PyObject **result, Call *call) {
   TRY(progress_start(&progress, call->arguments.progress));
   call->job.monitor = &progress.monitor;
   TRY(progress_finish(&progress, multiply(call)));
-  TRY_PYTHON(*result = out ? Py_NewRef(out->object) : hand_over(call));
+  TRY_PYTHON(*result = out ? Py_NewRef(out->object) : hand_over(call->roles[ROLE_OUT], &call->arguments));
   return STATUS_OK;
 }
 
-PyObject *gemm_function(LIKE_GEMM) {
-  return call_enter(&(Entry){"gemm", run, .keeps_gradients = true}, values, count, keywords);
-}
-
-PyObject *finish_function(LIKE_GEMM) {
-  return call_enter(&(Entry){"_finish", run, .leads = LEADS_SUMS}, values, count, keywords);
-}
+DEFINE_ENTRY(gemm_function, .name = "gemm", .answer = run, .keeps_gradients = true)
+DEFINE_ENTRY(finish_function, .name = "_finish", .answer = run, .leads = LEADS_SUMS)

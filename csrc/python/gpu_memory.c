@@ -1,4 +1,8 @@
-#include "python/gpu_memory.h"
+// GPU memory of cgemm's own, as a Python object that frees it.
+//
+// It is allocated and freed in the order of the default stream, which outlives every other. A call that uses
+// it on another stream makes the default one follow.
+#include "python/allocation.h"
 
 #include "cuda/held_memory.h"
 

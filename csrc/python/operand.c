@@ -3,7 +3,6 @@
 #include "cuda/device.h"
 #include "cuda/pointer.h"
 #include "python/array_interface.h"
-#include "python/classes.h"
 #include "python/dlpack.h"
 #include "python/dtypes.h"
 #include "python/torch.h"

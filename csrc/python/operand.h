@@ -19,6 +19,8 @@ typedef enum {
   LIBRARY_CONTAINER,  // Such as a frame or an array in a file, or a list that holds one.
 } Library;
 
+Status class_library(Library *library, PyObject *object, const char *name);
+
 typedef struct {
   PyObject *object;
   PyObject *memory;    // What keeps the elements alive, where `object` does not.

@@ -57,8 +57,7 @@ PyObject *hardware_function(PyObject *Py_UNUSED(module), PyObject *arguments) {
   int ordinal = 0;
   if (!PyArg_ParseTuple(arguments, "i:_hardware", &ordinal)) return NULL;
   const Device *device = NULL;
-  const Status status = device_describe(&device, ordinal);
-  if (status != STATUS_OK) return raise_status(status);
+  OR_RAISE(device_describe(&device, ordinal));
 #define FORMAT(name) "s:N,"
 #define INTEGER(name) #name, PyLong_FromLongLong(device->hardware.name),
 #define FLOAT(name) #name, PyFloat_FromDouble(device->hardware.name),
@@ -70,8 +69,7 @@ PyObject *hardware_function(PyObject *Py_UNUSED(module), PyObject *arguments) {
 PyObject *report_function(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
   char text[1 << 14];
   int usable = 0;
-  const Status status = WITHOUT_GIL(report_gpus(text, sizeof text, &usable));
-  if (status != STATUS_OK) return raise_status(status);
+  OR_RAISE(WITHOUT_GIL(report_gpus(text, sizeof text, &usable)));
   return Py_BuildValue("{s:N,s:i,s:s,s:i}", "gpus", PyUnicode_DecodeFSDefault(text), "usable_gpus", usable,
                        "instruction_set", cpu_instruction_set(), "threads", threads_available());
 }
@@ -106,8 +104,8 @@ PyObject *load_function(PyObject *Py_UNUSED(module), PyObject *arguments) {
   if (!PyArg_ParseTuple(arguments, "issi:_load", &ordinal, &kernel.name, &kernel.definitions,
                         &kernel.shared_bytes))
     return NULL;
-  const Status status = WITHOUT_GIL(load(&kernel, ordinal));
-  return result_or_raise(status, Py_NewRef(Py_None));
+  OR_RAISE(WITHOUT_GIL(load(&kernel, ordinal)));
+  Py_RETURN_NONE;
 }
 
 PyObject *stream_handle_function(PyObject *Py_UNUSED(module), PyObject *object) {

@@ -29,6 +29,13 @@ INLINE void release_reference(PyObject **reference) {
     if (!succeeded) return STATUS_RAISED; \
   } while (0)
 
+// TRY, in a function that returns an object to Python.
+#define OR_RAISE(call)                                      \
+  do {                                                      \
+    const Status outcome = (call);                          \
+    if (outcome != STATUS_OK) return raise_status(outcome); \
+  } while (0)
+
 // Runs a call that gives a Status, and may take long, while other Python threads run.
 #define WITHOUT_GIL(call)                        \
   ({                                             \

@@ -1,7 +1,6 @@
 #include "python/view.h"
 
 #include "python/arguments.h"
-#include "python/copy.h"
 #include "python/dtypes.h"
 #include "python/functions.h"
 
@@ -66,41 +65,9 @@ static PyObject *construct(PyTypeObject *Py_UNUSED(class), PyObject *arguments, 
   if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O:TensorView", (char *[]){"x", NULL}, &object))
     return NULL;
   OWNED_OPERAND operand;
-  Status status = operand_read_alone(&operand, object, "x");
-  if (status == STATUS_OK) status = hold_storage(&operand);
-  return status == STATUS_OK ? view_new(&operand) : raise_status(status);
-}
-
-static Status copy_to_device(PyObject **view, const Operand *source, int where, ElementType type) {
-  if (where == RUN_ON_CPU)
-    return fail(STATUS_VALUE_ERROR, "device must be a GPU, not 'cpu': TensorView(x) views host memory");
-  if (type == TYPE_NONE) type = source->view.type;
-  if (TYPE_IS_COMPLEX(source->view.type) && !TYPE_IS_COMPLEX(type))
-    return fail(STATUS_TYPE_ERROR, "dtype is %s, which would drop the imaginary part of x", type_name(type));
-  if (operand_on_gpu(source) && where >= 0 && where != source->device)
-    return fail(STATUS_VALUE_ERROR, "device is 'cuda:%d', but x is on cuda:%d", where, source->device);
-  int ordinal = source->device;
-  if (ordinal == ON_HOST) TRY(device_resolve(&ordinal, where));
-  OWNED_OPERAND copy;
-  TRY(copy_operand(&copy, source, ordinal, type, NULL));
-  TRY_PYTHON(*view = view_new(&copy));
-  return STATUS_OK;
-}
-
-PyObject *to_device_function(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
-  PyObject *object = NULL, *device = Py_None, *dtype = Py_None, *view = NULL;
-  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O|OO:to_device",
-                                   (char *[]){"x", "device", "dtype", NULL}, &object, &device, &dtype))
-    return NULL;
-  int where = RUN_ON_CURRENT_GPU;
-  ElementType type = TYPE_NONE;
-  OWNED_OPERAND source;
-  Status status = operand_read_alone(&source, object, "x");
-  if (status == STATUS_OK && device != Py_None) status = device_read(&where, device);
-  if (status == STATUS_OK && dtype != Py_None)
-    status = dtype_read(&type, &source.is_long_long, dtype, "dtype");
-  if (status == STATUS_OK) status = copy_to_device(&view, &source, where, type);
-  return result_or_raise(status, view);
+  OR_RAISE(operand_read_alone(&operand, object, "x"));
+  OR_RAISE(hold_storage(&operand));
+  return view_new(&operand);
 }
 
 // There is no tp_clear: a view is immutable, so some other object in a cycle can always break it.

@@ -19,6 +19,9 @@ Status view_read(Operand *operand);
 // The PyTorch tensor under a TensorView, or under a NumPy array made from one, else NULL. It is borrowed.
 PyObject *view_tensor_behind(PyObject *array);
 
+// view_copy.c. A compact copy is a NumPy array ON_HOST, and a TensorView of cgemm's own memory on a GPU. It
+// is made on `stream`, or for NULL on the source's.
+PyObject *view_copy(const Operand *source, int device, ElementType type, CUstream stream);
 PyObject *to_device_function(PyObject *module, PyObject *arguments, PyObject *keywords);
 
 // view_index.c: coordinates and parts.

@@ -2,11 +2,10 @@
 #include "python/view.h"
 
 #include "cuda/stream.h"
+#include "python/allocation.h"
 #include "python/array_interface.h"
-#include "python/copy.h"
 #include "python/dlpack.h"
 #include "python/dtypes.h"
-#include "python/gpu_memory.h"
 
 // The view with its present stream, if its memory is still there.
 static Status read_self(Operand *operand, View *self) {
@@ -26,8 +25,7 @@ static bool numpy_can_share(const Operand *operand) {
 
 static PyObject *share_with_numpy(View *self) {
   OWNED_OPERAND operand;
-  const Status status = read_self(&operand, self);
-  if (status != STATUS_OK) return raise_status(status);
+  OR_RAISE(read_self(&operand, self));
   const TensorView *view = &operand.view;
   PyArray_Descr *dtype = dtype_of_view(view, self->held.is_long_long);
   if (!dtype) return NULL;
@@ -38,15 +36,10 @@ static PyObject *share_with_numpy(View *self) {
   return array;
 }
 
-// A NumPy array on the host, and a TensorView on a GPU.
 static PyObject *copy_of(View *self, int device, CUstream stream) {
   OWNED_OPERAND source;
-  Status status = read_self(&source, self);
-  if (status != STATUS_OK) return raise_status(status);
-  OWNED_OPERAND copy;
-  status = copy_operand(&copy, &source, device, source.view.type, stream);
-  if (status != STATUS_OK) return raise_status(status);
-  return device == ON_HOST ? Py_NewRef(copy.object) : view_new(&copy);
+  OR_RAISE(read_self(&source, self));
+  return view_copy(&source, device, source.view.type, stream);
 }
 
 PyObject *view_elements(View *self) {
@@ -74,8 +67,7 @@ PyObject *view_interface(View *self, void *of_gpu) {
     return PyErr_Format(PyExc_AttributeError, of_gpu ? "a view on the host has no __cuda_array_interface__"
                                                      : "a view on a GPU has no __array_interface__");
   OWNED_OPERAND operand;
-  const Status status = read_self(&operand, self);
-  if (status != STATUS_OK) return raise_status(status);
+  OR_RAISE(read_self(&operand, self));
   PyObject *interface = array_interface_write(&operand);
   return interface ? result_or_raise(mark_exported(self), interface) : NULL;
 }
@@ -101,19 +93,16 @@ static Status read_consumer(CUstream *consumer, PyObject *object) {
   return unordered || object == Py_None ? STATUS_OK : stream_read(consumer, object, "stream");
 }
 
-static Status make_consumer_wait(const Operand *operand, CUstream consumer) {
-  if (!consumer) return STATUS_OK;
-  Queue queue;
-  TRY(queue_open(&queue, operand->device, consumer, true));
-  return queue_close(&queue, follow_producer(&queue, operand->stream));
-}
-
 static PyObject *export_capsule(PyObject *array, CUstream consumer, bool versioned, bool copied) {
   OWNED_OPERAND operand;
-  Status status = operand_read(&operand, array, "the view");
-  if (status == STATUS_OK && Py_IS_TYPE(array, &view_class)) status = mark_exported((View *)array);
-  if (status == STATUS_OK && operand_on_gpu(&operand)) status = make_consumer_wait(&operand, consumer);
-  return status == STATUS_OK ? dlpack_write(&operand, versioned, copied) : raise_status(status);
+  OR_RAISE(operand_read(&operand, array, "the view"));
+  if (Py_IS_TYPE(array, &view_class)) OR_RAISE(mark_exported((View *)array));
+  if (consumer && operand_on_gpu(&operand)) {
+    Queue queue;
+    OR_RAISE(queue_open(&queue, operand.device, consumer, true));
+    OR_RAISE(queue_close(&queue, follow_producer(&queue, operand.stream)));
+  }
+  return dlpack_write(&operand, versioned, copied);
 }
 
 PyObject *view_dlpack(View *self, PyObject *arguments, PyObject *keywords) {
@@ -132,8 +121,7 @@ PyObject *view_dlpack(View *self, PyObject *arguments, PyObject *keywords) {
     if (type == DLPACK_CPU) device = ON_HOST;
   }
   CUstream consumer = NULL;
-  const Status status = device == ON_HOST ? STATUS_OK : read_consumer(&consumer, stream);
-  if (status != STATUS_OK) return raise_status(status);
+  if (device != ON_HOST) OR_RAISE(read_consumer(&consumer, stream));
   const bool versioned = major >= 1;
   const char *obstacle =
       device != self->held.device ? "it is on another device" : dlpack_obstacle(&self->held, versioned);

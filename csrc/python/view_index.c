@@ -31,48 +31,39 @@ static Status read_only_argument(int64_t *coordinate, const TensorView *view, Py
 
 PyObject *view_contains(View *self, PyObject *arguments, PyObject *keywords) {
   int64_t coordinate[TENSOR_MOST_AXES] = {0};
-  const Status status = read_only_argument(coordinate, &self->held.view, arguments, keywords);
-  return status == STATUS_OK ? PyBool_FromLong(tensor_contains(&self->held.view, coordinate))
-                             : raise_status(status);
-}
-
-static Status check_offset_fits(const TensorView *view, const int64_t *coordinate) {
-  double reach = 0;
-  for (int axis = 0; axis < view->rank; axis++)
-    reach += fabs((double)coordinate[axis] * (double)view->strides[axis]);
-  return reach < 0x1p63 ? STATUS_OK : fail(STATUS_VALUE_ERROR, "coord has an offset past 64 bits");
+  OR_RAISE(read_only_argument(coordinate, &self->held.view, arguments, keywords));
+  return PyBool_FromLong(tensor_contains(&self->held.view, coordinate));
 }
 
 PyObject *view_offset(View *self, PyObject *arguments, PyObject *keywords) {
   const TensorView *view = &self->held.view;
   int64_t coordinate[TENSOR_MOST_AXES] = {0};
-  Status status = read_only_argument(coordinate, view, arguments, keywords);
-  if (status == STATUS_OK) status = check_offset_fits(view, coordinate);
-  return status == STATUS_OK ? PyLong_FromLongLong(tensor_offset(view, coordinate)) : raise_status(status);
-}
-
-static Status narrow_to_subview(TensorView *view, PyObject *arguments, PyObject *keywords) {
-  PyObject *origin_object = NULL, *shape_object = NULL;
-  TRY_PYTHON(PyArg_ParseTupleAndKeywords(arguments, keywords, "OO:subview",
-                                         (char *[]){"origin", "shape", NULL}, &origin_object, &shape_object));
-  int64_t origin[TENSOR_MOST_AXES] = {0}, sizes[TENSOR_MOST_AXES] = {0};
-  TRY(read_coordinate(origin, view, origin_object, "origin"));
-  TRY(read_coordinate(sizes, view, shape_object, "shape"));
+  OR_RAISE(read_only_argument(coordinate, view, arguments, keywords));
+  double reach = 0;
   for (int axis = 0; axis < view->rank; axis++)
-    if (sizes[axis] < 0) return fail(STATUS_VALUE_ERROR, "shape has a negative size along axis %d", axis);
-  if (!tensor_contains(view, origin)) {
-    PyErr_Format(PyExc_IndexError, "origin %R is outside a view of shape %s", origin_object,
-                 tensor_shape_text(view).text);
-    return STATUS_RAISED;
-  }
-  tensor_subview(view, origin, sizes);
-  return STATUS_OK;
+    reach += fabs((double)coordinate[axis] * (double)view->strides[axis]);
+  if (reach >= 0x1p63) return PyErr_Format(PyExc_ValueError, "coord has an offset past 64 bits");
+  return PyLong_FromLongLong(tensor_offset(view, coordinate));
 }
 
 PyObject *view_subview(View *self, PyObject *arguments, PyObject *keywords) {
+  PyObject *origin_object = NULL, *shape_object = NULL;
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO:subview", (char *[]){"origin", "shape", NULL},
+                                   &origin_object, &shape_object))
+    return NULL;
+  const TensorView *view = &self->held.view;
+  int64_t origin[TENSOR_MOST_AXES] = {0}, sizes[TENSOR_MOST_AXES] = {0};
+  OR_RAISE(read_coordinate(origin, view, origin_object, "origin"));
+  OR_RAISE(read_coordinate(sizes, view, shape_object, "shape"));
+  for (int axis = 0; axis < view->rank; axis++)
+    if (sizes[axis] < 0)
+      return PyErr_Format(PyExc_ValueError, "shape has a negative size along axis %d", axis);
+  if (!tensor_contains(view, origin))
+    return PyErr_Format(PyExc_IndexError, "origin %R is outside a view of shape %s", origin_object,
+                        tensor_shape_text(view).text);
   View *part = alias(self);
-  return part ? result_or_raise(narrow_to_subview(&part->held.view, arguments, keywords), (PyObject *)part)
-              : NULL;
+  if (part) tensor_subview(&part->held.view, origin, sizes);
+  return (PyObject *)part;
 }
 
 static Status refuse_index(const char *problem) {
