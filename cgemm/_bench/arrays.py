@@ -22,9 +22,8 @@ class NumPyArrays:
     def draw(self, shape: Shape, dtype: str) -> Any:
         """Normal floats, or integers over their whole range."""
         if "int" in dtype:
-            return self.random.integers(0, 256, (*shape[:-1], shape[-1] * size_of(dtype)), np.uint8).view(
-                dtype
-            )
+            row_bytes = shape[-1] * np.dtype(dtype).itemsize
+            return self.random.integers(0, 256, (*shape[:-1], row_bytes), np.uint8).view(dtype)
         if "complex" in dtype:
             return self.random.standard_normal((*shape[:-1], 2 * shape[-1])).view(complex).astype(dtype)
         return self.random.standard_normal(shape).astype(dtype, copy=False)
@@ -74,10 +73,6 @@ class TorchArrays(NumPyArrays):
         """Through bytes, since PyTorch does not know the types of ml_dtypes."""
         flat = self.torch.from_numpy(array.reshape(-1).view(np.uint8))
         return flat.view(getattr(self.torch, array.dtype.name)).view(array.shape)
-
-
-def size_of(dtype: str) -> int:
-    return int(np.dtype(dtype).itemsize)
 
 
 @dataclass(frozen=True)

@@ -149,7 +149,7 @@ class GraphTrial(Trial):
     """Replays of a captured graph, whose operands rotate past the L2 cache."""
 
     def __init__(self, case: Case, seconds: float | None, arrays: TorchArrays, cuda: Any) -> None:
-        self.cuda = cuda
+        self.cuda, self.stream = cuda, capture_stream(cuda)
         l2_bytes = self.cuda.get_device_properties(self.cuda.current_device()).L2_cache_size
         super().__init__(case, seconds, arrays, min(math.ceil(2 * l2_bytes / case.bytes), MOST_CALLS // 2))
 
@@ -175,7 +175,7 @@ class GraphTrial(Trial):
         self._warm_up(calls[0])
         out = self.checked.out
         out.fill_(math.nan if out.is_floating_point() or out.is_complex() else 1)
-        burst = Burst(self.cuda, self._stream(), calls, self.seconds or ALONE_SECONDS, capture=True)
+        burst = Burst(self.cuda, self.stream, calls, self.seconds or ALONE_SECONDS, capture=True)
         right, error = self.verifier.check(out)
         return Reading(kernel_of(self.checked, out=out, kernel=kernel), error=error, right=right), burst
 
@@ -191,17 +191,14 @@ class GraphTrial(Trial):
         if name == "torch":
             reading.error = self.verifier.check(result)[1]
         # CuPy allocates as it goes, which a capture forbids.
-        return reading, Burst(self.cuda, self._stream(), calls, self.seconds or ALONE_SECONDS, name != "cupy")
+        return reading, Burst(self.cuda, self.stream, calls, self.seconds or ALONE_SECONDS, name != "cupy")
 
     def _warm_up(self, call: Call) -> Any:
         self.cuda.synchronize()
-        with self.cuda.stream(self._stream()):
+        with self.cuda.stream(self.stream):
             result = call()
         self.cuda.synchronize()
         return result
-
-    def _stream(self) -> Any:
-        return capture_stream(self.cuda)
 
 
 @functools.cache

@@ -43,7 +43,9 @@ def gemm(**options: Any) -> Any:
     blocks = [x._meta for x, index in operands if index is not None]
     like = next((block for block in blocks if not isinstance(block, np.ndarray | np.generic)), np.empty(0))
 
-    chunks = {DEPTH: 1} | {axis: _chunks_along(axis, operands[:2]) for axis in result_index}
+    chunks: dict[int, Any] = {DEPTH: 1}
+    for axis in result_index:
+        chunks[axis] = next((own for _, _, own in _along(axis, operands[:2]) if own != (1,)), (1,))
 
     def blockwise(
         function: Callable[..., Any], index: Index, inputs: Operands, dtype: Any, **settings: Any
@@ -128,10 +130,6 @@ def _along(axis: int, operands: Operands) -> list[tuple[int, int, tuple[Any, ...
         for i, (x, index) in enumerate(operands)
         if axis in (index or ())
     ]
-
-
-def _chunks_along(axis: int, factors: Operands) -> Any:
-    return next((chunks for _, _, chunks in _along(axis, factors) if chunks != (1,)), (1,))
 
 
 def _chunk_alike(operands: Operands, shape: tuple[float, ...]) -> Operands:

@@ -102,10 +102,6 @@ def _reciprocal(program: Program, x: Value) -> Value:
     return program.apply("DIVIDE", program.literal(1, x.dtype), x)
 
 
-def power_by_number(program: Program, x: Value, y: Value) -> Value:
-    return program.apply("POWER_BY_NUMBER", x, y)
-
-
 def _log_add_exp(program: Program, x: Value, y: Value) -> Value:
     larger, smaller = program.apply("MAXIMUM", x, y), program.apply("MINIMUM", x, y)
     difference = program.apply("SUBTRACT", smaller, larger)  # NaN for equal infinities.
@@ -146,6 +142,8 @@ _ON_REALS: dict[str, Rule] = {
     **dict.fromkeys(["degrees", "rad2deg"], _times(180 / math.pi)),
     **dict.fromkeys(["radians", "deg2rad"], _times(math.pi / 180)),
 }
+
+power_by_number = _operation("POWER_BY_NUMBER")
 
 COMPARISONS: dict[str, Rule] = {
     "equal": lambda program, x, y: _compare(program, "EQUAL", x, y),

@@ -237,18 +237,13 @@ def _nan_to_num(_: Traced, x: Traced, *, nan: Any = 0.0, posinf: Any = None, neg
     return _like(x, np.where(np.isnan(x), nan, y))
 
 
-def _round(_: Traced, a: Traced, decimals: int = 0) -> Any:
-    return a.round(decimals)
-
-
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.where: _where,
     np.select: _select,
     np.nan_to_num: _nan_to_num,
     np.copy: lambda _, a: a.copy(),
     np.clip: _clip,
-    np.round: _round,
-    np.around: _round,
+    **dict.fromkeys([np.round, np.around], lambda _, a, decimals=0: a.round(decimals)),
     np.real: lambda _, val: val.real,
     np.imag: lambda _, val: val.imag,
     np.angle: lambda _, z: np.arctan2(z.imag, z.real),

@@ -44,7 +44,8 @@ def _call_operator(**given: Any) -> Tensor:
         if name in POSITIONAL and isinstance(x, Tensor):
             refuse_tangent(x, name)  # The operator would pass for a constant.
     _check_owner([x for x in (a, b, c, alpha, beta) if not isinstance(x, _NUMBERS)])
-    operands: tuple[Any, ...] = _tensor(a), _tensor(b), _coefficient(alpha), _coefficient(beta)
+    operands: tuple[Any, ...] = _tensor(a), _tensor(b)
+    operands += tuple(x if isinstance(x, _NUMBERS) else _tensor(x) for x in (alpha, beta))
     if type(c) in (bool, int, float, complex):  # As a tensor it will have a width, which must not count.
         out_dtype = result_type(*operands, c, out_dtype=out_dtype, epilogue=epilogue)
     operands += (None if c is None else _tensor(c),)
@@ -90,10 +91,6 @@ def _tensor(x: Any) -> Tensor:
         return torch.from_dlpack(_cgemm.to_device(view, view.device))
     plain = np.asarray(view.__array__(copy=True), view.dtype.newbyteorder("="), order="C")
     return torch.from_dlpack(_cgemm.TensorView(plain))
-
-
-def _coefficient(x: Any) -> Any:
-    return x if isinstance(x, _NUMBERS) else _tensor(x)
 
 
 def _dtype(dtype: Any) -> Any:

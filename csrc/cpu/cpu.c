@@ -2,10 +2,8 @@
 #include "cpu/cpu.h"
 
 #include "core/threads.h"
-#include "cpu/plan.h"
 #include "cpu/processor.h"
-#include "cpu/scheduler.h"
-#include "cpu/stack.h"
+#include "cpu/tile.h"
 
 static const char *const ROUTE_NAMES[ROUTE_COUNT] = {"cpu_packed", "cpu_direct", "cpu_dot"};
 

@@ -3,13 +3,16 @@
 // The instruction set gives TARGET, VECTOR_BYTES, PANEL_VECTORS, the vector type Words, and
 // words_load_first and words_store_first. Each inclusion gives, and loses again:
 //   KERNEL(name)             a name of its own for each definition
-//   SUM_TYPE, Lane           the ElementType of the sums, and the C type of their real parts
 //   MULTIPLY_ADD(sum, a, b)  the instruction, and CYCLES, the time that it takes
-//   A_TYPE, B_TYPE           only when a lane holds a group of narrower operands
+//   SUM_TYPE, Lane           the ElementType of the sums, and the C type of their real parts
+//   A_TYPE, B_TYPE           in place of those two, when an int32 lane holds a group of narrower operands
 #include "cpu/multiply_add.h"
 #include "cpu/vectors.h"
 
-#ifndef A_TYPE
+#ifdef A_TYPE
+#define SUM_TYPE TYPE_INT32
+#define Lane uint32_t
+#else
 #define A_TYPE SUM_TYPE
 #define B_TYPE SUM_TYPE
 #endif

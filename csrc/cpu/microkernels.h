@@ -45,10 +45,8 @@
 
 #ifdef VPMADDWD
 #define KERNEL(name) name##_int16_pairs
-#define SUM_TYPE TYPE_INT32
 #define A_TYPE TYPE_INT16
 #define B_TYPE TYPE_INT16
-#define Lane uint32_t
 #define MULTIPLY_ADD VPMADDWD
 #define CYCLES 0.8
 #include "cpu/microkernel.h"

@@ -53,7 +53,7 @@ INLINE int64_t padded_stride(int64_t bytes) {
   return bytes <= CACHE_LINE ? bytes : (DIVIDE_UP(bytes, CACHE_LINE) | 1) * CACHE_LINE;
 }
 
-// Whether neighbours along the first batch axis make one tall matrix. See stack.h.
+// Whether neighbours along the first batch axis make one tall matrix. See stack.c.
 INLINE bool matrix_stacks(const MatrixView *view) {
   return view->rows == 1 || view->batch_strides[0] == view->rows * view->row_stride;
 }

@@ -1,13 +1,10 @@
 // Workers take tiles from one counter. No tile waits for another, and none's bits depend on who computes it.
-#include "cpu/scheduler.h"
-
 #include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "core/threads.h"
 #include "cpu/scratch.h"
-#include "cpu/stack.h"
 #include "cpu/tile.h"
 
 static const double LONG_CALL_CYCLES = 1e7, NAP_AFTER_SECONDS = 0.002;

@@ -1,8 +1,8 @@
-#include "cpu/stack.h"
-
+// Small matrices, many at a time: neighbours along the first batch axis are stacked into one tall matrix,
+// which is converted and finished at once. Only the microkernel sees them singly.
 #include "cpu/copy.h"
-#include "cpu/epilogue.h"
 #include "cpu/pack.h"
+#include "cpu/tile.h"
 
 enum { STACK_BYTES = 24 << 10 };  // Of operands and sums together, to stay in the first-level cache.
 

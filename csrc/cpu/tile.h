@@ -38,3 +38,16 @@ void tile_finish(const Worker *worker, const CpuTile *tile);
 
 // Counts work done, polls the monitor when that is due, and says whether to go on.
 Status progress_report(const Worker *worker, int64_t multiply_adds);
+
+// stack.c is the main loop for batches of small matrices. This sets the strides of axes of size 1, so that
+// vectors stack too.
+void stack_align(Problem *problem, const CpuPlan *plan);
+
+// The most matrices in a stack, or 0 if this problem's cannot be stacked.
+int64_t stack_limit(const Problem *problem, const CpuPlan *plan);
+
+void stack_multiply(const Problem *problem, const CpuPlan *plan, BatchCoordinate first, int64_t count,
+                    char *scratch);
+
+// scheduler.c deals the tiles out to threads. `problem` is already transposed, if the plan says so.
+Status schedule_and_run(const Problem *problem, const CpuPlan *plan, const Monitor *monitor);

@@ -1,5 +1,6 @@
 #include "python/call.h"
 
+#include "python/dlpack.h"
 #include "python/dtypes.h"
 #include "python/torch.h"
 
@@ -109,15 +110,6 @@ static const Operand *find_model(const Call *call) {
   return model;
 }
 
-// A recording would hold the result's allocation, and nothing that fills it.
-static Status delegate_if_recorded(Call *call) {
-  bool recording = false;
-  if (call->entry->keeps_gradients && call->model && call->model->library == LIBRARY_TORCH)
-    TRY(torch_is_recording(&recording));
-  if (recording) call->delegate = LIBRARY_TORCH_OPERATOR;
-  return STATUS_OK;
-}
-
 static Status warn(const char *text) {
   return WITH_GIL(PyErr_WarnEx(PyExc_RuntimeWarning, text, 1) == 0 ? STATUS_OK : STATUS_RAISED);
 }
@@ -133,10 +125,13 @@ static Status read_call(Call *call) {
   if (call->delegate) return STATUS_OK;
   TRY(job_locate(job));
   call->model = find_model(call);
-  TRY(delegate_if_recorded(call));
+  bool recording = false;  // A recording would hold the result's allocation, and nothing that fills it.
+  if (call->entry->keeps_gradients && call->model && call->model->library == LIBRARY_TORCH)
+    TRY(torch_is_recording(&recording));
+  if (recording) call->delegate = LIBRARY_TORCH_OPERATOR;
   if (call->delegate) return STATUS_OK;
   for (int i = 0; job->device != ON_HOST && i < call->operand_count; i++)
-    TRY(operand_finish(&call->operands[i], job->stream));
+    if (call->operands[i].awaits_stream) TRY(dlpack_read(&call->operands[i], job->stream));
   for (int role = ROLE_A; role <= ROLE_C; role++)
     call->is_long_long |= call->roles[role] && call->roles[role]->is_long_long;
   if (call->arguments.out_dtype) call->is_long_long = call->options.out_is_long_long;

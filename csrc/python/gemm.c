@@ -40,11 +40,6 @@ static Status multiply(Call *call) {
   return run_close(job, status);
 }
 
-static Status mark_written(const Operand *out) {
-  PyObject *tensor = out->library == LIBRARY_TORCH ? out->object : view_tensor_behind(out->object);
-  return tensor ? torch_mark_written(tensor) : STATUS_OK;
-}
-
 // Every operand has a say in where a JAX result belongs, even a coefficient that was read as a number.
 static PyObject *hand_over(const Operand *made, const Arguments *arguments) {
   switch (made->library) {
@@ -60,7 +55,8 @@ static PyObject *hand_over(const Operand *made, const Arguments *arguments) {
 static Status run(PyObject **result, Call *call) {
   TRY(call_check(call));
   const Operand *out = call->roles[ROLE_OUT];
-  if (out) TRY(mark_written(out));
+  PyObject *tensor = out ? view_tensor_behind(out) : NULL;
+  if (tensor) TRY(torch_mark_written(tensor));
   Progress progress;
   TRY(progress_start(&progress, call->arguments.progress));
   call->job.monitor = &progress.monitor;

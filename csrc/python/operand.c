@@ -98,12 +98,6 @@ Status operand_read(Operand *operand, PyObject *object, const char *name) {
   }
 }
 
-Status operand_finish(Operand *operand, CUstream stream) {
-  if (!operand->awaits_stream) return STATUS_OK;
-  operand->awaits_stream = false;
-  return dlpack_read(operand, stream);
-}
-
 Status operand_read_alone(Operand *operand, PyObject *object, const char *name) {
   TRY(operand_read(operand, object, name));
   if (operand->library == LIBRARY_CONTAINER)
@@ -115,7 +109,7 @@ Status operand_read_alone(Operand *operand, PyObject *object, const char *name) 
     return fail(STATUS_TYPE_ERROR, "%s requires gradients, which a TensorView cannot hold: detach it", name);
   if (operand->device == ON_ANY_GPU) TRY(device_current(&operand->device));
   if (operand_on_gpu(operand) && !operand->stream) operand->stream = CU_STREAM_LEGACY;
-  return operand_finish(operand, CU_STREAM_LEGACY);
+  return operand->awaits_stream ? dlpack_read(operand, CU_STREAM_LEGACY) : STATUS_OK;
 }
 
 Status operand_locate(Operand *operand) {

@@ -29,7 +29,8 @@ typedef struct {
   bool freed_at_will;   // On a GPU, in the order of no stream that is known.
   bool may_be_donated;  // JAX refuses to donate an array that is held, and overwrites one that is not.
   bool needs_gradient, is_long_long;
-  bool awaits_stream;  // `view` is not set until operand_finish.
+  // DLPack hands a GPU array over to a stream, which is chosen only when all the operands have been seen.
+  bool awaits_stream;  // Then dlpack_read sets `view`.
   union {
     Array array;
     struct {
@@ -41,10 +42,7 @@ typedef struct {
 // Ends with operand_release, whatever its status.
 Status operand_read(Operand *operand, PyObject *object, const char *name);
 
-// DLPack hands a GPU array over to a stream, which is chosen only when all the operands have been seen.
-Status operand_finish(Operand *operand, CUstream stream);
-
-// Both steps, for an array by itself that must have memory and must not need gradients.
+// The same in full, for an array by itself that must have memory and must not need gradients.
 Status operand_read_alone(Operand *operand, PyObject *object, const char *name);
 
 // Starts an operand that nothing is known of yet. It takes the reference to `object`, which may be NULL.

@@ -49,13 +49,6 @@ static Status describe(Operand *operand) {
   return dlpack_describe(operand, &tensor);
 }
 
-static Status find_stream(Operand *operand) {
-  void *stream = NULL;
-  TRY_PYTHON(torch.exchange->current_stream(DLPACK_CUDA, operand->device, &stream) == 0);
-  operand->stream = stream_of_handle((uintptr_t)stream);
-  return STATUS_OK;
-}
-
 // A storage can shrink under its tensors, which keep their shapes. That of a functional tensor, or of lazy
 // zeros, has a size and no memory.
 static Status check_storage(bool *has_memory, const Operand *operand) {
@@ -112,7 +105,11 @@ Status torch_read(Operand *operand) {
   }
   TRY(tensor_check(&operand->view, operand->name));
   TRY(read_lazy_state(operand));
-  return operand_on_gpu(operand) ? find_stream(operand) : STATUS_OK;
+  if (!operand_on_gpu(operand)) return STATUS_OK;
+  void *stream = NULL;
+  TRY_PYTHON(torch.exchange->current_stream(DLPACK_CUDA, operand->device, &stream) == 0);
+  operand->stream = stream_of_handle((uintptr_t)stream);
+  return STATUS_OK;
 }
 
 Status torch_is_recording(bool *recording) {

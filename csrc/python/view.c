@@ -36,17 +36,14 @@ Status view_read(Operand *operand) {
   return STATUS_OK;
 }
 
-PyObject *view_tensor_behind(PyObject *array) {
-  while (array) {
-    if (!Py_IS_TYPE(array, &view_class)) {
-      array = PyArray_Check(array) ? PyArray_BASE((PyArrayObject *)array) : NULL;
-      continue;
-    }
-    const Operand *held = &((View *)array)->held;
-    if (held->library == LIBRARY_TORCH) return held->object;
-    array = held->object;
+PyObject *view_tensor_behind(const Operand *operand) {
+  while (operand->library != LIBRARY_TORCH) {
+    PyObject *array = operand->object;
+    while (array && PyArray_Check(array)) array = PyArray_BASE((PyArrayObject *)array);
+    if (!array || !Py_IS_TYPE(array, &view_class)) return NULL;
+    operand = &((View *)array)->held;
   }
-  return NULL;
+  return operand->object;
 }
 
 // A PyTorch tensor can be given other storage, while its alias keeps the old. The storage itself may

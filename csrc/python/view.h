@@ -16,8 +16,8 @@ PyObject *view_new(const Operand *operand);
 // Completes an operand whose object is a TensorView.
 Status view_read(Operand *operand);
 
-// The PyTorch tensor under a TensorView, or under a NumPy array made from one, else NULL. It is borrowed.
-PyObject *view_tensor_behind(PyObject *array);
+// The PyTorch tensor that the operand is or views, even through NumPy arrays, else NULL. It is borrowed.
+PyObject *view_tensor_behind(const Operand *operand);
 
 // view_copy.c. A compact copy is a NumPy array ON_HOST, and a TensorView of cgemm's own memory on a GPU. It
 // is made on `stream`, or for NULL on the source's.

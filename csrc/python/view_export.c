@@ -7,10 +7,8 @@
 #include "python/dlpack.h"
 #include "python/dtypes.h"
 
-// The view with its present stream, if its memory is still there.
-static Status read_self(Operand *operand, View *self) {
-  return operand_read(operand, (PyObject *)self, "the view");
-}
+// An export reads the view anew, which finds its present stream and whether its memory is still there.
+static const char NAME[] = "the view";
 
 // An exported array holds a bare address, which it cannot check as the view does.
 static Status mark_exported(const View *self) {
@@ -25,7 +23,7 @@ static bool numpy_can_share(const Operand *operand) {
 
 static PyObject *share_with_numpy(View *self) {
   OWNED_OPERAND operand;
-  OR_RAISE(read_self(&operand, self));
+  OR_RAISE(operand_read(&operand, (PyObject *)self, NAME));
   const TensorView *view = &operand.view;
   PyArray_Descr *dtype = dtype_of_view(view, self->held.is_long_long);
   if (!dtype) return NULL;
@@ -38,7 +36,7 @@ static PyObject *share_with_numpy(View *self) {
 
 static PyObject *copy_of(View *self, int device, CUstream stream) {
   OWNED_OPERAND source;
-  OR_RAISE(read_self(&source, self));
+  OR_RAISE(operand_read(&source, (PyObject *)self, NAME));
   return view_copy(&source, device, source.view.type, stream);
 }
 
@@ -67,7 +65,7 @@ PyObject *view_interface(View *self, void *of_gpu) {
     return PyErr_Format(PyExc_AttributeError, of_gpu ? "a view on the host has no __cuda_array_interface__"
                                                      : "a view on a GPU has no __array_interface__");
   OWNED_OPERAND operand;
-  OR_RAISE(read_self(&operand, self));
+  OR_RAISE(operand_read(&operand, (PyObject *)self, NAME));
   PyObject *interface = array_interface_write(&operand);
   return interface ? result_or_raise(mark_exported(self), interface) : NULL;
 }
@@ -95,7 +93,7 @@ static Status read_consumer(CUstream *consumer, PyObject *object) {
 
 static PyObject *export_capsule(PyObject *array, CUstream consumer, bool versioned, bool copied) {
   OWNED_OPERAND operand;
-  OR_RAISE(operand_read(&operand, array, "the view"));
+  OR_RAISE(operand_read(&operand, array, NAME));
   if (Py_IS_TYPE(array, &view_class)) OR_RAISE(mark_exported((View *)array));
   if (consumer && operand_on_gpu(&operand)) {
     Queue queue;

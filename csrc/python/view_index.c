@@ -1,11 +1,6 @@
 // A TensorView's coordinates, and the views that are parts or transposes of it.
 #include "python/view.h"
 
-// A new view of the same memory, still to be narrowed.
-static View *alias(const View *self) {
-  return (View *)view_new(&self->held);
-}
-
 // An integer for each axis, or a bare one for a single axis. Those past 64 bits are clamped.
 static Status read_coordinate(int64_t *coordinate, const TensorView *view, PyObject *object,
                               const char *name) {
@@ -61,7 +56,7 @@ PyObject *view_subview(View *self, PyObject *arguments, PyObject *keywords) {
   if (!tensor_contains(view, origin))
     return PyErr_Format(PyExc_IndexError, "origin %R is outside a view of shape %s", origin_object,
                         tensor_shape_text(view).text);
-  View *part = alias(self);
+  View *part = (View *)view_new(&self->held);
   if (part) tensor_subview(&part->held.view, origin, sizes);
   return (PyObject *)part;
 }
@@ -132,14 +127,14 @@ static Status narrow_to_index(TensorView *part, const TensorView *whole, PyObjec
 }
 
 PyObject *view_index(View *self, PyObject *key) {
-  View *part = alias(self);
+  View *part = (View *)view_new(&self->held);
   return part ? result_or_raise(narrow_to_index(&part->held.view, &self->held.view, key), (PyObject *)part)
               : NULL;
 }
 
 PyObject *view_transposed(View *self, void *Py_UNUSED(unused)) {
   const int rank = self->held.view.rank;
-  View *transposed = alias(self);
+  View *transposed = (View *)view_new(&self->held);
   for (int axis = 0; transposed && axis < rank / 2; axis++)
     tensor_swap_axes(&transposed->held.view, axis, rank - 1 - axis);
   return (PyObject *)transposed;
@@ -148,7 +143,7 @@ PyObject *view_transposed(View *self, void *Py_UNUSED(unused)) {
 PyObject *view_matrix_transposed(View *self, void *Py_UNUSED(unused)) {
   const int rank = self->held.view.rank;
   if (rank < 2) return PyErr_Format(PyExc_ValueError, "mT needs two axes, and the view has %d", rank);
-  View *transposed = alias(self);
+  View *transposed = (View *)view_new(&self->held);
   if (transposed) tensor_swap_axes(&transposed->held.view, rank - 2, rank - 1);
   return (PyObject *)transposed;
 }
