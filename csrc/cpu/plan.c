@@ -91,8 +91,8 @@ static bool has_near_columns(const MatrixView *view) {
 
 // Sums cannot be kept in `out` while it is still to be read.
 static bool out_is_an_input(const Problem *problem) {
-  FOR_EACH_ROLE (role, problem)
-    if (role != ROLE_OUT && problem->tensors[role].data == problem->out.data) return true;
+  for (int role = ROLE_C; problem->out.data && role < problem_roles(problem); role++)
+    if (problem->tensors[role].data == problem->out.data) return true;
   return false;
 }
 
