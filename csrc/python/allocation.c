@@ -42,9 +42,15 @@ static Status allocate_cupy(Operand *array) {
 static Status allocate_numba(Operand *array, const Operand *model) {
   const TensorView *view = &array->view;
   if (type_is_from_ml_dtypes(view->type)) return refuse_type("Numba", view->type);
-  TRY_PYTHON(array->object = call_function("numba.cuda", "device_array", "(NNOsN)",
-                                           tuple_of_integers(view->sizes, view->rank), dtype_of(view->type),
-                                           Py_None, "C", PyObject_GetAttr(model->object, names.stream)));
+  OWNED PyObject *numba = PyImport_ImportModule("numba");
+  OWNED PyObject *cuda = numba ? PyObject_GetAttrString(numba, "cuda") : NULL;
+  OWNED PyObject *make = cuda ? PyObject_GetAttrString(cuda, "device_array") : NULL;
+  OWNED PyObject *stream = make ? PyObject_GetAttr(model->object, names.stream) : NULL;
+  TRY_PYTHON(stream);
+  OWNED PyObject *keywords =
+      Py_BuildValue("{s:N,s:N,s:O}", "shape", tuple_of_integers(view->sizes, view->rank), "dtype",
+                    dtype_of(view->type), "stream", stream);
+  TRY_PYTHON(array->object = keywords ? PyObject_VectorcallDict(make, NULL, 0, keywords) : NULL);
   OWNED_OPERAND made;
   TRY(operand_read(&made, array->object, array->name));
   array->view.data = made.view.data;
