@@ -78,5 +78,6 @@ times = [
     ]
     for dtype in (torch.float32, torch.float64)
 ]
-for (name, _, _), medians in zip(cases, np.median(times, axis=1).T, strict=True):
-    print_row(name, *(f"{median:.0f}" for median in medians))
+medians = np.median(times, axis=1).T
+for (name, _, _), ratios in zip(cases, medians / medians[0], strict=True):
+    print_row(name, *(f"{ratio:.2f}" for ratio in ratios))

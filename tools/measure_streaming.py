@@ -40,7 +40,7 @@ def print_cost_of_limits() -> None:
             rounds = [[seconds(a, b, limit) for limit in limits] for _ in range(8)]
             unlimited, *limited = np.median(rounds[1:], axis=0)  # The first round compiles.
             factors = " | ".join(f"{median / unlimited:.2f}" for median in limited)
-            print(f"| {dtype}, {size} cubed | {unlimited * 1e3:.1f} | {factors} |")
+            print(f"| {dtype}, {size} cubed | {factors} |")
 
 
 def print_gram_of_a_file(folder: str) -> None:
