@@ -9,7 +9,9 @@
 #include "python/view.h"
 
 void operand_start(Operand *operand, PyObject *object, const char *name) {
-  memset(operand, 0, offsetof(Operand, view.sizes));
+  // In two, since GCC clears more at once with a string instruction, which is slow to start.
+  memset(operand, 0, offsetof(Operand, array));
+  memset(&operand->array, 0, offsetof(Array, view.sizes));
   operand->name = name;
   operand->object = object;
   operand->device = ON_HOST;
