@@ -103,26 +103,3 @@ Status batches_visit(const Batches *batches, BatchVisitor visit, void *context) 
   }
   return STATUS_OK;
 }
-
-typedef struct {
-  MatrixView to, from;
-  BatchCopy copy;
-  void *context;
-} Copying;
-
-static Status copy_batch(void *context, const Batch *batch, Share part) {
-  (void)part;
-  const Copying *copying = context;
-  return copying->copy(copying->context, &copying->to, &copying->from, batch);
-}
-
-Status batches_copy(const TensorView *to, const TensorView *from, BatchCopy copy, void *context) {
-  if (tensor_is_empty(to)) return STATUS_OK;
-  const MatrixShape shape = {to->rank >= 2 ? to->sizes[to->rank - 2] : 1,
-                             to->rank >= 1 ? to->sizes[to->rank - 1] : 1, true, true};
-  Copying copying = {.copy = copy, .context = context};
-  Batches batches = {0};
-  batches_add(&batches, &copying.to, to, shape);
-  batches_add(&batches, &copying.from, from, shape);
-  return batches_visit(&batches, copy_batch, &copying);
-}

@@ -33,7 +33,3 @@ typedef struct {
 // Before each visit, the members' matrices get their `data` and `batch_strides`.
 typedef Status (*BatchVisitor)(void *context, const Batch *batch, Share part);
 Status batches_visit(const Batches *batches, BatchVisitor visit, void *context);
-
-// Splits a copy between two views of one shape into copies of batches of matrices.
-typedef Status (*BatchCopy)(void *context, const MatrixView *to, const MatrixView *from, const Batch *batch);
-Status batches_copy(const TensorView *to, const TensorView *from, BatchCopy copy, void *context);

@@ -67,12 +67,8 @@ int64_t tensor_offset(const TensorView *view, const int64_t *coordinate) {
   return offset;
 }
 
-char *tensor_at(const TensorView *view, const int64_t *coordinate) {
-  return view->data + tensor_offset(view, coordinate);
-}
-
 void tensor_subview(TensorView *view, const int64_t *origin, const int64_t *sizes) {
-  view->data = tensor_at(view, origin);
+  view->data += tensor_offset(view, origin);
   for (int axis = 0; axis < view->rank; axis++)
     view->sizes[axis] = MINIMUM(sizes[axis], view->sizes[axis] - origin[axis]);
 }

@@ -34,7 +34,6 @@ Span tensor_span(const TensorView *view);
 
 bool tensor_contains(const TensorView *view, const int64_t *coordinate);
 int64_t tensor_offset(const TensorView *view, const int64_t *coordinate);
-char *tensor_at(const TensorView *view, const int64_t *coordinate);
 
 // Narrows the view to `sizes`, clamped, from `origin`, which it must contain.
 void tensor_subview(TensorView *view, const int64_t *origin, const int64_t *sizes);

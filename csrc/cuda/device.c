@@ -106,7 +106,7 @@ static Status start_context(Device *device) {
   }
   CUcontext previous;
   TRY(device_enter(device, &previous));
-  return device_leave_after(create_pool(device), device, previous);
+  return device_leave(create_pool(device), device, previous);
 }
 
 static Status advance(int ordinal, Stage stage) {
@@ -198,11 +198,7 @@ void device_leave_silently(const Device *device, CUcontext previous) {
   if (previous != device->context) (void)driver.set_context(previous);
 }
 
-Status device_leave(const Device *device, CUcontext previous) {
-  return device_leave_after(STATUS_OK, device, previous);
-}
-
-Status device_leave_after(Status status, const Device *device, CUcontext previous) {
+Status device_leave(Status status, const Device *device, CUcontext previous) {
   if (previous == device->context) return status;
   const CUresult result = driver.set_context(previous);
   return status != STATUS_OK ? status : driver_check(result, "restoring the caller's context");

@@ -37,12 +37,12 @@ Status device_resolve(int *ordinal, int where);
 // The devices that this process has opened, one a call: pass NULL for the first. NULL after the last.
 Device *device_next_open(const Device *previous);
 
-// Makes the device's context current on this thread, and puts back the one that was.
+// Makes the device's context current on this thread.
 Status device_enter(const Device *device, CUcontext *previous);
-Status device_leave(const Device *device, CUcontext previous);
 
-// device_leave after work that ended in `status`. The work's failure and its message come first.
-Status device_leave_after(Status status, const Device *device, CUcontext previous);
+// Puts back the one that was, after work that ended in `status`. The work's failure and its message come
+// first.
+Status device_leave(Status status, const Device *device, CUcontext previous);
 
 // For clean-up, which leaves the thread's message alone. False in a forked child, or once the driver has shut
 // down.

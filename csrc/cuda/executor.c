@@ -114,7 +114,6 @@ Status gpu_multiply(const Device *device, CUstream stream, const Problem *proble
 
 Status gpu_copy(const Device *device, CUstream stream, const MatrixView *to, const MatrixView *from,
                 const Batch *batch) {
-  if (to->rows == 0 || to->columns == 0 || batch_count(batch) == 0) return STATUS_OK;
   Step step;
   CUfunction function = NULL;
   Plan plan = {.hardware = &device->hardware, .steps = &step, .defines = true};

@@ -1,9 +1,15 @@
 // The GPU back end, for operands that are in GPU memory.
 #pragma once
-#include "core/problem.h"
-#include "cuda/allocator.h"
 #include "cuda/device.h"
-#include "cuda/plan/options.h"
+#include "cuda/plan/plan.h"
+
+// Where a call's workspace comes from.
+// Memory is aligned to 256 bytes and usable on the call's stream. The allocator's owner gives it back after
+// the call, in that stream's order. `allocate` may take the GIL; a full GPU is STATUS_MEMORY_ERROR.
+typedef struct {
+  Status (*allocate)(void *context, int64_t bytes, char **address);
+  void *context;
+} Allocator;
 
 // Plans the problem and queues it on `stream`, without waiting. The device's context must be current.
 // When the allocator fails, a plan that needs less is taken.
@@ -22,16 +28,10 @@ typedef struct {
   double seconds;                                        // Its estimate for `kernel`.
   int64_t workspace_bytes;
   int step_count;
-  struct {
-    const char *name;  // As in a Specialization.
-    char definitions[GPU_DEFINITIONS_BYTES];
-    int64_t blocks;
-    int threads, shared_bytes;
-  } steps[GPU_MOST_STEPS];
+  Step *steps;  // From malloc.
 } Explanation;
 
 // The plan that gpu_multiply would run. It needs no GPU, and reads only the alignment of pointers.
-// An explanation is too large for a thread's stack.
 Status gpu_explain(Explanation *explanation, const Hardware *hardware, const Problem *problem,
                    const PlanOptions *options);
 

@@ -4,13 +4,11 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "cuda/memory.h"
 #include "cuda/stream.h"
 
 enum {
   LEAST_COUNTED_BYTES = 1 << 16,  // Of a retired block, which bounds their number.
   MOST_RETIRED_BYTES = 64 << 20,
-  SHARE_WORTH_A_WAIT = 64,  // Of the GPU. Past it, allocations wait for the collector.
   THRESHOLD_STEP_BYTES = 32 << 20,
 };
 
@@ -36,7 +34,7 @@ static Account accounts[MOST_DEVICES];
 static pthread_mutex_t counting = PTHREAD_MUTEX_INITIALIZER, collecting = PTHREAD_MUTEX_INITIALIZER;
 
 // A pool's threshold covers the memory in use too, so it follows what is held. Gives the new one, or 0.
-static cuuint64_t count_held(const Device *device, int64_t change) {
+cuuint64_t held_memory_count(const Device *device, int64_t change) {
   Account *account = &accounts[device->ordinal];
   cuuint64_t threshold = 0;
   pthread_mutex_lock(&counting);
@@ -53,6 +51,17 @@ static cuuint64_t count_held(const Device *device, int64_t change) {
   return threshold;
 }
 
+// The driver cannot tell which kernels use a block, so it waits for all before it frees one that is not a
+// pool's. That wait, unlike cuCtxSynchronize, passes over streams that are being captured.
+CUresult held_memory_await_users(void) {
+  enum { PAGE_BYTES = 2 << 20 };  // A smaller block would share its mapping.
+  CUdeviceptr block;
+  if (driver.allocate(&block, PAGE_BYTES) == CUDA_SUCCESS) return driver.deallocate(block);
+  void *pinned;  // A full GPU can still map the host's memory.
+  const CUresult result = driver.allocate_pinned(&pinned, PAGE_BYTES, CU_MEMHOSTALLOC_DEVICEMAP);
+  return result == CUDA_SUCCESS ? driver.free_pinned(pinned) : result;
+}
+
 static void add_retired(Pile *pile, Retired *first) {
   Retired *last = first;
   while (last->next) last = last->next;
@@ -63,7 +72,7 @@ static void add_retired(Pile *pile, Retired *first) {
 static bool free_retired(const Device *device, Pile *pile) {
   Retired *block = atomic_exchange(&pile->first, NULL);
   if (!block) return true;
-  if (memory_wait_for_device() != CUDA_SUCCESS) {
+  if (held_memory_await_users() != CUDA_SUCCESS) {
     add_retired(pile, block);
     return false;
   }
@@ -75,7 +84,7 @@ static bool free_retired(const Device *device, Pile *pile) {
     pile->bytes -= MAXIMUM(block->bytes, LEAST_COUNTED_BYTES);
     free(block);
   }
-  const cuuint64_t threshold = count_held(device, -bytes);
+  const cuuint64_t threshold = held_memory_count(device, -bytes);
   if (threshold) (void)driver.trim_pool(device->pool, threshold);
   return true;
 }
@@ -144,7 +153,8 @@ static void retire(const Device *device, char *address, int64_t bytes, Users use
 // A pool shrinks only at a wait. If the stream is busy, that is left to whoever waits for its work.
 static void give_back(const Device *device, char *address, int64_t bytes) {
   const CUstreamCaptureMode mode = driver_relax_capture();
-  const bool shrinks = count_held(device, -bytes) && driver.query_stream(CU_STREAM_LEGACY) == CUDA_SUCCESS;
+  const bool shrinks =
+      held_memory_count(device, -bytes) && driver.query_stream(CU_STREAM_LEGACY) == CUDA_SUCCESS;
   (void)driver.free_to_pool((CUdeviceptr)address, CU_STREAM_LEGACY);
   if (shrinks) (void)driver.finish_stream(CU_STREAM_LEGACY);
   driver_restore_capture(mode);
@@ -158,27 +168,4 @@ void held_memory_drop(const Device *device, char *address, int64_t bytes, Users 
   else
     retire(device, address, bytes, users);
   device_leave_silently(device, previous);
-}
-
-// The default stream cannot be used during a capture, and what the captured one allocates would exist only
-// while the graph runs. So this takes a stream of its own.
-static Status allocate_beside_capture(char **address, const Device *device, int64_t bytes) {
-  const char *const doing = "allocating a result during capture";
-  CUstream stream = NULL;
-  const CUstreamCaptureMode mode = driver_relax_capture();
-  Status status = driver_check(driver.create_stream(&stream, CU_STREAM_NON_BLOCKING), doing);
-  if (status == STATUS_OK) status = memory_allocate(address, device, stream, bytes);
-  if (status == STATUS_OK) status = stream_finish(stream);
-  const CUresult destroyed = stream ? driver.destroy_stream(stream) : CUDA_SUCCESS;
-  driver_restore_capture(mode);
-  return status == STATUS_OK ? driver_check(destroyed, doing) : status;
-}
-
-Status held_memory_allocate(char **address, const Device *device, int64_t bytes, bool capturing) {
-  if (held_memory_retired_bytes(device) > device->hardware.memory_bytes / SHARE_WORTH_A_WAIT)
-    (void)held_memory_collect(device, !capturing);
-  const Status status = capturing ? allocate_beside_capture(address, device, bytes)
-                                  : memory_allocate(address, device, CU_STREAM_LEGACY, bytes);
-  if (*address) (void)count_held(device, bytes);
-  return status;
 }

@@ -2,8 +2,12 @@
 #pragma once
 #include "cuda/device.h"
 
-// As memory_allocate. `capturing` says that it is for a graph which is being captured.
-Status held_memory_allocate(char **address, const Device *device, int64_t bytes, bool capturing);
+enum { SHARE_WORTH_A_WAIT = 64 };  // Of the GPU. With more retired, allocations wait for the collector.
+
+cuuint64_t held_memory_count(const Device *device, int64_t change);
+
+// Waits for every stream of the current context, and spoils no capture if this thread's is relaxed.
+CUresult held_memory_await_users(void);
 
 typedef enum { USED_ON_DEFAULT_STREAM, USED_ON_ANY_STREAM, USED_BY_A_GRAPH } Users;
 

@@ -51,6 +51,29 @@ Status memory_allocate(char **address, const Device *device, CUstream stream, in
   return STATUS_OK;
 }
 
+// The default stream cannot be used during a capture, and what the captured one allocates would exist only
+// while the graph runs. So this takes a stream of its own.
+static Status allocate_beside_capture(char **address, const Device *device, int64_t bytes) {
+  const char *const doing = "allocating a result during capture";
+  CUstream stream = NULL;
+  const CUstreamCaptureMode mode = driver_relax_capture();
+  Status status = driver_check(driver.create_stream(&stream, CU_STREAM_NON_BLOCKING), doing);
+  if (status == STATUS_OK) status = memory_allocate(address, device, stream, bytes);
+  if (status == STATUS_OK) status = stream_finish(stream);
+  const CUresult destroyed = stream ? driver.destroy_stream(stream) : CUDA_SUCCESS;
+  driver_restore_capture(mode);
+  return status == STATUS_OK ? driver_check(destroyed, doing) : status;
+}
+
+Status memory_allocate_held(char **address, const Device *device, int64_t bytes, bool capturing) {
+  if (held_memory_retired_bytes(device) > device->hardware.memory_bytes / SHARE_WORTH_A_WAIT)
+    (void)held_memory_collect(device, !capturing);
+  const Status status = capturing ? allocate_beside_capture(address, device, bytes)
+                                  : memory_allocate(address, device, CU_STREAM_LEGACY, bytes);
+  if (*address) (void)held_memory_count(device, bytes);
+  return status;
+}
+
 // Freeing fails only when the context is already lost, and its memory with it, so nothing is reported.
 void memory_free(const Device *device, CUstream stream, char *address) {
   CUcontext previous;
@@ -62,17 +85,6 @@ void memory_free(const Device *device, CUstream stream, char *address) {
     (void)driver.deallocate((CUdeviceptr)address);
   driver_restore_capture(mode);
   device_leave_silently(device, previous);
-}
-
-// The driver cannot tell which kernels use a block, so it waits for all before it frees one that is not a
-// pool's. That wait, unlike cuCtxSynchronize, passes over streams that are being captured.
-CUresult memory_wait_for_device(void) {
-  enum { PAGE_BYTES = 2 << 20 };  // A smaller block would share its mapping.
-  CUdeviceptr block;
-  if (driver.allocate(&block, PAGE_BYTES) == CUDA_SUCCESS) return driver.deallocate(block);
-  void *pinned;  // A full GPU can still map the host's memory.
-  const CUresult result = driver.allocate_pinned(&pinned, PAGE_BYTES, CU_MEMHOSTALLOC_DEVICEMAP);
-  return result == CUDA_SUCCESS ? driver.free_pinned(pinned) : result;
 }
 
 Status memory_available(int64_t *bytes, const Device *device) {
@@ -94,7 +106,7 @@ static Status trim(const Device *device) {
   const char *const doing = "releasing GPU memory";
   (void)held_memory_collect(device, true);
   // Memory is unused only once its free has been seen to run.
-  TRY(driver_check(memory_wait_for_device(), doing));
+  TRY(driver_check(held_memory_await_users(), doing));
   if (stream_is_outside_capture(CU_STREAM_LEGACY)) TRY(stream_finish(CU_STREAM_LEGACY));
   return device->pool ? driver_check(driver.trim_pool(device->pool, 0), doing) : STATUS_OK;
 }
@@ -103,7 +115,7 @@ Status memory_trim(void) {
   for (const Device *device = device_next_open(NULL); device; device = device_next_open(device)) {
     CUcontext previous;
     TRY(device_enter(device, &previous));
-    TRY(device_leave_after(trim(device), device, previous));
+    TRY(device_leave(trim(device), device, previous));
   }
   return STATUS_OK;
 }

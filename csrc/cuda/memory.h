@@ -6,12 +6,12 @@
 // STATUS_MEMORY_ERROR. The device's context must be current.
 Status memory_allocate(char **address, const Device *device, CUstream stream, int64_t bytes);
 
+// The same on the default stream, for held_memory_drop to free. `capturing` says that it is for a graph.
+Status memory_allocate_held(char **address, const Device *device, int64_t bytes, bool capturing);
+
 // Frees after the work now on `stream`, which must still exist. It needs no current context and leaves the
 // thread's message alone, and does nothing for NULL, in a forked child, or once the driver has shut down.
 void memory_free(const Device *device, CUstream stream, char *address);
-
-// Waits for every stream of the current context, and spoils no capture if this thread's is relaxed.
-CUresult memory_wait_for_device(void);
 
 // What an allocation could have now: the GPU's free memory and the pool's. The context must be current.
 Status memory_available(int64_t *bytes, const Device *device);

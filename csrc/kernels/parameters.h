@@ -122,20 +122,12 @@ typedef struct {
   Condition condition;
   RunGrid grid;
   MatrixView a, b;
-  int64_t part_depth;
+  int64_t part_depth;  // Of the direct kernel,
+  int strip_rows;      // and of the outer one.
   EpilogueParameters epilogue;
-} DirectParameters;
+} UntiledParameters;
 
 enum { OUTER_ROWS = 4 };  // That a thread of the outer kernel has in flight. Strips are multiples of it.
-
-typedef struct {
-  Prefetch prefetches[2];
-  Condition condition;
-  RunGrid grid;
-  MatrixView a, b;
-  int strip_rows;
-  EpilogueParameters epilogue;
-} OuterParameters;
 
 typedef struct {
   Condition condition;

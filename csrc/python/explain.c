@@ -35,11 +35,12 @@ static Status answer_plan(PyObject **plan, Call *call) {
   const bool has_hardware = call->entry->leads == LEADS_HARDWARE;
   if (has_hardware) TRY(hardware_read(&hardware, call->leading));
   TRY(call_check(call));
-  Explanation *explanation = malloc(sizeof *explanation);
+  Explanation *explanation = calloc(1, sizeof *explanation);
   if (!explanation) return fail(STATUS_MEMORY_ERROR, "the host is out of memory");
   int device = ON_HOST;
   Status status = run_explain(explanation, &device, &call->job, has_hardware ? &hardware : NULL);
   if (status == STATUS_OK) status = describe(plan, explanation, device);
+  free(explanation->steps);
   free(explanation);
   return status;
 }

@@ -5,6 +5,7 @@
 #include "python/allocation.h"
 
 #include "cuda/held_memory.h"
+#include "cuda/memory.h"
 
 static const char CAPSULE_NAME[] = "cgemm.gpu_memory";
 
@@ -35,7 +36,7 @@ Status gpu_memory_allocate(Operand *operand, int64_t bytes, bool capturing) {
     free(memory);
     return STATUS_RAISED;
   }
-  TRY(WITHOUT_GIL(held_memory_allocate(&memory->address, device, bytes, capturing)));
+  TRY(WITHOUT_GIL(memory_allocate_held(&memory->address, device, bytes, capturing)));
   operand->view.data = memory->address;
   operand->stream = CU_STREAM_LEGACY;
   return STATUS_OK;

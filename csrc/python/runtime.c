@@ -95,7 +95,7 @@ static Status load(Specialization *kernel, int ordinal) {
   CUcontext previous = NULL;
   TRY(device_open(&device, ordinal));
   TRY(device_enter(device, &previous));
-  return device_leave_after(compiler_load(device, kernel, 1), device, previous);
+  return device_leave(compiler_load(device, kernel, 1), device, previous);
 }
 
 PyObject *load_function(PyObject *Py_UNUSED(module), PyObject *arguments) {

@@ -12,6 +12,7 @@ typedef struct {
   const Queue *queue;
   const Monitor *monitor;
   int64_t unwatched_elements;
+  MatrixView to, from;
 } TensorCopy;
 
 static Status poll_quietly(void *context, int64_t done, int64_t total) {
@@ -34,15 +35,16 @@ static Status copy_host_matrix(TensorCopy *copy, const MatrixView *to, const Mat
   return STATUS_OK;
 }
 
-static Status copy_batch(void *context, const MatrixView *to, const MatrixView *from, const Batch *batch) {
+static Status copy_batch(void *context, const Batch *batch, Share share) {
+  (void)share;
   TensorCopy *copy = context;
+  const MatrixView *to = &copy->to, *from = &copy->from;
   const Queue *queue = copy->queue;
   const Monitor quiet = {poll_quietly, copy};
-  if (copy->kind == COPY_UPLOAD)
-    return transfer_upload(queue->device, queue->stream, to, from, batch, &quiet);
-  if (copy->kind == COPY_DOWNLOAD)
-    return transfer_download(queue->device, queue->stream, to, from, batch, &quiet);
   if (copy->kind == COPY_ON_GPU) return gpu_copy(queue->device, queue->stream, to, from, batch);
+  if (copy->kind != COPY_ON_HOST)
+    return transfer_run(queue->device, queue->stream, copy->kind == COPY_UPLOAD ? UPWARD : DOWNWARD, to, from,
+                        batch, &quiet);
   for (int64_t index = 0; index < batch_count(batch); index++) {
     const BatchCoordinate coordinate = batch_coordinate(batch, index);
     const MatrixView to_matrix = matrix_select(to, coordinate), from_matrix = matrix_select(from, coordinate);
@@ -53,5 +55,12 @@ static Status copy_batch(void *context, const MatrixView *to, const MatrixView *
 
 Status run_copy(const TensorView *to, const TensorView *from, CopyKind kind, const Queue *queue,
                 const Monitor *monitor) {
-  return batches_copy(to, from, copy_batch, &(TensorCopy){kind, queue, monitor, 0});
+  if (tensor_is_empty(to)) return STATUS_OK;
+  const MatrixShape shape = {to->rank >= 2 ? to->sizes[to->rank - 2] : 1,
+                             to->rank >= 1 ? to->sizes[to->rank - 1] : 1, true, true};
+  TensorCopy copy = {.kind = kind, .queue = queue, .monitor = monitor};
+  Batches batches = {0};
+  batches_add(&batches, &copy.to, to, shape);
+  batches_add(&batches, &copy.from, from, shape);
+  return batches_visit(&batches, copy_batch, &copy);
 }

@@ -26,7 +26,7 @@ static Status explain_cpu(Explanation *explanation, const Problem *problem, cons
 Status run_explain(Explanation *explanation, int *device, Job *job, const Hardware *hardware) {
   const RunOptions *options = &job->options;
   const PlanOptions limits = {options->kernel, options->memory_limit};
-  memset(explanation, 0, offsetof(Explanation, steps));
+  memset(explanation, 0, sizeof *explanation);
   (void)snprintf(explanation->kernel, GPU_NAME_BYTES, "none");
   job->result.data = role_stand_in(ROLE_OUT);
   if (!job->out) job->product.out = &job->result;

@@ -131,5 +131,5 @@ Status queue_close(Queue *queue, Status status) {
     status = status == STATUS_OK ? make_others_wait(queue) : make_others_wait_after_failure(queue, status);
   give_back(&queue->workspace, queue);
   for (int i = 0; i < queue->loan_count; i++) give_back(&queue->loans[i], queue);
-  return device_leave_after(status, queue->device, queue->previous);
+  return device_leave(status, queue->device, queue->previous);
 }

@@ -1,9 +1,7 @@
 // One call's use of a GPU: its context, its stream and that stream's order among the arrays', and the memory
 // that it borrows.
 #pragma once
-#include "core/problem.h"
-#include "cuda/allocator.h"
-#include "cuda/device.h"
+#include "cuda/gpu.h"
 
 enum { QUEUE_MOST_ARRAYS = ROLES + 3 };  // With alpha, beta and a new result.
 

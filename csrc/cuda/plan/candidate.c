@@ -2,9 +2,10 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "cuda/plan/arithmetic.h"
-#include "cuda/plan/parts/partial.h"
+#include "cuda/plan/parts/parts.h"
 #include "cuda/plan/run_steps.h"
 
 bool method_add_steps(Plan *plan, const Problem *problem, const Method *method, const Method *fallback) {
@@ -20,6 +21,16 @@ bool method_add_steps(Plan *plan, const Problem *problem, const Method *method, 
 bool candidate_add_steps(Plan *plan, const Problem *problem, const Candidate *candidate) {
   return candidate->scheme ? candidate->scheme->add_steps(plan, problem, candidate)
                            : method_add_steps(plan, problem, &candidate->method, &candidate->fallback);
+}
+
+Status candidate_define(Step **steps, const Hardware *hardware, const Problem *problem,
+                        const Candidate *candidate) {
+  Plan plan = plan_for_weighing(hardware);
+  plan.defines = true;
+  plan.steps = *steps = aligned_alloc(_Alignof(Step), candidate->step_count * sizeof(Step));
+  if (!plan.steps) return fail(STATUS_MEMORY_ERROR, "out of host memory while planning");
+  (void)candidate_add_steps(&plan, problem, candidate);  // As when it was weighed.
+  return STATUS_OK;
 }
 
 void candidate_name(char name[GPU_NAME_BYTES], const Problem *problem, const Candidate *candidate) {

@@ -32,4 +32,8 @@ struct Scheme {
 bool method_add_steps(Plan *plan, const Problem *problem, const Method *method, const Method *fallback);
 bool candidate_add_steps(Plan *plan, const Problem *problem, const Candidate *candidate);
 
+// The steps of a weighed candidate, from malloc, with their kernels' definitions and made-up addresses.
+Status candidate_define(Step **steps, const Hardware *hardware, const Problem *problem,
+                        const Candidate *candidate);
+
 void candidate_name(char name[GPU_NAME_BYTES], const Problem *problem, const Candidate *candidate);

@@ -7,4 +7,4 @@ typedef struct {
   int64_t workspace_limit;  // Bytes; INT64_MAX for none. Some plan always needs none.
 } PlanOptions;
 
-enum { GPU_MOST_CANDIDATES = 96, GPU_MOST_STEPS = 24, GPU_NAME_BYTES = 64, GPU_DEFINITIONS_BYTES = 6144 };
+enum { GPU_MOST_CANDIDATES = 96, GPU_NAME_BYTES = 64, GPU_DEFINITIONS_BYTES = 6144 };

@@ -9,7 +9,7 @@
 // 16 bytes of a narrow operand at a time, where both are read along the depth.
 enum { DEPTH_RUN = RUN == 1 ? MAXIMUM(4, 16 / MAXIMUM(FORM_BYTES(A_FORM), FORM_BYTES(B_FORM))) : 4 };
 
-KERNEL(256, 1) cgemm_direct(PARAMETERS DirectParameters parameters) {
+KERNEL(256, 1) cgemm_direct(PARAMETERS UntiledParameters parameters) {
   step_prefetch(parameters.prefetches, 2);
   const RunGrid *grid = &parameters.grid;
   Work work;

@@ -9,7 +9,7 @@
 // More warps hide more waits for a, as long as the values in flight still fit their registers.
 enum { WORDS = (DEPTH * (RUN + OUTER_ROWS) + RUN * OUTER_ROWS) * TYPE_BYTES(SUM_TYPE) / 4 };
 
-KERNEL(256, WORDS <= 40 ? 4 : WORDS <= 96 ? 2 : 1) cgemm_outer(PARAMETERS OuterParameters parameters) {
+KERNEL(256, WORDS <= 40 ? 4 : WORDS <= 96 ? 2 : 1) cgemm_outer(PARAMETERS UntiledParameters parameters) {
   step_prefetch(parameters.prefetches, 2);
   Work work;
   const bool present = schedule_run(&work, &parameters.grid, RUN, 0, 0);

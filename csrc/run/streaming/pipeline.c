@@ -229,5 +229,5 @@ Status pipeline_multiply(const Device *device, const Problem *problem, const Run
   *wrote = pipeline.wrote;
   dismantle(&pipeline);
   driver_restore_capture(mode);
-  return device_leave_after(status, device, previous);
+  return device_leave(status, device, previous);
 }

@@ -43,7 +43,7 @@ static Status release(Lane *lane) {
   CUcontext previous;
   const Status entered = device_enter(device, &previous);
   discard(lane);
-  return entered == STATUS_OK ? device_leave(device, previous) : entered;
+  return entered == STATUS_OK ? device_leave(STATUS_OK, device, previous) : entered;
 }
 
 static Status equip(Lane *lane) {

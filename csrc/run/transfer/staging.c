@@ -247,7 +247,7 @@ static Status enter_and_help(Mover *mover) {
   const CUstreamCaptureMode mode = driver_relax_capture();
   const Status status = dismiss(help(mover), mover);
   driver_restore_capture(mode);
-  return device_leave_after(status, device, previous);
+  return device_leave(status, device, previous);
 }
 
 static Status work(void *context, int64_t index, int worker) {

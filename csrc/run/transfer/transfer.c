@@ -5,7 +5,6 @@
 #include "cuda/gpu.h"
 #include "cuda/memory.h"
 #include "cuda/stream.h"
-#include "run/transfer/staging.h"
 
 // TMA and vector loads need lines that start on 16 bytes. Lines shorter than this would grow too much by it.
 enum { LINE_ALIGNMENT = 16, SHORTEST_PADDED_LINE = 128 };
@@ -93,22 +92,12 @@ static Status move(Copy *copy) {
   return status;
 }
 
-static Status enter_and_move(Copy *copy) {
-  if (copy->gpu->rows == 0 || copy->gpu->columns == 0 || batch_count(copy->batch) == 0) return STATUS_OK;
-  CUcontext previous;
-  TRY(device_enter(copy->device, &previous));
+Status transfer_run(const Device *device, CUstream stream, Direction direction, const MatrixView *to,
+                    const MatrixView *from, const Batch *batch, const Monitor *monitor) {
+  const bool upward = direction == UPWARD;
   const CUstreamCaptureMode mode = driver_relax_capture();
-  const Status status = move(copy);
+  const Status status = move(
+      &(Copy){device, stream, direction, upward ? to : from, upward ? from : to, batch, .monitor = monitor});
   driver_restore_capture(mode);
-  return device_leave_after(status, copy->device, previous);
-}
-
-Status transfer_upload(const Device *device, CUstream stream, const MatrixView *to, const MatrixView *from,
-                       const Batch *batch, const Monitor *monitor) {
-  return enter_and_move(&(Copy){device, stream, UPWARD, to, from, batch, .monitor = monitor});
-}
-
-Status transfer_download(const Device *device, CUstream stream, const MatrixView *to, const MatrixView *from,
-                         const Batch *batch, const Monitor *monitor) {
-  return enter_and_move(&(Copy){device, stream, DOWNWARD, from, to, batch, .monitor = monitor});
+  return status;
 }

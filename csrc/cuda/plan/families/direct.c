@@ -69,7 +69,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
                         unprefetched_seconds(bytes));
   if (!step) return true;
 
-  DirectParameters *parameters = STEP_PARAMETERS(step, DirectParameters);
+  UntiledParameters *parameters = STEP_PARAMETERS(step, UntiledParameters);
   parameters->condition = plan->condition;
   parameters->grid = run_grid(step, &problem->batch, problem->m, row_runs, multiply->parts, lane_shift);
   parameters->prefetches[0] = prefetch_of(plan, step, &multiply->a, &problem->batch);

@@ -50,7 +50,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
       run_seconds(hardware, threads, 1.0 * strip_rows / OUTER_ROWS, strip_rows * row_cycles, bytes));
   if (!step) return true;
 
-  OuterParameters *parameters = STEP_PARAMETERS(step, OuterParameters);
+  UntiledParameters *parameters = STEP_PARAMETERS(step, UntiledParameters);
   parameters->grid = run_grid(step, &problem->batch, strips, row_runs, 1, 0);
   parameters->prefetches[0] = prefetch_of(plan, step, &multiply->a, &problem->batch);
   parameters->prefetches[1] = prefetch_of(plan, step, &b, &problem->batch);

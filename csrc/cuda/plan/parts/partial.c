@@ -1,5 +1,4 @@
-#include "cuda/plan/parts/partial.h"
-
+#include "cuda/plan/parts/parts.h"
 #include "cuda/plan/run_steps.h"
 
 bool partial_add_steps(Plan *plan, const Multiply *multiply, const Method *method, const Method *fallback) {

@@ -8,3 +8,7 @@ extern const Sink store_sink;
 
 static const Source *const sources[] = {&dense_source, &split_source};
 static const Schedule *const schedules[] = {&grid_schedule, &triangle_schedule};
+
+// Split-K, around any source, schedule and sink: each part of the depth stores its plain sums in the
+// workspace, and a finish step adds them, in order, and runs the epilogue.
+bool partial_add_steps(Plan *plan, const Multiply *multiply, const Method *method, const Method *fallback);
