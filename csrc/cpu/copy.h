@@ -1,7 +1,6 @@
-// Copy: matrices between layouts. cpu_copy_matrix, which also converts, is declared in cpu.h.
+// Copy: matrices between layouts.
 #pragma once
 #include "core/matrix_view.h"
-#include "cpu/cpu.h"
 #include "cpu/elementwise.h"
 
 // A plain matrix with contiguous rows.
@@ -28,6 +27,9 @@ INLINE ElementFlags matrix_encoding(const MatrixView *view) {
 INLINE bool matrix_holds(const MatrixView *view, ElementType type) {
   return types_share_bits(view->type, type) && !matrix_encoding(view);
 }
+
+// Copies one matrix to another of its shape, converting and applying flags, on the calling thread.
+void cpu_copy_matrix(const MatrixView *to, const MatrixView *from);
 
 // Copies the bits alone. `to` and `from` have one shape and one size of element.
 void copy_bits(const MatrixView *to, const MatrixView *from);

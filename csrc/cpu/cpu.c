@@ -56,3 +56,7 @@ Status cpu_multiply(const Problem *problem, const char *kernel, const Monitor *m
   if (stacked) stack_align(&arranged, &plan);
   return schedule_and_run(&arranged, &plan, monitor);
 }
+
+const char *cpu_instruction_set(void) {
+  return processor()->set.name;
+}

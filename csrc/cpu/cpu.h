@@ -19,9 +19,6 @@ typedef struct {
 Status cpu_explain(CpuExplanation *explanation, const Problem *problem, const char *kernel);
 Status cpu_multiply(const Problem *problem, const char *kernel, const Monitor *monitor);
 
-// Copies one matrix to another of its shape, converting and applying flags, on the calling thread.
-void cpu_copy_matrix(const MatrixView *to, const MatrixView *from);
-
 // The instruction set in use, after CGEMM_CPU_ISA.
 const char *cpu_instruction_set(void);
 

@@ -23,7 +23,7 @@
 #define PANEL_BYTES (PANEL_VECTORS * VECTOR_BYTES)
 #define UNROLLED_STEPS 4
 #define Vector KERNEL(Vector)
-#define Fragment KERNEL(Fragment)
+#define StripSums KERNEL(StripSums)
 
 typedef Lane Vector __attribute__((vector_size(VECTOR_BYTES)));
 
@@ -71,10 +71,10 @@ TARGET INLINE Vector KERNEL(join)(Vector real, Vector imaginary) {
 }
 
 // The sums of a few rows and vectors, which stay in registers for the whole depth.
-typedef Vector Fragment[STRIP_ROWS][PANEL_VECTORS];
+typedef Vector StripSums[STRIP_ROWS][PANEL_VECTORS];
 
 // Returns b's first step.
-TARGET INLINE const char *KERNEL(start)(Fragment fragment, const Strip *strip, const char *b, Shape shape) {
+TARGET INLINE const char *KERNEL(start)(StripSums fragment, const Strip *strip, const char *b, Shape shape) {
   UNROLLED for (int v = 0; v < shape.vectors; v++) {
     const Vector start = GROUP == BYTE_GROUP ? KERNEL(load)(b + v * VECTOR_BYTES, shape.bytes) : (Vector){0};
     UNROLLED for (int row = 0; row < shape.rows * PARTS; row++) fragment[row][v] = start;
@@ -83,7 +83,7 @@ TARGET INLINE const char *KERNEL(start)(Fragment fragment, const Strip *strip, c
 }
 
 // Adds the outer product of a column of a and a row of b.
-TARGET INLINE void KERNEL(step)(Fragment fragment, const char *a, int64_t a_row_stride, const char *b,
+TARGET INLINE void KERNEL(step)(StripSums fragment, const char *a, int64_t a_row_stride, const char *b,
                                 Shape shape) {
   Vector b_row[PANEL_VECTORS];
   UNROLLED for (int v = 0; v < shape.vectors; v++) b_row[v] = KERNEL(load)(b + v * VECTOR_BYTES, shape.bytes);
@@ -94,7 +94,7 @@ TARGET INLINE void KERNEL(step)(Fragment fragment, const char *a, int64_t a_row_
   }
 }
 
-TARGET INLINE void KERNEL(commit)(Fragment fragment, const Strip *strip, char *sums, Shape shape) {
+TARGET INLINE void KERNEL(commit)(StripSums fragment, const Strip *strip, char *sums, Shape shape) {
   const int64_t row_stride = strip->sums_row_stride;
   const bool accumulate = strip->accumulate;
   UNROLLED for (int row = 0; row < shape.rows; row++, sums += row_stride) {
@@ -108,7 +108,7 @@ TARGET INLINE void KERNEL(commit)(Fragment fragment, const Strip *strip, char *s
 
 // For any strides.
 TARGET INLINE void KERNEL(outer_fragment)(const Strip *strip, const char *b, char *sums, Shape shape) {
-  Fragment fragment;
+  StripSums fragment;
   b = KERNEL(start)(fragment, strip, b, shape);
   const char *a = strip->a;
   int64_t steps = strip->steps;
@@ -137,7 +137,7 @@ TARGET static void KERNEL(packed)(const Strip *strip) {
   const int64_t a_step = TYPE_BYTES(SUM_TYPE), a_row_stride = strip->a_row_stride;
   const int64_t turn_bytes = strip->steps / (shape.rows * UNROLLED_STEPS) * UNROLLED_STEPS * a_step;
   for (int64_t panel = 0; panel < strip->columns * a_step / PANEL_BYTES; panel++) {
-    Fragment fragment;
+    StripSums fragment;
     const char *a = strip->a, *b = KERNEL(start)(fragment, strip, strip->b + panel * strip->b_stride, shape);
     char *sums = strip->sums + panel * PANEL_BYTES;
 #pragma GCC unroll 1

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cpu/cpu.h"
-
 #if BUILDS_AVX_VNNI
 #include <cpuid.h>
 #endif
@@ -82,8 +80,4 @@ const Processor *processor(void) {
 Status processor_check(void) {
   processor();
   return *complaint ? fail(STATUS_VALUE_ERROR, "%s", complaint) : STATUS_OK;
-}
-
-const char *cpu_instruction_set(void) {
-  return processor()->set.name;
 }

@@ -96,11 +96,12 @@ static int newest_first(const void *first, const void *second) {
 static void prune(const char *folder) {
   DIR *listing = opendir(folder);
   if (!listing) return;
+  const int descriptor = dirfd(listing);
   CacheEntry *entries = NULL;
   size_t count = 0;
   struct stat state;
-  for (const struct dirent *file; (file = readdir(listing));) {
-    if (!is_entry(file) || fstatat(dirfd(listing), file->d_name, &state, 0) != 0) continue;
+  for (const struct dirent *file; descriptor >= 0 && (file = readdir(listing));) {
+    if (!is_entry(file) || fstatat(descriptor, file->d_name, &state, 0) != 0) continue;
     CacheEntry *more = reallocarray(entries, count + 1, sizeof *entries);
     if (!more) break;
     entries = more;
@@ -109,7 +110,7 @@ static void prune(const char *folder) {
   }
   if (entries) qsort(entries, count, sizeof *entries, newest_first);
   for (size_t i = 0, bytes = 0; i < count; i++)
-    if ((bytes += entries[i].bytes) > MOST_BYTES) (void)unlinkat(dirfd(listing), entries[i].name, 0);
+    if ((bytes += entries[i].bytes) > MOST_BYTES) (void)unlinkat(descriptor, entries[i].name, 0);
   free(entries);
   closedir(listing);
 }

@@ -2,6 +2,7 @@
 
 #include "python/dlpack.h"
 #include "python/dtypes.h"
+#include "python/reading.h"
 #include "python/torch.h"
 
 static Status allocate_numpy(Operand *array) {

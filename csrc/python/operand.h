@@ -39,12 +39,6 @@ typedef struct {
   };
 } Operand;
 
-// Ends with operand_release, whatever its status.
-Status operand_read(Operand *operand, PyObject *object, const char *name);
-
-// The same in full, for an array by itself that must have memory and must not need gradients.
-Status operand_read_alone(Operand *operand, PyObject *object, const char *name);
-
 // Starts an operand that nothing is known of yet. It takes the reference to `object`, which may be NULL.
 void operand_start(Operand *operand, PyObject *object, const char *name);
 void operand_release(Operand *operand);

@@ -1,4 +1,4 @@
-// The class cgemm.TensorView, and to_device.
+// The objects of cgemm.TensorView. Their class is in view_class.c.
 #pragma once
 #include "python/operand.h"
 
@@ -12,9 +12,6 @@ extern PyTypeObject view_class;
 
 // A TensorView that shares the operand's memory.
 PyObject *view_new(const Operand *operand);
-
-// Completes an operand whose object is a TensorView.
-Status view_read(Operand *operand);
 
 // The PyTorch tensor that the operand is or views, even through NumPy arrays, else NULL. It is borrowed.
 PyObject *view_tensor_behind(const Operand *operand);

@@ -4,6 +4,7 @@
 #include "python/dtypes.h"
 #include "python/keep_alive.h"
 #include "python/progress.h"
+#include "python/reading.h"
 #include "python/view.h"
 
 static Status allocate_and_copy(Queue *queue, Operand *copy, const Operand *source, int64_t bytes) {

@@ -6,6 +6,7 @@
 #include "python/array_interface.h"
 #include "python/dlpack.h"
 #include "python/dtypes.h"
+#include "python/reading.h"
 
 // An export reads the view anew, which finds its present stream and whether its memory is still there.
 static const char NAME[] = "the view";

@@ -1,7 +1,7 @@
 #include "run/copy.h"
 
 #include "core/batches.h"
-#include "cpu/cpu.h"
+#include "cpu/copy.h"
 #include "cuda/gpu.h"
 #include "run/transfer/transfer.h"
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cpu/copy.h"
 #include "cpu/cpu.h"
 
 static uint64_t state;

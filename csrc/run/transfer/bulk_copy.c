@@ -1,6 +1,6 @@
 #include "run/transfer/bulk_copy.h"
 
-#include "cpu/cpu.h"
+#include "cpu/copy.h"
 
 #ifdef __x86_64__
 #include <emmintrin.h>
