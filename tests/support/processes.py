@@ -14,9 +14,8 @@ def run_python(*arguments, timeout=300, **environment):
     """Runs Python in the clone with more environment variables, asserts success, and returns its output."""
     __tracebackhide__ = True
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-    path = os.pathsep.join(
-        filter(None, [*map(str, FOLDERS), environment.pop("PYTHONPATH", os.environ.get("PYTHONPATH"))])
-    )
+    rest = environment.pop("PYTHONPATH", os.environ.get("PYTHONPATH"))
+    path = os.pathsep.join(filter(None, [*map(str, FOLDERS), rest]))
     finished = subprocess.run(
         [sys.executable, *map(str, arguments)],
         cwd=ROOT,
