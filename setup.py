@@ -2,6 +2,8 @@
 
 import os
 import runpy
+import shutil
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -26,8 +28,24 @@ def cuda_include(header: str) -> str:
     raise FileNotFoundError(f"{header} was not found: build with pip's isolation, or set CUDA_HOME")
 
 
+def nvrtc_library() -> str:
+    """The NVRTC beside its header. That is 12 in an isolated build, whose kernels run on every driver."""
+    root = Path(cuda_include("nvrtc.h")).parent
+    return str(
+        min(path for folder in ("lib", "lib64", "lib/*") for path in root.glob(f"{folder}/libnvrtc.so.1?"))
+    )
+
+
+def kernel_cache() -> str:
+    """The package's own, so that the same kernels are compiled once for any number of builds."""
+    try:
+        return runpy.run_path("cgemm/_machine/locate.py")["cache_folder"]()
+    except (ImportError, OSError):
+        return ""
+
+
 class BuildExtension(build_ext):
-    """Adds the embedded kernel sources, and compiles the files side by side."""
+    """Embeds the kernels' sources, compiles side by side, and fills `_cgemm_kernels` beside the module."""
 
     def build_extension(self, extension: Extension) -> None:
         embedded = Path(self.build_temp, "embedded.c")
@@ -46,6 +64,34 @@ class BuildExtension(build_ext):
         self.compiler.compile = compile_side_by_side
         self.force = True  # Times of change miss headers, and a checkout of older sources.
         super().build_extension(extension)
+
+        objects = compile_side_by_side(
+            [str(path) for path in Path("csrc/compiler").glob("*.c")],
+            output_dir=self.build_temp,
+            include_dirs=extension.include_dirs,
+            extra_postargs=extension.extra_compile_args,
+        )
+        shared = [
+            name for name in extension.sources if not name.startswith(("csrc/cpu", "csrc/run", "csrc/python"))
+        ]
+        objects += self.compiler.object_filenames(shared, output_dir=self.build_temp)
+        self.compiler.link_executable(
+            objects,
+            "compiler",
+            self.build_temp,
+            extension.libraries,
+            extra_postargs=extension.extra_link_args,
+        )
+
+    def run(self) -> None:
+        super().run()
+        folder = Path(self.get_ext_fullpath("_cgemm")).with_name("_cgemm_kernels")
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        subprocess.run(
+            [shutil.copy(Path(self.build_temp, "compiler"), folder), nvrtc_library(), kernel_cache(), folder],
+            check=True,
+        )
 
 
 setup(

@@ -1,5 +1,6 @@
 """Options, markers and the back-end fixtures."""
 
+import os
 import runpy
 import signal
 
@@ -22,6 +23,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    os.environ.setdefault("CGEMM_BACKGROUND_COMPILE", "0")  # Else most tests would reach only stand-ins.
     # A background job starts with Ctrl-C ignored, and so would the processes that the tests interrupt.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -64,7 +64,8 @@ Sample *sample_of(const char *operand_type, const char *result_type, int precisi
   const MatrixView out = dense(768, type_named(result_type), batch, m, n, 'n');
   problem_redirect_sums(problem, &out);
   planner_orient(problem);
-  if (planner_choose(&sample->candidate, &hardware, problem, &(PlanOptions){kernel, INT64_MAX}) == STATUS_OK)
+  if (planner_choose(&sample->candidate, &hardware, problem,
+                     &(PlanOptions){.kernel = kernel, .workspace_limit = INT64_MAX}) == STATUS_OK)
     return sample;
   free(sample);
   return NULL;

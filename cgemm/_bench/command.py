@@ -11,7 +11,7 @@ from pathlib import Path
 
 import cgemm
 
-from . import measure, plans, report
+from . import measure, plans, report, start
 from .cases import GROUPS, LAYOUTS, SCOREBOARD, Case, random_cases, read_cases
 from .plot import plot
 from .worker import Worker, WorkerError
@@ -98,10 +98,10 @@ def threads_allowed() -> int:
 
 
 def run_jobs(worker: Worker, cases: list[Case], arguments: argparse.Namespace) -> Iterator[report.Row]:
-    start, sweeping = time.perf_counter(), arguments.candidates is not None
+    began, sweeping = time.perf_counter(), arguments.candidates is not None
     jobs = worker.call(None, plans.prepare, cases, arguments.kernel, arguments.candidates)
     print(
-        f"({len(jobs)} to time, prepared in {time.perf_counter() - start:.1f} s)", file=sys.stderr, flush=True
+        f"({len(jobs)} to time, prepared in {time.perf_counter() - began:.1f} s)", file=sys.stderr, flush=True
     )
     fatal: set[str | None] = set()
     for job in jobs:
@@ -165,6 +165,10 @@ def saved_rows(arguments: argparse.Namespace) -> list[report.Row]:
 
 def run(arguments: argparse.Namespace) -> int:
     """The exit status: 1 if any case was wrong or failed."""
+    if "start" in (arguments.group or ()):
+        if arguments.group != ["start"] or arguments.csv or arguments.plot:
+            raise ValueError("the group start runs alone, and only prints its table")
+        return start.run(arguments.rounds, arguments.timeout)
     source = saved_rows(arguments) if arguments.load else run_cases(arguments)
     if arguments.load:
         print(report.HEADING)

@@ -65,7 +65,7 @@ class Worker:
     def _start(self) -> None:
         # Libraries read these as they load, before any code of ours runs in the child.
         variables = {name: value for name, value in os.environ.items() if name not in UNFAIR_VARIABLES}
-        variables |= dict.fromkeys(THREAD_VARIABLES, str(self.threads))
+        variables |= dict.fromkeys(THREAD_VARIABLES, str(self.threads)) | {"CGEMM_BACKGROUND_COMPILE": "0"}
         context = multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
         self.process = context.Process(target=_serve, args=(theirs,), daemon=True)

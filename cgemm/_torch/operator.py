@@ -3,7 +3,6 @@
 from typing import Any
 
 import _cgemm
-import ml_dtypes  # noqa: F401  Gives NumPy the names of the narrow floats.
 import numpy as np
 import torch
 from torch import Tensor
@@ -26,6 +25,8 @@ def _broadcast(size: Any, other: Any) -> Any:
 def _specimen(x: Any) -> Any:
     """Something real that counts as `x` does towards the result's type."""
     if isinstance(x, Tensor):
+        import ml_dtypes  # noqa: F401  Names the narrow floats. After PyTorch, it can take a second to load.
+
         return np.zeros((), str(x.dtype).removeprefix("torch."))
     return {torch.SymBool: True, torch.SymInt: 1, torch.SymFloat: 1.0}.get(type(x), x)
 

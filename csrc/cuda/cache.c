@@ -115,12 +115,12 @@ static void prune(const char *folder) {
   closedir(listing);
 }
 
-void cache_write(const char *folder, const char *recipe, const Compiled *compiled) {
+bool cache_write(const char *folder, const char *recipe, const Compiled *compiled) {
   char path[PATH_MAX], draft[PATH_MAX];
   if (!entry_path(path, folder, recipe, ".kernel") || !entry_path(draft, folder, recipe, ".draftXXXXXX"))
-    return;
+    return false;
   const int file = mkostemp(draft, O_CLOEXEC);
-  if (file < 0) return;
+  if (file < 0) return false;
   // A draft is private. Whoever may read the folder should have its kernels; without them they compile.
   struct stat state;
   if (stat(folder, &state) == 0)
@@ -132,6 +132,8 @@ void cache_write(const char *folder, const char *recipe, const Compiled *compile
   const size_t bytes = parts[0].iov_len + parts[1].iov_len + parts[2].iov_len;
   const bool written = writev(file, parts, COUNT_OF(parts)) == (ssize_t)bytes;
   // Renaming publishes it whole, so other processes see the old entry or the new one.
-  if (close(file) != 0 || !written || rename(draft, path) != 0) unlink(draft);
+  const bool published = close(file) == 0 && written && rename(draft, path) == 0;
+  if (!published) unlink(draft);
   prune(folder);
+  return published;
 }

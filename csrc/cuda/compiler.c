@@ -7,9 +7,8 @@
 #include <stdlib.h>
 
 #include "core/threads.h"
-#include "cuda/cache.h"
+#include "cuda/background.h"
 #include "cuda/locator.h"
-#include "cuda/nvrtc_library.h"
 
 enum { OLDEST_NVRTC = 12, NEWEST_NVRTC = 13, BUCKETS = 1024, LONGEST_NAME = 64 };
 
@@ -74,51 +73,29 @@ static Status add_loaded(const Device *device, Specialization *kernel, const cha
   return STATUS_OK;
 }
 
-// The kernels of one call that are not yet on the GPU.
-typedef struct {
-  const Nvrtc *nvrtc;
-  int architecture;
-  const Specialization *kernels;
-  Compiled *compiled;
-  char folder[PATH_MAX];
-} Build;
-
-// A plan may launch one kernel several times.
-static int first_alike(const Specialization *kernels, int index) {
-  int first = 0;
-  while (!same_source(&kernels[first], kernels[index].name, kernels[index].definitions)) first++;
-  return first;
-}
-
-static Status build_kernel(void *context, int64_t index, int worker) {
-  (void)worker;
-  const Build *build = context;
-  const Specialization *kernel = &build->kernels[index];
-  const int first = first_alike(build->kernels, (int)index);
-  if (kernel->function || (first < index && !build->kernels[first].function)) return STATUS_OK;
-  char *recipe = nvrtc_recipe(build->nvrtc, build->architecture, kernel->name, kernel->definitions);
-  if (!recipe) return fail(STATUS_MEMORY_ERROR, "out of memory while compiling a kernel");
-  Compiled *compiled = &build->compiled[index];
+// Takes the cubin, if there is one.
+static Status load_compiled(const Device *device, Specialization *kernel, Compiled *compiled) {
   Status status = STATUS_OK;
-  if (!cache_read(compiled, build->folder, recipe)) {
-    status = nvrtc_compile(compiled, build->nvrtc, build->architecture, kernel->name, kernel->definitions);
-    if (status == STATUS_OK) cache_write(build->folder, recipe, compiled);
+  if (compiled->cubin) {
+    pthread_mutex_lock(&loading);
+    const CUstreamCaptureMode mode = driver_relax_capture();
+    status = add_loaded(device, kernel, compiled->cubin);
+    driver_restore_capture(mode);
+    pthread_mutex_unlock(&loading);
   }
-  free(recipe);
+  compiled_free(compiled);
   return status;
 }
 
-static Status load_built(const Device *device, Specialization *kernels, const Compiled *compiled, int count) {
-  Status status = STATUS_OK;
-  pthread_mutex_lock(&loading);
-  const CUstreamCaptureMode mode = driver_relax_capture();
-  for (int i = 0; i < count && status == STATUS_OK; i++)
-    if (!kernels[i].function)
-      status =
-          add_loaded(device, &kernels[i], compiled[compiled[i].cubin ? i : first_alike(kernels, i)].cubin);
-  driver_restore_capture(mode);
-  pthread_mutex_unlock(&loading);
-  return status;
+// Ampere's run on Ada too. One that the driver refuses, as from a newer NVRTC than it knows, is compiled
+// instead.
+static Status load_installed(const Device *device, Specialization *kernel) {
+  const Wanted wanted = {device->architecture / 10 == 8 ? 80 : device->architecture, kernel->name,
+                         kernel->definitions};
+  Compiled compiled = {0};
+  TRY(nvrtc_fetch(&compiled, NULL, &wanted, installed_folder(), false));
+  const Status status = load_compiled(device, kernel, &compiled);
+  return status == STATUS_CUDA_ERROR ? STATUS_OK : status;
 }
 
 // A driver runs the cubins of any NVRTC up to its own major version.
@@ -127,28 +104,68 @@ static Status choose_for(const Nvrtc **nvrtc, const Device *device) {
                       MINIMUM(NEWEST_NVRTC, driver.version / 1000));
 }
 
-static Status build_and_load(const Device *device, Specialization *kernels, int count) {
-  Build build = {.architecture = device->architecture, .kernels = kernels};
-  TRY(choose_for(&build.nvrtc, device));
-  const Status located = locator(build.folder, sizeof build.folder, "cache_folder");
-  if (located == STATUS_RAISED) return located;
-  if (located != STATUS_OK) build.folder[0] = 0;
-  build.compiled = calloc((size_t)count, sizeof *build.compiled);
-  if (!build.compiled) return fail(STATUS_MEMORY_ERROR, "out of memory while compiling a kernel");
-  Status status = threads_run(build_kernel, &build, count, MINIMUM(count, threads_available()));
-  if (status == STATUS_OK) status = load_built(device, kernels, build.compiled, count);
-  for (int i = 0; i < count; i++) compiled_free(&build.compiled[i]);
-  free(build.compiled);
-  return status;
+// The different kernels of one call that are nowhere but, perhaps, in the cache.
+typedef struct {
+  const Nvrtc *nvrtc;
+  Urgency urgency;
+  char folder[PATH_MAX];
+  int count;
+  struct Missing {
+    Specialization *kernel;
+    Wanted wanted;
+    Compiled compiled;
+  } missing[];
+} Build;
+
+static Status fetch_missing(void *context, int64_t index, int worker) {
+  (void)worker;
+  Build *build = context;
+  struct Missing *missing = &build->missing[index];
+  TRY(nvrtc_fetch(&missing->compiled, build->nvrtc, &missing->wanted, build->folder,
+                  build->urgency == COMPILE_NOW));
+  if (missing->compiled.cubin || build->urgency == COMPILE_NOTHING) return STATUS_OK;
+  return background_order(&missing->wanted, build->nvrtc, build->folder);
 }
 
-Status compiler_load(const Device *device, Specialization *kernels, int count) {
-  bool complete = true;
-  for (int i = 0; i < count; i++) {
-    kernels[i].function = find_loaded(device, &kernels[i]);
-    if (!kernels[i].function) complete = false;
-  }
-  return complete ? STATUS_OK : build_and_load(device, kernels, count);
+static Status load_missing(Build *build, const Device *device) {
+  TRY(choose_for(&build->nvrtc, device));
+  const Status located = locator(build->folder, sizeof build->folder, "cache_folder");
+  if (located == STATUS_RAISED) return located;
+  if (located != STATUS_OK) build->folder[0] = 0;
+  TRY(threads_run(fetch_missing, build, build->count,
+                  build->urgency == COMPILE_NOW ? threads_available() : 1));
+  for (int i = 0; i < build->count; i++)
+    TRY(load_compiled(device, build->missing[i].kernel, &build->missing[i].compiled));
+  return STATUS_OK;
+}
+
+// Loads what needs no NVRTC, and lists the rest.
+static Status load_or_list(Build *build, const Device *device, Specialization *kernel) {
+  kernel->function = find_loaded(device, kernel);
+  if (!kernel->function && kernel->general) TRY(load_installed(device, kernel));
+  if (kernel->function) return STATUS_OK;
+  for (int i = 0; i < build->count; i++)  // A plan may launch one kernel several times.
+    if (same_source(build->missing[i].kernel, kernel->name, kernel->definitions)) return STATUS_OK;
+  struct Missing missing = {.kernel = kernel,
+                            .wanted = {device->architecture, kernel->name, kernel->definitions}};
+  const bool ordered = background_take(&missing.compiled, &missing.wanted);
+  if (missing.compiled.cubin) return load_compiled(device, kernel, &missing.compiled);
+  if (!ordered || build->urgency == COMPILE_NOW) build->missing[build->count++] = missing;
+  return STATUS_OK;
+}
+
+Status compiler_load(const Device *device, Specialization *kernels, int count, Urgency urgency) {
+  Build *build = malloc(sizeof *build + count * sizeof build->missing[0]);
+  if (!build) return fail(STATUS_MEMORY_ERROR, "out of memory while compiling a kernel");
+  build->urgency = urgency, build->count = 0;
+  Status status = STATUS_OK;
+  for (int i = 0; i < count && status == STATUS_OK; i++) status = load_or_list(build, device, &kernels[i]);
+  if (status == STATUS_OK && build->count) status = load_missing(build, device);
+  for (int i = 0; i < build->count; i++) compiled_free(&build->missing[i].compiled);
+  free(build);
+  for (int i = 0; i < count; i++)
+    if (!kernels[i].function) kernels[i].function = find_loaded(device, &kernels[i]);
+  return status;
 }
 
 Status compiler_check(const char **description, const Device *device) {

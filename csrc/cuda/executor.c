@@ -1,114 +1,122 @@
-// The executor: compiles a plan's kernels, takes its workspace once, and launches its steps.
+// The executor: runs a problem's best plan if its kernels are ready, and until then its stand-in.
 #include <stdlib.h>
 
-#include "cuda/compiler.h"
+#include "cuda/background.h"
 #include "cuda/gpu.h"
+#include "cuda/launch.h"
 #include "cuda/plan/planner.h"
 #include "cuda/plan/run_steps.h"
 #include "cuda/plan_cache.h"
 #include "cuda/stream.h"
-#include "cuda/tensor_map.h"
+
+atomic_bool gpu_uses_only_stand_ins;
+_Atomic int64_t gpu_stand_in_runs;
 
 typedef struct {
-  Candidate candidate;
+  Candidate best, ready;  // The second is the first or its stand-in, and has its functions here.
+  int64_t looked_at;  // What background_ended was when the best kernels were last missed; -1 if not ordered.
   CUfunction functions[PLAN_MOST_STEPS];
 } KnownPlan;
 
-static Status load_functions(CUfunction *functions, const Device *device, const Plan *plan) {
-  Specialization kernels[PLAN_MOST_STEPS];
-  for (int i = 0; i < plan->step_count; i++) {
-    const Step *step = &plan->steps[i];
-    // Launches of one kernel may ask for different amounts.
-    const int shared_bytes = step->shared_bytes ? device->hardware.block_shared_bytes : 0;
-    kernels[i] =
-        (Specialization){.name = step->name, .definitions = step->definitions, .shared_bytes = shared_bytes};
+// One call.
+typedef struct {
+  const Device *device;
+  CUstream stream;
+  PlanOptions options;
+  bool waits;  // For the best kernels, since its stand-in found no room.
+  Problem problem, outline;
+  KnownPlan known;
+} Execution;
+
+// A graph would replay its stand-in for ever.
+static Status choose_urgency(Urgency *urgency, CUstream stream) {
+  const char *setting = getenv("CGEMM_BACKGROUND_COMPILE");
+  bool waits = !gpu_uses_only_stand_ins && setting && strcmp(setting, "0") == 0;
+  if (!waits && stream != CU_STREAM_LEGACY) TRY(stream_is_capturing(&waits, stream));
+  *urgency = waits ? COMPILE_NOW : COMPILE_IN_BACKGROUND;
+  return STATUS_OK;
+}
+
+// Makes the candidate the ready one, if all its kernels can be had. So a failure to compile writes nothing.
+static Status try_candidate(bool *taken, Execution *run, const Candidate *candidate, Urgency urgency) {
+  Step *steps;
+  CUfunction functions[PLAN_MOST_STEPS];
+  TRY(candidate_define(&steps, &run->device->hardware, &run->outline, candidate));
+  const Status status = steps_load(functions, taken, run->device, steps, candidate->step_count, urgency);
+  free(steps);
+  if (status != STATUS_OK || !*taken) return status;
+  run->known.ready = *candidate;
+  memcpy(run->known.functions, functions, candidate->step_count * sizeof(CUfunction));
+  return STATUS_OK;
+}
+
+static Status find_kernels(Execution *run, const PlanKey *key, bool is_known) {
+  KnownPlan *known = &run->known;
+  const int64_t limit = MAXIMUM(run->options.workspace_limit, run->options.stand_in_limit),
+                ended = background_ended();
+  Urgency urgency = COMPILE_NOW;
+  if (!run->waits) TRY(choose_urgency(&urgency, run->stream));
+  Candidate stand_in = known->ready;
+  if (is_known ? stand_in.workspace_bytes > limit
+               : !candidate_stand_in(&stand_in, &known->best, &run->device->hardware, &run->outline, limit))
+    urgency = COMPILE_NOW;
+  if (urgency != COMPILE_NOW && is_known && known->looked_at == ended) return STATUS_OK;
+  if (urgency != COMPILE_NOW && !is_known && run->options.defers) urgency = COMPILE_NOTHING;
+
+  bool taken = false;
+  if (urgency == COMPILE_NOW || !gpu_uses_only_stand_ins)
+    TRY(try_candidate(&taken, run, &known->best, urgency));
+  if (!taken && !is_known) TRY(try_candidate(&taken, run, &stand_in, COMPILE_NOW));
+  known->looked_at = urgency == COMPILE_NOTHING ? -1 : ended;
+  plan_cache_store(key, known, offsetof(KnownPlan, functions) + known->ready.step_count * sizeof(CUfunction));
+  return STATUS_OK;
+}
+
+static Status prepare(Execution *run) {
+  PlanKey key;
+  plan_key_make(&key, &run->outline, &run->problem,
+                gpu_uses_only_stand_ins ? PLANNED_STAND_INS : PLANNED_LAUNCHES, run->device, &run->options);
+  const bool is_known = plan_cache_find(&run->known, &key);
+  if (is_known && !run->known.ready.general) return STATUS_OK;
+  if (!is_known) {
+    TRY(planner_choose(&run->known.best, &run->device->hardware, &run->outline, &run->options));
+    run->known.ready = run->known.best;
   }
-  TRY(compiler_load(device, kernels, plan->step_count));
-  for (int i = 0; i < plan->step_count; i++) functions[i] = kernels[i].function;
-  return STATUS_OK;
+  return find_kernels(run, &key, is_known);
 }
 
-// From Hopper on, every kernel waits for the one before it by itself, after its prologue. A graph can
-// describe that only from CUDA 12.3.
-static Status may_start_early(bool *may, const Device *device, CUstream stream) {
-  bool capturing = false;
-  *may = device->hardware.generation >= 90;
-  if (*may && driver.version < 12030) TRY(stream_is_capturing(&capturing, stream));
-  if (capturing) *may = false;
-  return STATUS_OK;
-}
-
-static Status launch(CUstream stream, Step *step, CUfunction function, bool starts_early) {
-  if (step->blocks > INT32_MAX)
-    return fail(STATUS_VALUE_ERROR, "the result has too many elements for one GPU launch");
-  for (int i = 0; i < MAP_COUNT; i++)
-    if (step->maps[i].rank)
-      TRY(tensor_map_encode(&STEP_PARAMETERS(step, HopperParameters)->maps[i], &step->maps[i]));
-
-  CUlaunchAttribute attributes[2];
-  unsigned count = 0;
-  if (starts_early)
-    attributes[count++] = (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                                              .value.programmaticStreamSerializationAllowed = 1};
-  if (step->cluster > 1)
-    attributes[count++] = (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-                                              .value.clusterDim = {step->cluster, 1, 1}};
-  const CUlaunchConfig configuration = {(unsigned)step->blocks, 1,      1,          step->threads, 1, 1,
-                                        step->shared_bytes,     stream, attributes, count};
-  void *parameters[] = {&step->parameters};
-  return driver_check(driver.launch_kernel(&configuration, function, parameters, NULL), "launching a kernel");
-}
-
-// Every kernel is compiled before the first is launched, so that a failure to compile writes nothing.
-static Status run_steps(const Device *device, CUstream stream, const Plan *plan, CUfunction *functions) {
-  if (plan->defines) TRY(load_functions(functions, device, plan));
-  bool starts_early;
-  TRY(may_start_early(&starts_early, device, stream));
-  for (int i = 0; i < plan->step_count; i++) TRY(launch(stream, &plan->steps[i], functions[i], starts_early));
-  return STATUS_OK;
-}
-
-static Status run_method(const Device *device, CUstream stream, const Problem *problem, KnownPlan *known,
-                         bool loaded, char *workspace) {
+static Status launch_ready(Execution *run, char *workspace) {
   Step few[3];  // Enough for most calls, which then allocate nothing on the host.
-  const int count = known->candidate.step_count;
-  Plan plan = {.hardware = &device->hardware, .defines = !loaded, .workspace = workspace};
+  const Candidate *ready = &run->known.ready;
+  const int count = ready->step_count;
+  Plan plan = {.hardware = &run->device->hardware, .workspace = workspace};
   plan.steps = count <= COUNT_OF(few) ? few : aligned_alloc(_Alignof(Step), count * sizeof(Step));
   if (!plan.steps) return fail(STATUS_MEMORY_ERROR, "out of host memory while planning");
-  const bool suits = candidate_add_steps(&plan, problem, &known->candidate) && plan.step_count == count;
-  const Status status = suits ? run_steps(device, stream, &plan, known->functions)
-                              : fail(STATUS_CUDA_ERROR,
-                                     "the kernel that was planned does not suit this product. Try another "
-                                     "`kernel`, and report this");
+  if (ready->general) gpu_stand_in_runs++;
+  const Status status = candidate_add_steps(&plan, &run->problem, ready) && plan.step_count == count
+                            ? steps_launch(run->device, run->stream, plan.steps, run->known.functions, count)
+                            : fail(STATUS_CUDA_ERROR,
+                                   "the kernel that was planned does not suit this product. Try another "
+                                   "`kernel`, and report this");
   if (count > COUNT_OF(few)) free(plan.steps);
   return status;
 }
 
 Status gpu_multiply(const Device *device, CUstream stream, const Problem *problem, const PlanOptions *options,
                     const Allocator *allocator) {
-  Problem oriented = *problem;
-  planner_orient(&oriented);
-  for (PlanOptions within = *options;;) {
-    PlanKey key;
-    KnownPlan known;
-    Problem outline;
-    plan_key_make(&key, &outline, &oriented, PLANNED_LAUNCHES, device, &within);
-    const bool found = plan_cache_find(&known, &key);
-    if (!found) TRY(planner_choose(&known.candidate, &device->hardware, &outline, &within));
-
-    const int64_t bytes = known.candidate.workspace_bytes;
+  Execution run;  // No initialiser, which would clear several kilobytes.
+  run.device = device, run.stream = stream, run.options = *options, run.waits = false, run.problem = *problem;
+  planner_orient(&run.problem);
+  for (;;) {
+    TRY(prepare(&run));
+    const int64_t bytes = run.known.ready.workspace_bytes;
     char *workspace = NULL;
     const Status status = bytes ? allocator->allocate(allocator->context, bytes, &workspace) : STATUS_OK;
-    if (status == STATUS_MEMORY_ERROR && !within.kernel) {
-      within.workspace_limit = bytes / 4;
-      continue;
-    }
-    TRY(status);
-    TRY(run_method(device, stream, &oriented, &known, found, workspace));
-    if (!found)
-      plan_cache_store(&key, &known,
-                       offsetof(KnownPlan, functions) + known.candidate.step_count * sizeof(CUfunction));
-    return STATUS_OK;
+    if (status == STATUS_OK) return launch_ready(&run, workspace);
+    if (status != STATUS_MEMORY_ERROR || (options->kernel && !run.known.ready.general)) return status;
+    // Another plan would have other bits, so a stand-in first gives way to the kernels that it stands for.
+    if (!run.known.ready.general) run.options.workspace_limit = bytes / 4;
+    run.waits = true;
   }
 }
 
@@ -116,7 +124,13 @@ Status gpu_copy(const Device *device, CUstream stream, const MatrixView *to, con
                 const Batch *batch) {
   Step step;
   CUfunction function = NULL;
-  Plan plan = {.hardware = &device->hardware, .steps = &step, .defines = true};
-  add_pack_step(&plan, to, from, batch);
-  return run_steps(device, stream, &plan, &function);
+  Urgency urgency;
+  TRY(choose_urgency(&urgency, stream));
+  bool general = gpu_uses_only_stand_ins;
+  for (bool loaded = false; !loaded; general = true) {
+    Plan plan = {.hardware = &device->hardware, .steps = &step, .defines = true, .general = general};
+    add_pack_step(&plan, to, from, batch);
+    TRY(steps_load(&function, &loaded, device, &step, 1, general ? COMPILE_NOW : urgency));
+  }
+  return steps_launch(device, stream, &step, &function, 1);
 }

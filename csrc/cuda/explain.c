@@ -26,6 +26,10 @@ Status gpu_explain(Explanation *explanation, const Hardware *hardware, const Pro
     candidate_name(explanation->candidates[i], &oriented, &candidates[i]);
     explanation->candidate_seconds[i] = candidates[i].seconds;
   }
+  Candidate best = chosen;
+  if (gpu_uses_only_stand_ins &&
+      !candidate_stand_in(&chosen, &best, hardware, &oriented, options->workspace_limit))
+    chosen = best;
   explanation->step_count = chosen.step_count;
   return candidate_define(&explanation->steps, hardware, &oriented, &chosen);
 }

@@ -1,5 +1,7 @@
 // The GPU back end, for operands that are in GPU memory.
 #pragma once
+#include <stdatomic.h>
+
 #include "cuda/device.h"
 #include "cuda/plan/plan.h"
 
@@ -15,6 +17,10 @@ typedef struct {
 // When the allocator fails, a plan that needs less is taken.
 Status gpu_multiply(const Device *device, CUstream stream, const Problem *problem, const PlanOptions *options,
                     const Allocator *allocator);
+
+// For the tests: whether every call that has a stand-in runs it, whatever is compiled; and how many have run.
+extern atomic_bool gpu_uses_only_stand_ins;
+extern _Atomic int64_t gpu_stand_in_runs;
 
 // Queues a copy of a batch of matrices, converting and applying flags. They must not overlap.
 Status gpu_copy(const Device *device, CUstream stream, const MatrixView *to, const MatrixView *from,

@@ -35,7 +35,7 @@ struct Nvrtc {
   int major, minor;
   long long file_bytes;  // Tells patch releases apart, which report one version.
   int architecture_count, architectures[MOST_ARCHITECTURES];
-  char description[PATH_MAX + 64];
+  char path[PATH_MAX], description[PATH_MAX + 64];
 };
 
 Locator locator;
@@ -56,6 +56,7 @@ static Status load(Nvrtc *nvrtc, const char *path) {
       nvrtc->list_architectures(nvrtc->architectures) != NVRTC_SUCCESS)
     return fail(STATUS_CUDA_ERROR, "%s does not report its version and targets", path);
   nvrtc->file_bytes = file.st_size;
+  if (!realpath(path, nvrtc->path)) return fail(STATUS_CUDA_ERROR, "%s has no absolute path", path);
   (void)snprintf(nvrtc->description, sizeof nvrtc->description, "NVRTC %d.%d at %s", nvrtc->major,
                  nvrtc->minor, path);
   return STATUS_OK;
@@ -112,6 +113,10 @@ Status nvrtc_choose(const Nvrtc **nvrtc, int architecture, int oldest_major, int
               wheel_for(architecture), reasons[0], reasons[1], reasons[2]);
 }
 
+const char *nvrtc_path(const Nvrtc *nvrtc) {
+  return nvrtc->path;
+}
+
 const char *nvrtc_description(const Nvrtc *nvrtc) {
   return nvrtc->description;
 }
@@ -134,6 +139,8 @@ static char *source_of(const char *name, const char *definitions) {
 }
 
 char *nvrtc_recipe(const Nvrtc *nvrtc, int architecture, const char *name, const char *definitions) {
+  static const Nvrtc any;
+  if (!nvrtc) nvrtc = &any;
   char *source = source_of(name, definitions), *recipe;
   if (!source) return NULL;
   uint64_t hash = 0;
@@ -201,6 +208,19 @@ Status nvrtc_compile(Compiled *compiled, const Nvrtc *nvrtc, int architecture, c
       result == NVRTC_ERROR_OUT_OF_MEMORY ? STATUS_MEMORY_ERROR : STATUS_CUDA_ERROR,
       "%s failed to compile the kernel '%s' for sm_%d (%s). Try another `kernel`, and report this:\n%s",
       nvrtc->description, name, architecture, nvrtc->error_text(result), compiled->log ? compiled->log : "");
+}
+
+Status nvrtc_fetch(Compiled *compiled, const Nvrtc *nvrtc, const Wanted *kernel, const char *folder,
+                   bool compiles) {
+  char *recipe = nvrtc_recipe(nvrtc, kernel->architecture, kernel->name, kernel->definitions);
+  if (!recipe) return fail(STATUS_MEMORY_ERROR, "out of memory while compiling a kernel");
+  Status status = STATUS_OK;
+  if (!cache_read(compiled, folder, recipe) && compiles) {
+    status = nvrtc_compile(compiled, nvrtc, kernel->architecture, kernel->name, kernel->definitions);
+    if (status == STATUS_OK) cache_write(folder, recipe, compiled);
+  }
+  free(recipe);
+  return status;
 }
 
 void compiled_free(Compiled *compiled) {

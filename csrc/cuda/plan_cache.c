@@ -20,7 +20,7 @@ static void add(PlanKey *key, const void *bytes, size_t count) {
 void plan_key_make(PlanKey *key, Problem *outline, const Problem *problem, Planned planned,
                    const Device *device, const PlanOptions *options) {
   const Program *program = problem->epilogue.program;
-  const int64_t words[] = {device->ordinal * 4 + planned * 2 + !options->kernel, options->workspace_limit,
+  const int64_t words[] = {device->ordinal * 8 + planned * 2 + !options->kernel, options->workspace_limit,
                            program ? program->length : 0};
   key->length = 0;
   add(key, words, sizeof words);

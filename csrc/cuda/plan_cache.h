@@ -4,10 +4,10 @@
 #include "cuda/device.h"
 #include "cuda/plan/options.h"
 
-// What is planned: a problem's launches, or how one on the host is streamed.
-typedef enum { PLANNED_LAUNCHES, PLANNED_STREAMING } Planned;
+// What is planned: a problem's launches, those of its stand-in alone, or how one on the host is streamed.
+typedef enum { PLANNED_LAUNCHES, PLANNED_STAND_INS, PLANNED_STREAMING } Planned;
 
-enum { PLAN_VALUE_BYTES = 2560 };
+enum { PLAN_VALUE_BYTES = 2688 };
 
 typedef struct {
   size_t length;

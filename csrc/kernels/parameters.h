@@ -134,6 +134,10 @@ typedef struct {
   RunGrid grid;
   MatrixView sums;
   int64_t parts, part_stride;
+  // What the general kernel has no macros for. `whole` sums take the place of a multiply's own, and are not
+  // even added to zero.
+  ElementType sum_type, epilogue_type;
+  bool scaled, whole;
   EpilogueParameters epilogue;
 } FinishParameters;
 

@@ -2,6 +2,7 @@
 
 #include "core/threads.h"
 #include "cpu/cpu.h"
+#include "cuda/background.h"
 #include "cuda/compiler.h"
 #include "cuda/report.h"
 #include "python/keep_alive.h"
@@ -95,7 +96,7 @@ static Status load(Specialization *kernel, int ordinal) {
   CUcontext previous = NULL;
   TRY(device_open(&device, ordinal));
   TRY(device_enter(device, &previous));
-  return device_leave(compiler_load(device, kernel, 1), device, previous);
+  return device_leave(compiler_load(device, kernel, 1, COMPILE_NOW), device, previous);
 }
 
 PyObject *load_function(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -115,5 +116,11 @@ PyObject *stream_handle_function(PyObject *Py_UNUSED(module), PyObject *object) 
 }
 
 PyObject *compilations_function(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-  return PyLong_FromLongLong(nvrtc_runs());
+  return Py_BuildValue("{sLsisL}", "waited", (long long)nvrtc_runs(), "pending", background_pending(),
+                       "stand_ins", (long long)gpu_stand_in_runs);
+}
+
+PyObject *only_stand_ins_function(PyObject *Py_UNUSED(module), PyObject *only) {
+  gpu_uses_only_stand_ins = only == Py_True;
+  Py_RETURN_NONE;
 }

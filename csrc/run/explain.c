@@ -25,7 +25,7 @@ static Status explain_cpu(Explanation *explanation, const Problem *problem, cons
 
 Status run_explain(Explanation *explanation, int *device, Job *job, const Hardware *hardware) {
   const RunOptions *options = &job->options;
-  const PlanOptions limits = {options->kernel, options->memory_limit};
+  const PlanOptions limits = {.kernel = options->kernel, .workspace_limit = options->memory_limit};
   memset(explanation, 0, sizeof *explanation);
   (void)snprintf(explanation->kernel, GPU_NAME_BYTES, "none");
   job->result.data = role_stand_in(ROLE_OUT);
@@ -43,7 +43,7 @@ Status run_explain(Explanation *explanation, int *device, Job *job, const Hardwa
   if (hardware) return gpu_explain(explanation, hardware, &problem, &limits);
 
   const Device *gpu = NULL;
-  TRY(job->device == ON_HOST ? host_place(&gpu, &problem, job) : device_describe(&gpu, job->device));
+  TRY(job->device == ON_HOST ? host_place(&gpu, &problem, job, false) : device_describe(&gpu, job->device));
   *device = gpu ? gpu->ordinal : ON_HOST;
   if (gpu && job->device == ON_HOST)
     return tiling_explain(explanation, &gpu->hardware, &problem, limits.kernel, limits.workspace_limit);

@@ -34,9 +34,21 @@ static double least_gpu_seconds(const Problem *problem) {
   return fmax(SHORTEST_GPU_SECONDS, copy_seconds(up + view_bytes(&problem->out, batch)));
 }
 
+// To start CUDA, open a context and pin the first memory.
+static const double START_SECONDS = 0.5;
+
+// Whether the products so far would, with one that saves `seconds`, have paid for the start. The sum is of
+// estimates, so the same calls always move at the same point.
+static bool is_worth_starting(double seconds, bool will_run) {
+  static _Atomic int64_t forgone_microseconds;
+  const int64_t saved = (int64_t)(fmin(seconds, START_SECONDS) * 1e6);
+  const int64_t before = will_run ? atomic_fetch_add(&forgone_microseconds, saved) : forgone_microseconds;
+  return (double)(before + saved) >= START_SECONDS * 1e6 || device_next_open(NULL);
+}
+
 // The current GPU, if it should finish within `cpu_seconds`.
 static Status try_gpu(const Device **chosen, const Problem *problem, const RunOptions *options,
-                      double cpu_seconds) {
+                      double cpu_seconds, bool will_run) {
   static atomic_bool has_no_compiler;  // Looking for one again would be slow.
   if (has_no_compiler) return STATUS_OK;
   const Device *device;
@@ -50,8 +62,8 @@ static Status try_gpu(const Device **chosen, const Problem *problem, const RunOp
   if (checked == STATUS_CUDA_ERROR) has_no_compiler = true;
   TRY(checked);
   Device *opened;
-  TRY(device_open(&opened, device->ordinal));
-  *chosen = opened;
+  if (will_run) TRY(device_open(&opened, device->ordinal));
+  *chosen = device;
   return STATUS_OK;
 }
 
@@ -64,7 +76,7 @@ static Status warn_once(const Job *job) {
   return job->warn(warning);
 }
 
-Status host_place(const Device **device, const Problem *problem, const Job *job) {
+Status host_place(const Device **device, const Problem *problem, const Job *job, bool will_run) {
   const RunOptions *options = &job->options;
   *device = NULL;
   if (options->where == RUN_ON_CPU) return STATUS_OK;
@@ -77,7 +89,9 @@ Status host_place(const Device **device, const Problem *problem, const Job *job)
     cpu.seconds = INFINITY;  // The kernel may be a GPU's. With no GPU, the CPU gets to say what is wrong.
   else if (options->kernel || least_gpu_seconds(problem) * GPU_MARGIN > cpu.seconds)
     return STATUS_OK;
-  const Status status = try_gpu(device, problem, options, cpu.seconds);
+  else if (!is_worth_starting(cpu.seconds - least_gpu_seconds(problem) * GPU_MARGIN, will_run))
+    return STATUS_OK;
+  const Status status = try_gpu(device, problem, options, cpu.seconds, will_run);
   return status == STATUS_CUDA_ERROR || status == STATUS_MEMORY_ERROR ? warn_once(job) : status;
 }
 

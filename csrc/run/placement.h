@@ -3,8 +3,9 @@
 #include "run/job.h"
 
 // Chooses from shapes, types and hardware: a GPU, which is perhaps not yet open, or NULL for the CPU. It is
-// cheap, and starts nothing, for a small product. Once in a process, it may warn of a GPU that it cannot use.
-Status host_place(const Device **device, const Problem *problem, const Job *job);
+// cheap, and starts nothing, until the products that `will_run` have made the GPU worth its start.
+// Once in a process, it may warn of a GPU that it cannot use.
+Status host_place(const Device **device, const Problem *problem, const Job *job, bool will_run);
 
 // Runs the product where it was placed, and returns when `out` is written. With RUN_ANYWHERE, a GPU that
 // turns out to be full or broken leaves it to the CPU. It needs no current context.

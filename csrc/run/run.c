@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/threads.h"
+#include "cuda/background.h"
 #include "cuda/memory.h"
 #include "run/placement.h"
 #include "run/transfer/lane.h"
@@ -29,7 +30,7 @@ static Status multiply_on_host(void *context, const Problem *problem, Share shar
     TRY(monitor_poll(job->monitor, 0, 0));
   }
   const Device *device;
-  TRY(host_place(&device, problem, job));
+  TRY(host_place(&device, problem, job, true));
   return host_multiply(device, problem, job, &(Monitor){poll_share, run});
 }
 
@@ -51,8 +52,10 @@ static Status multiply_on_gpu(void *context, const Problem *problem, Share share
   (void)share;
   Job *job = context;
   const Allocator allocator = queue_allocator(&job->queue);
-  return gpu_multiply(job->queue.device, job->stream, problem,
-                      &(PlanOptions){job->options.kernel, job->options.memory_limit}, &allocator);
+  return gpu_multiply(
+      job->queue.device, job->stream, problem,
+      &(PlanOptions){.kernel = job->options.kernel, .workspace_limit = job->options.memory_limit},
+      &allocator);
 }
 
 static Status run_on_gpu(Job *job) {
@@ -76,7 +79,9 @@ Status run_open(Job *job) {
 }
 
 Status run_multiply(Job *job) {
-  return job->device == ON_HOST ? run_on_host(job) : run_on_gpu(job);
+  TRY(job->device == ON_HOST ? run_on_host(job) : run_on_gpu(job));
+  const char *failure = job->warn ? background_failure() : NULL;
+  return failure ? job->warn(failure) : STATUS_OK;
 }
 
 Status run_close(Job *job, Status status) {

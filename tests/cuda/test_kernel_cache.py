@@ -20,7 +20,7 @@ def multiply_and_count():
     for m in (3, 4):
         a, b = operands(m, 4, 4, np.float32, values="whole")
         np.testing.assert_array_equal(cgemm.gemm(a, b, device="cuda"), a @ b)
-    print(_cgemm._compilations())
+    print(_cgemm._compilations()["waited"])
 
 
 def compilations(folder, call=call_emulated, function=multiply_and_count, **environment):

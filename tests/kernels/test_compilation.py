@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from support import ROOT, run_python, why_no_gpu
 from support.hardware import HARDWARE
+from support.stand_ins import only_stand_ins
 
 FAMILIES = {path.stem for path in ROOT.glob("csrc/kernels/*/*.cu")}
 
@@ -98,4 +99,6 @@ def test_kernels_compile_without_spills(gpu_model, nvrtc, request):
 
 
 def test_those_products_reach_every_family():
-    assert {name for name, _ in kernels_of(HARDWARE["h100"], thorough=False)} == FAMILIES
+    with only_stand_ins():
+        kernels = kernels_of(HARDWARE["h100"], thorough=False)
+    assert {name for name, _ in kernels | kernels_of(HARDWARE["h100"], thorough=False)} == FAMILIES

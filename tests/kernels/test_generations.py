@@ -36,6 +36,7 @@ def test_on_an_emulated_gpu(model):
         "tests/core/test_products.py",
         "tests/kernels/test_main_loops.py",
         "tests/core/test_known_faults.py",
+        "tests/cuda/test_stand_ins.py",
         *SCHEMES,
     ]
     selection = everything if model == "h100" else MAIN_LOOPS

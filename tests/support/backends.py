@@ -4,6 +4,7 @@ import ctypes
 import functools
 from typing import ClassVar
 
+import emulator
 import numpy as np
 
 import cgemm
@@ -11,6 +12,7 @@ import cgemm
 from .device_array import device_array
 from .dtypes import FLOAT8_TYPES, result_type
 from .reference import assert_product
+from .stand_ins import assert_same_bits, only_stand_ins
 
 
 @functools.cache
@@ -149,6 +151,18 @@ class CPU(Backend):
 
 class GPU(Backend):
     name, options, buffer_type = "gpu", {}, MirroredBuffer
+    proves_stand_ins = not emulator.is_active()  # There it would double the time.
+
+    def gemm(self, *arguments, **options):
+        """Also asserts that the call's stand-in gives the same bits."""
+        if not self.proves_stand_ins:
+            return super().gemm(*arguments, **options)
+        _, moved, moved_options = self._move(arguments, options)
+        with only_stand_ins():
+            early = cgemm.TensorView(cgemm.gemm(*moved, **moved_options)).numpy()
+        result = super().gemm(*arguments, **options)
+        assert_same_bits(early, np.asarray(result).astype(early.dtype))
+        return result
 
     def put(self, array):
         self._lent.append(MirroredBuffer(allocation_of(array)).operand(array))

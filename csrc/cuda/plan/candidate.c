@@ -8,19 +8,63 @@
 #include "cuda/plan/parts/parts.h"
 #include "cuda/plan/run_steps.h"
 
+// It keeps what decides the bits: the multiply-add, the source and the cut of the depth.
+static Method generalized(const Method *method, const Problem *problem) {
+  Method general = *method;
+  general.repacks = 0, general.copies = COPIES_NEITHER;
+  if (method->family->generalize) method->family->generalize(&general, problem);
+  for (int i = COUNT_OF(schedules) - 1; i >= 0; i--)
+    if (schedules[i]->offers(problem, &general))
+      general.schedule = schedules[i], general.sink = schedules[i]->sink;
+  return general;
+}
+
 bool method_add_steps(Plan *plan, const Problem *problem, const Method *method, const Method *fallback) {
   if (!method->family) {
     add_finish_step(plan, problem, &problem->sums, problem->sums.data != NULL, 0);
     return true;
   }
+  Method general[2];
+  if (plan->general) {
+    general[0] = generalized(method, problem), method = &general[0];
+    if (fallback && fallback->family) general[1] = generalized(fallback, problem), fallback = &general[1];
+  }
   const Multiply multiply = multiply_of(method, problem);
-  return (multiply.parts > 1 ? partial_add_steps : method->source->add_steps)(plan, &multiply, method,
-                                                                              fallback);
+  return (multiply.parts > 1 || plan->general ? partial_add_steps : method->source->add_steps)(
+      plan, &multiply, method, fallback);
 }
 
 bool candidate_add_steps(Plan *plan, const Problem *problem, const Candidate *candidate) {
-  return candidate->scheme ? candidate->scheme->add_steps(plan, problem, candidate)
-                           : method_add_steps(plan, problem, &candidate->method, &candidate->fallback);
+  plan->general = candidate->general;
+  if (!candidate->scheme) return method_add_steps(plan, problem, &candidate->method, &candidate->fallback);
+  // Integer sums end in a finish step anyway.
+  if (!plan->general || TYPE_IS_INTEGER(problem->sum_type))
+    return candidate->scheme->add_steps(plan, problem, candidate);
+  const MatrixView sums =
+      plan_reserve_matrices(plan, problem->sum_type, problem->m, problem->n, &problem->batch, NULL);
+  Problem plain = *problem;
+  problem_redirect_sums(&plain, &sums);
+  if (!candidate->scheme->add_steps(plan, &plain, candidate)) return false;
+  add_finish_step(plan, problem, &sums, 1, 0);
+  return true;
+}
+
+bool candidate_weigh(Candidate *candidate, const Hardware *hardware, const Problem *problem) {
+  Plan plan = plan_for_weighing(hardware);
+  if (!candidate_add_steps(&plan, problem, candidate)) return false;
+  candidate->seconds = plan.seconds, candidate->workspace_bytes = plan.workspace_bytes;
+  candidate->step_count = plan.step_count;
+  return plan.step_count <= PLAN_MOST_STEPS;
+}
+
+bool candidate_stand_in(Candidate *stand_in, const Candidate *best, const Hardware *hardware,
+                        const Problem *problem, int64_t limit) {
+  static const double COMPILE_SECONDS = 1;
+  *stand_in = *best;
+  stand_in->general = true;
+  return candidate_weigh(stand_in, hardware, problem) &&
+         stand_in->seconds < best->seconds + COMPILE_SECONDS &&
+         stand_in->workspace_bytes <= MINIMUM(limit, hardware->memory_bytes / 3);
 }
 
 Status candidate_define(Step **steps, const Hardware *hardware, const Problem *problem,

@@ -9,6 +9,7 @@ typedef struct {
   Method fallback;       // For what the guard of its source or scheme refuses.
   const Scheme *scheme;  // NULL, or the scheme whose 8-bit products the method makes,
   int64_t panel[AXES];   // in panels of this size.
+  bool general;          // Whether it is the stand-in for the candidate that the rest describes.
   // Once it has been weighed:
   double seconds;
   int64_t workspace_bytes;
@@ -31,6 +32,15 @@ struct Scheme {
 // Both give false for what does not suit the problem; the plan is then of no use.
 bool method_add_steps(Plan *plan, const Problem *problem, const Method *method, const Method *fallback);
 bool candidate_add_steps(Plan *plan, const Problem *problem, const Candidate *candidate);
+
+// Sets its time, workspace and steps. False if it does not suit the problem, or has too many steps.
+bool candidate_weigh(Candidate *candidate, const Hardware *hardware, const Problem *problem);
+
+// The stand-in gives the same bits as `best` with general kernels: operands are packed, one tile adds in the
+// same order and leaves its sums in the workspace, and one kernel for all types and layouts runs the
+// epilogue. False if it would take more than `limit` bytes, or longer than compiling does.
+bool candidate_stand_in(Candidate *stand_in, const Candidate *best, const Hardware *hardware,
+                        const Problem *problem, int64_t limit);
 
 // The steps of a weighed candidate, from malloc, with their kernels' definitions and made-up addresses.
 Status candidate_define(Step **steps, const Hardware *hardware, const Problem *problem,

@@ -20,7 +20,7 @@ static bool is_one(const Coefficient *coefficient, ElementType type) {
   return !coefficient->address && scalar_equals(coefficient->value, type, 1);
 }
 
-static bool is_scaled(const Problem *problem) {
+bool epilogue_is_scaled(const Problem *problem) {
   if (problem->k == 0 && !problem->sums.data) return false;  // The sum is zero, even if alpha is NaN.
   return !is_one(&problem->epilogue.alpha, problem->epilogue.type);
 }
@@ -28,22 +28,18 @@ static bool is_scaled(const Problem *problem) {
 // Leaving beta out takes a kernel of its own, which pays only where a program makes instructions count.
 static bool is_c_scaled(const Problem *problem) {
   const Epilogue *epilogue = &problem->epilogue;
-  return !(epilogue->program && problem->c.data && is_scaled(problem) &&
+  return !(epilogue->program && problem->c.data && epilogue_is_scaled(problem) &&
            is_one(&epilogue->beta, epilogue->type));
 }
 
 // Only numbers are written: nothing that users typed reaches the compiler.
-static void define_program(Step *step, const Problem *problem, bool in_pairs) {
-  const Epilogue *epilogue = &problem->epilogue;
+static void define_program(Step *step, const Epilogue *epilogue) {
   const Program *program = epilogue->program;
-  const int length = program ? program->length : 0, arguments = program ? epilogue->argument_count : 0;
+  const int length = program ? program->length : 0;
   step_define(step, "PROGRAM_LENGTH", length);
+  step_define(step, "EPILOGUE_TYPE", epilogue->type);
   step_define(step, "PROGRAM_TYPE", program ? program->instructions[length - 1].type : epilogue->type);
-  step_define(step, "ARGUMENT_COUNT", arguments);
-  step_write(step, "#define ARGUMENTS(X)");
-  for (int i = 0; i < arguments; i++)
-    step_write(step, " X(%d, %d)", i, input_form(&problem->arguments[i], in_pairs));
-  step_write(step, "\n#define PROGRAM(X)");
+  step_write(step, "#define PROGRAM(X)");
   for (int i = 0; i < length; i++) {
     const Instruction *instruction = &program->instructions[i];
     step_write(step, " X(%d,%d,%d,%d,%d,%d,%d)", i, instruction->operation, instruction->type,
@@ -53,7 +49,7 @@ static void define_program(Step *step, const Problem *problem, bool in_pairs) {
   step_write(step, "\n");
 }
 
-void epilogue_attach(Step *step, EpilogueParameters *parameters, const Problem *problem, bool in_pairs) {
+static void set_parameters(EpilogueParameters *parameters, const Problem *problem) {
   const Epilogue *epilogue = &problem->epilogue;
   parameters->out = problem->out, parameters->c = problem->c;
   parameters->alpha = epilogue->alpha, parameters->beta = epilogue->beta;
@@ -64,16 +60,34 @@ void epilogue_attach(Step *step, EpilogueParameters *parameters, const Problem *
     const int index = instruction->operands[0];
     parameters->constants[index] = scalar_encode(epilogue->program->constants[index], instruction->type);
   }
+}
+
+void epilogue_attach_general(Step *step, EpilogueParameters *parameters, const Problem *problem) {
+  set_parameters(parameters, problem);
+  if (problem->epilogue.program)
+    define_program(step, &problem->epilogue);
+  else
+    step_define(step, "PROGRAM_LENGTH", 0);
+}
+
+void epilogue_attach(Step *step, EpilogueParameters *parameters, const Problem *problem, bool in_pairs) {
+  const Epilogue *epilogue = &problem->epilogue;
+  set_parameters(parameters, problem);
   if (step->definitions_length < 0) return;
-  step_define(step, "EPILOGUE_TYPE", epilogue->type);
+  step_define(step, "PRODUCT_TYPE", problem->sum_type);
   step_define(step, "OUT_FORM", view_form(&problem->out));
   step_define(step, "C_FORM", input_form(&problem->c, in_pairs));
-  step_define(step, "SCALED", is_scaled(problem));
+  step_define(step, "SCALED", epilogue_is_scaled(problem));
   step_define(step, "C_SCALED", is_c_scaled(problem));
   step_define(step, "ALPHA_FORM", coefficient_form(&epilogue->alpha));
   step_define(step, "BETA_FORM", problem->c.data ? coefficient_form(&epilogue->beta) : FORM_ABSENT);
   step_define(step, "LONG_PROGRAM", epilogue_instructions(problem) > 32);
-  define_program(step, problem, in_pairs);
+  define_program(step, epilogue);
+  step_define(step, "ARGUMENT_COUNT", epilogue->argument_count);
+  step_write(step, "#define ARGUMENTS(X)");
+  for (int i = 0; i < epilogue->argument_count; i++)
+    step_write(step, " X(%d, %d)", i, input_form(&problem->arguments[i], in_pairs));
+  step_write(step, "\n");
 }
 
 static double operation_instructions(const Instruction *instruction) {
@@ -90,7 +104,7 @@ static double operation_instructions(const Instruction *instruction) {
 
 double epilogue_instructions(const Problem *problem) {
   const Epilogue *epilogue = &problem->epilogue;
-  double count = is_scaled(problem) + (problem->c.data ? 4 : 0);
+  double count = epilogue_is_scaled(problem) + (problem->c.data ? 4 : 0);
   for (int i = 0; epilogue->program && i < epilogue->program->length; i++)
     count += operation_instructions(&epilogue->program->instructions[i]);
   return count;

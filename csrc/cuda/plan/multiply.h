@@ -15,11 +15,14 @@ typedef struct {
   int layers;  // Portable: warps that share a stage's depth, so that a small product's chain of additions is
                // short.
   const char *variant;  // NULL, or what tells it from another tile of its size in a kernel's name.
+  bool general;  // Whether it is a stand-in's: the same kernel for every shape and layout, and not in the
+                 // table.
 } Tile;
 
 // The operand that the Hopper kernel's threads copy, in place of the copy engine.
 typedef enum { COPIES_NEITHER, COPIES_A, COPIES_B } Copies;
 
+typedef struct Method Method;
 typedef struct Source Source;
 typedef struct Schedule Schedule;
 typedef struct Sink Sink;
@@ -56,6 +59,9 @@ typedef struct {
   int64_t (*capacity)(const Hardware *hardware, const Tile *tile);
   // False, with nothing added, if the tile does not fit the hardware.
   bool (*add_step)(Plan *plan, const Multiply *multiply);
+  // NULL if its kernels are general as they are. Else gives the method a general tile that adds in the same
+  // order.
+  void (*generalize)(Method *method, const Problem *problem);
   bool has_main_loop;  // Only such a family takes other parts than the first of each kind.
   bool has_copiers;
 } Family;
@@ -63,7 +69,7 @@ typedef struct {
 extern const Family hopper_family, portable_family, direct_family, outer_family;
 
 // One way to multiply: a family, a tile and a multiply-add, and the three parts around the main loop.
-typedef struct {
+struct Method {
   const Family *family;  // NULL when there is nothing to multiply.
   const Tile *tile;
   int arithmetic;
@@ -73,7 +79,7 @@ typedef struct {
   int64_t part_depth;  // Under k, the sink stores partial sums, and a finish step adds them.
   int repacks;  // Bit 0 for a, bit 1 for b: pack it, though the family would take it, slowly, as it is.
   Copies copies;
-} Method;
+};
 
 // The planner's side of the parts in kernels/source/, schedule/ and sink/. They are listed in parts/parts.h.
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "cuda/plan/cost/costs.h"
+#include "cuda/plan/forms.h"
 
 Plan plan_for_weighing(const Hardware *hardware) {
   // Only the alignment of this address is ever used, but a view with no data would count as absent.
@@ -20,7 +21,9 @@ Step *plan_add_step(Plan *plan, const char *name, double seconds) {
   step->shared_bytes = 0;
   for (int i = 0; i < MAP_COUNT; i++) step->maps[i].rank = 0;
   step->definitions_length = plan->defines ? 0 : -1;
-  step_define(step, "GENERATION", plan->hardware->generation);
+  step->general = plan->general;
+  const int generation = plan->hardware->generation;  // Kernels tell only these three apart.
+  step_define(step, "GENERATION", generation >= 90 ? 90 : MINIMUM(generation, 80));
   return step;
 }
 
@@ -67,6 +70,10 @@ void step_write(Step *step, const char *format, ...) {
 void step_define(Step *step, const char *name, int value) {
   if (step->definitions_length >= 0)
     step_write(step, value < 0 ? "#define %s (%d)\n" : "#define %s %d\n", name, value);
+}
+
+void step_define_form(Step *step, const char *name, const MatrixView *view) {
+  step_define(step, name, step->general ? FORM_OF(view->type, view->flags) : view_form(view));
 }
 
 void step_include(Step *step, const char *name, const char *header) {

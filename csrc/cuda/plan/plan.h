@@ -17,6 +17,7 @@ typedef struct {
   int threads, shared_bytes, cluster;
   TensorMapShape maps[MAP_COUNT];  // The executor encodes those that have a rank into HopperParameters.
   ALIGNED(64) char parameters[3072];
+  bool general;
   int definitions_length;  // Negative when the kernel is known already, and needs no definitions.
   char definitions[GPU_DEFINITIONS_BYTES];
 } Step;
@@ -31,6 +32,7 @@ typedef struct {
   const Hardware *hardware;
   Step *steps;  // NULL while weighing; else with room for as many as weighing counted.
   bool defines;
+  bool general;  // Whether it is a stand-in, of kernels that serve every shape and layout.
   int step_count;
   double seconds;
   char *workspace;
@@ -51,6 +53,8 @@ MatrixView plan_reserve_matrices(Plan *plan, ElementType type, int64_t rows, int
                                  const Batch *batch, const MatrixView *like);
 
 void step_define(Step *step, const char *name, int value);
+// The form of a view that the kernel could also read through any strides, as a general one does.
+void step_define_form(Step *step, const char *name, const MatrixView *view);
 void step_include(Step *step, const char *name, const char *header);
 void step_write(Step *step, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

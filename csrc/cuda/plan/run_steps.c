@@ -5,6 +5,8 @@
 #include "cuda/plan/forms.h"
 #include "cuda/plan/prefetch.h"
 
+enum { GENERAL_WARP_CYCLES = 100 };  // For an element whose type is read at run time. It is not fitted.
+
 RunGrid run_grid(Step *step, const Batch *batch, int64_t rows, int64_t row_runs, int64_t parts,
                  int lane_shift) {
   const RunGrid grid = {.batch = *batch,
@@ -32,7 +34,7 @@ void add_pack_step(Plan *plan, const MatrixView *to, const MatrixView *from, con
   const bool flipped = !view_is_row_major(to);
   const MatrixView target = flipped ? matrix_transpose(to) : *to,
                    source = flipped ? matrix_transpose(from) : *from;
-  const int run = MINIMUM(16 / TYPE_BYTES(target.type), 64 / TYPE_BYTES(source.type));
+  const int run = plan->general ? 1 : MINIMUM(16 / TYPE_BYTES(target.type), 64 / TYPE_BYTES(source.type));
   const bool transposes = !view_is_row_major(&source) && source.columns > 1;
   // Enough rows side by side to read whole sectors.
   const int lane_shift = transposes ? __builtin_ctz(MAXIMUM(32 / TYPE_BYTES(source.type), 8)) : 0;
@@ -41,11 +43,14 @@ void add_pack_step(Plan *plan, const MatrixView *to, const MatrixView *from, con
   const double threads = (double)batch_count(batch) * (double)(rows << lane_shift) * (double)row_runs;
   const double bytes = (view_bytes(to, batch) + view_bytes(from, batch)) *
                        (transposes ? costs.transposing_factor : costs.pack_factor);
-  Step *step = plan_add_step(plan, "pack", run_seconds(plan->hardware, threads, 1, 0, bytes));
+  Step *step =
+      plan_add_step(plan, plan->general ? "general_pack" : "pack",
+                    run_seconds(plan->hardware, threads, 1, plan->general * GENERAL_WARP_CYCLES, bytes));
   if (!step) return;
   const RunGrid grid = run_grid(step, batch, rows, row_runs, 1, lane_shift);
   *STEP_PARAMETERS(step, PackParameters) =
       (PackParameters){prefetch_of(plan, step, from, batch), plan->condition, grid, target, source};
+  if (plan->general) return;
   step_define(step, "TO_FORM", view_form(&target));
   step_define(step, "FROM_FORM", view_form(&source));
   step_define(step, "RUN", run);
@@ -65,18 +70,24 @@ void add_finish_step(Plan *plan, const Problem *problem, const MatrixView *sums,
   const double rounds = MAXIMUM(1, ceil((double)parts / (AT_ONCE << lane_shift)));
   const double bytes =
       epilogue_bytes(problem) + (parts ? view_bytes(sums, &problem->batch) * (double)parts : 0);
-  Step *step =
-      plan_add_step(plan, "finish",
-                    run_seconds(hardware, (double)(runs << lane_shift), rounds,
-                                costs.finish_round_cycles * rounds + costs.finish_lane_cycles * lane_shift +
-                                    epilogue_instructions(problem),
-                                bytes));
+  const double cycles = costs.finish_round_cycles * rounds + costs.finish_lane_cycles * lane_shift +
+                        epilogue_instructions(problem);
+  Step *step = plan_add_step(plan, plan->general ? "general_finish" : "finish",
+                             run_seconds(hardware, (double)(runs << lane_shift), rounds,
+                                         cycles + plan->general * RUN * GENERAL_WARP_CYCLES, bytes));
   if (!step) return;
   FinishParameters *parameters = STEP_PARAMETERS(step, FinishParameters);
   parameters->condition = plan->condition;
-  parameters->grid = run_grid(step, &problem->batch, problem->m, row_runs, 1, lane_shift);
+  parameters->grid =
+      run_grid(step, &problem->batch, problem->m, plan->general ? problem->n : row_runs, 1, lane_shift);
   parameters->sums = parts ? *sums : (MatrixView){0};
   parameters->parts = parts, parameters->part_stride = part_stride;
+  if (plan->general) {
+    parameters->sum_type = problem->sum_type, parameters->epilogue_type = problem->epilogue.type;
+    parameters->scaled = epilogue_is_scaled(problem), parameters->whole = parts == 1 && problem->k > 0;
+    epilogue_attach_general(step, &parameters->epilogue, problem);
+    return;
+  }
   step_define(step, "RUN", RUN);
   step_define(step, "SUM_TYPE", problem->sum_type);
   step_define(step, "SUMS_FORM", parts ? view_form(sums) : problem->sum_type);

@@ -10,19 +10,15 @@ enum {
   MOST_VARIANTS = 4,
 };
 
-void shortlist_consider(Shortlist *list, const Candidate *candidate) {
-  Plan plan = plan_for_weighing(list->hardware);
-  if (!candidate_add_steps(&plan, list->problem, candidate)) return;
-  if (plan.workspace_bytes > list->workspace_limit || plan.step_count > PLAN_MOST_STEPS) return;
+void shortlist_consider(Shortlist *list, Candidate *candidate) {
+  if (!candidate_weigh(candidate, list->hardware, list->problem) ||
+      candidate->workspace_bytes > list->workspace_limit)
+    return;
   int place = list->count;
   if (list->count < list->most) list->count++;
-  for (; place > 0 && list->candidates[place - 1].seconds > plan.seconds; place--)
+  for (; place > 0 && list->candidates[place - 1].seconds > candidate->seconds; place--)
     if (place < list->most) list->candidates[place] = list->candidates[place - 1];
-  if (place == list->most) return;
-  Candidate *listed = &list->candidates[place];
-  *listed = *candidate;
-  listed->seconds = plan.seconds, listed->workspace_bytes = plan.workspace_bytes,
-  listed->step_count = plan.step_count;
+  if (place < list->most) list->candidates[place] = *candidate;
 }
 
 // Tries the whole depth, and the cuts of it that fill a half, one, two or three waves of blocks.

@@ -12,7 +12,7 @@ typedef struct {
 } Shortlist;
 
 // Weighs a candidate, and lists it if it suits the problem and is among the best.
-void shortlist_consider(Shortlist *list, const Candidate *candidate);
+void shortlist_consider(Shortlist *list, Candidate *candidate);
 
 // Considers all that need no scheme.
 void shortlist_search(Shortlist *list);

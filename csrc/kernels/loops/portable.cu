@@ -86,6 +86,7 @@ INLINE void multiply_tile(MultiplyAddState *state, const MultiplyParameters *par
     }
   } while (global.stages > 1 - STAGES);
   multiply_add_end(state);
+  accumulators_drop_negative_zeros(&state->sums);
   // The next tile's loads must meet neither those zeros nor the last, unused, copy.
   if (A_ASYNCHRONOUS || B_ASYNCHRONOUS) ASYNC_COPY_WAIT(0);
   block_synchronize();

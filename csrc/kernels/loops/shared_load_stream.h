@@ -1,11 +1,12 @@
 // The portable kernel's shared load stream: feeds a warp's multiply-add from the stages, one step ahead.
 //
-// Macros: STAGES; LAYERS, the warps that take different parts of each stage for the same results.
+// Macros: STAGES; LAYERS, the warps that take turns at the steps of the depth, for the same results. Which
+// takes a step does not depend on the depth of a stage.
 #pragma once
 #include "kernels/loops/operand_layouts.h"
 #include MULTIPLY_ADD
 
-enum { WARP_DEPTH = TILE_DEPTH / LAYERS, STAGE_STEPS = WARP_DEPTH / STEP_DEPTH };
+enum { STAGE_STEPS = TILE_DEPTH / LAYERS / STEP_DEPTH };
 
 INLINE char *stage_a(int stage) {
   return shared_memory() + stage * (layout_bytes(a_layout()) + layout_bytes(b_layout()));
@@ -21,9 +22,9 @@ typedef struct {
 } SharedLoadStream;
 
 INLINE void stream_copy(SharedLoadStream *stream, int step) {
-  const WarpTile a = {stage_a(stream->stage), stream->row, stream->layer * WARP_DEPTH};
-  const WarpTile b = {stage_b(stream->stage), stream->column, stream->layer * WARP_DEPTH};
-  fragment_copy(&stream->fetched, a, b, step * STEP_DEPTH);
+  const WarpTile a = {stage_a(stream->stage), stream->row, stream->layer * STEP_DEPTH};
+  const WarpTile b = {stage_b(stream->stage), stream->column, stream->layer * STEP_DEPTH};
+  fragment_copy(&stream->fetched, a, b, step * LAYERS * STEP_DEPTH);
 }
 
 INLINE void stream_commit(SharedLoadStream *stream) {

@@ -52,6 +52,13 @@ typedef struct {
   ((accumulators)->planes[plane][(i) / 2][(j) / 2 * 4 + (i) % 2 * 2 + (j) % 2])
 #define ACCUMULATOR_BLOCK(accumulators, plane, i, j) (&(accumulators)->planes[plane][i][4 * (j)])
 
+// A sum that underflows to -0 would stay so only where no zeros pad the depth, which depends on the tile.
+INLINE void accumulators_drop_negative_zeros(Accumulators *accumulators) {
+  UNROLL (plane, PLANES)
+    UNROLL (i, THREAD_ROWS / 2)
+      UNROLL (j, 2 * THREAD_COLUMNS) accumulators->planes[plane][i][j] += 0;
+}
+
 INLINE void accumulators_clear(Accumulators *accumulators) {
   UNROLL (plane, PLANES)
     UNROLL (i, THREAD_ROWS)

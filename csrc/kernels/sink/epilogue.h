@@ -1,14 +1,13 @@
 // The epilogue: program(alpha * sum + beta * c, arguments), for one element at a time.
 //
-// Macros: EPILOGUE_TYPE; OUT_FORM and C_FORM; SCALED and C_SCALED, 0 if alpha or beta is left out for being
-// 1; ALPHA_FORM and BETA_FORM, absent unless the value lies on the GPU; LONG_PROGRAM; PROGRAM_LENGTH,
-// PROGRAM(INSTRUCTION) and PROGRAM_TYPE, the type of its value; ARGUMENT_COUNT and ARGUMENTS(ARGUMENT).
+// Macros: PRODUCT_TYPE, the problem's type of sum; EPILOGUE_TYPE; OUT_FORM and C_FORM; SCALED and C_SCALED, 0
+// if alpha or beta is left out for being 1; ALPHA_FORM and BETA_FORM, absent unless the value lies on the
+// GPU; LONG_PROGRAM; PROGRAM_LENGTH, PROGRAM(INSTRUCTION) and PROGRAM_TYPE, the type of its value;
+// ARGUMENT_COUNT and ARGUMENTS(ARGUMENT).
 #pragma once
 #include "kernels/run.h"
 #include "kernels/schedule/runs.h"
-#if PROGRAM_LENGTH > 0
-#include "core/operations.h"
-#endif
+#include "kernels/sink/scaling.h"
 
 #define OUT_TYPE FORM_TYPE(OUT_FORM)
 #define OUT_BYTES FORM_BYTES(OUT_FORM)
@@ -112,28 +111,6 @@ INLINE void epilogue_prefetch(const EpilogueParameters *parameters, const Work *
 #undef ARGUMENT
 }
 
-// The host drops a term whose coefficient it knows to be 0, so only one on the GPU is tested for that.
-INLINE Scalar epilogue_term(Scalar coefficient, Form form, Scalar term) {
-  return form == FORM_ABSENT ? scale_parts(coefficient, term, EPILOGUE_TYPE)
-                             : scale_term(coefficient, term, EPILOGUE_TYPE);
-}
-
-// sum + coefficient * term, in one instruction where it can be.
-INLINE Scalar epilogue_add_term(Scalar sum, Scalar coefficient, Form form, Scalar term) {
-  return form == FORM_ABSENT && !TYPE_IS_COMPLEX(EPILOGUE_TYPE)
-             ? scalar_multiply_add(sum, coefficient, term, EPILOGUE_TYPE)
-             : scalar_add(sum, epilogue_term(coefficient, form, term), EPILOGUE_TYPE);
-}
-
-// alpha's product is the one to fuse, since the rows that a bias is broadcast along can share beta's.
-INLINE Scalar linear_scaling(const EpilogueState *epilogue, Scalar sum, int row, int column) {
-  if (C_FORM == FORM_ABSENT) return SCALED ? epilogue_term(epilogue->alpha, ALPHA_FORM, sum) : sum;
-  Scalar c = epilogue_read(epilogue, &epilogue->c, C_FORM, row, column, EPILOGUE_TYPE);
-  if (!SCALED) return epilogue_add_term(sum, epilogue->beta, BETA_FORM, c);
-  if (C_SCALED) c = epilogue_term(epilogue->beta, BETA_FORM, c);
-  return epilogue_add_term(c, epilogue->alpha, ALPHA_FORM, sum);
-}
-
 #if PROGRAM_LENGTH > 0
 INLINE Scalar epilogue_argument(const EpilogueState *epilogue, int index, int row, int column,
                                 ElementType to) {
@@ -144,27 +121,21 @@ INLINE Scalar epilogue_argument(const EpilogueState *epilogue, int index, int ro
   return scalar_zero();
 }
 
-INLINE Scalar program_run(const EpilogueState *epilogue, Scalar sum, int row, int column) {
-  Scalar values[MAXIMUM(PROGRAM_LENGTH, PROGRAM_MOST_CONSTANTS)];
-#define INSTRUCTION(i, operation, type, operand_type, x, y, z)                                      \
-  if ((operation) == OPERATION_SUM)                                                                 \
-    values[i] = scalar_convert(sum, EPILOGUE_TYPE, type);                                           \
-  else if ((operation) == OPERATION_CONSTANT)                                                       \
-    values[i] = scalar_decode(epilogue->parameters->constants[(x) % PROGRAM_MOST_CONSTANTS], type); \
-  else if ((operation) == OPERATION_ARGUMENT)                                                       \
-    values[i] = epilogue_argument(epilogue, x, row, column, type);                                  \
-  else                                                                                              \
-    values[i] = operation_apply(operation, type, operand_type, values[x], values[y], values[z]);
-  PROGRAM(INSTRUCTION)
-#undef INSTRUCTION
-  return values[PROGRAM_LENGTH - 1];
-}
+#include "kernels/sink/program.h"
 #endif
 
 // The result's element at an offset from the origin, of PROGRAM_TYPE, from its sum of `sum_type`.
 INLINE Scalar epilogue_apply(const EpilogueState *epilogue, Scalar sum, ElementType sum_type, int row,
                              int column) {
-  Scalar value = linear_scaling(epilogue, scalar_convert(sum, sum_type, EPILOGUE_TYPE), row, column);
+  const Scaling how = {
+      EPILOGUE_TYPE,           SCALED, C_FORM != FORM_ABSENT, C_SCALED, ALPHA_FORM != FORM_ABSENT,
+      BETA_FORM != FORM_ABSENT};
+  // A sum that was kept wider is rounded as it would be on its way through memory.
+  if (!TYPE_IS_INTEGER(sum_type)) sum = scalar_convert(sum, sum_type, PRODUCT_TYPE), sum_type = PRODUCT_TYPE;
+  const Scalar c =
+      how.has_c ? epilogue_read(epilogue, &epilogue->c, C_FORM, row, column, EPILOGUE_TYPE) : scalar_zero();
+  Scalar value =
+      linear_scaling(how, epilogue->alpha, scalar_convert(sum, sum_type, EPILOGUE_TYPE), epilogue->beta, c);
 #if PROGRAM_LENGTH > 0
   value = program_run(epilogue, value, row, column);
 #endif

@@ -35,6 +35,7 @@ KERNEL(256, WORDS <= 40 ? 4 : WORDS <= 96 ? 2 : 1) cgemm_outer(PARAMETERS Untile
         UNROLL (depth, DEPTH)
           sum = scalar_multiply_add(sum, run_value(x, depth, A_FORM, SUM_TYPE),
                                     run_value(y[depth], j, B_FORM, SUM_TYPE), SUM_TYPE);
+        sum = scalar_add(sum, scalar_zero(), SUM_TYPE);  // No sum is -0, as in the portable kernel.
         values[i][j] = epilogue_apply(&epilogue, sum, SUM_TYPE, top + i, j);
       }
     }

@@ -30,7 +30,8 @@ typedef struct {
   Nest nest;
   Tiling tiling;
   Lane *lane;  // For the kernels.
-  char *memory, *sums, *workspace;
+  char *memory, *sums, *workspace, *more;
+  int64_t limit, more_bytes;
   Slot *all_slots, *slots[ROLES];
   // A step is fetched (its uploads are queued), launched, and computed (its download is queued), in order.
   int64_t total, fetched, launched, computed;
@@ -104,13 +105,19 @@ static bool can_launch(Pipeline *pipeline) {
   return true;
 }
 
-// Steps run in order on one stream, so they all have the same workspace.
+// Steps run in order on one stream, so they all have the same workspace. Only a stand-in needs more.
 static Status lend_workspace(void *context, int64_t bytes, char **address) {
-  const Pipeline *pipeline = context;
+  Pipeline *pipeline = context;
   *address = pipeline->workspace;
-  return bytes <= pipeline->tiling.workspace_bytes
-             ? STATUS_OK
-             : fail(STATUS_MEMORY_ERROR, "a panel's plan exceeds its workspace");
+  if (bytes <= pipeline->tiling.workspace_bytes) return STATUS_OK;
+  if (bytes > pipeline->more_bytes) {
+    memory_free(pipeline->device, pipeline->lane->stream, pipeline->more);
+    pipeline->more_bytes = 0;
+    TRY(memory_allocate(&pipeline->more, pipeline->device, pipeline->lane->stream, bytes));
+    pipeline->more_bytes = bytes;
+  }
+  *address = pipeline->more;
+  return STATUS_OK;
 }
 
 static Status launch(Pipeline *pipeline) {
@@ -119,7 +126,10 @@ static Status launch(Pipeline *pipeline) {
   for (int i = 0; i < ROLES; i++) addresses[i] = stage->slots[i] ? stage->slots[i]->address : NULL;
   Problem problem;
   step_problem(&problem, &stage->step, addresses, pipeline->sums, &pipeline->nest, &pipeline->tiling);
-  PlanOptions options = {pipeline->kernel, pipeline->tiling.workspace_bytes};
+  PlanOptions options = {.kernel = pipeline->kernel,
+                         .workspace_limit = pipeline->tiling.workspace_bytes,
+                         .stand_in_limit = pipeline->limit - pipeline->tiling.bytes,
+                         .defers = true};
   // The caller's kernel suits the first panel. Those that it does not suit, such as a thin last one, go
   // without.
   double seconds;
@@ -213,6 +223,7 @@ static void dismantle(Pipeline *pipeline) {
   free(pipeline->stages);
   if (!pipeline->lane) return;
   memory_free(pipeline->device, pipeline->lane->stream, pipeline->memory);
+  memory_free(pipeline->device, pipeline->lane->stream, pipeline->more);
   // So the pool can lend that memory on any stream. A failure here is a lost context, which the run has
   // reported.
   (void)driver.finish_stream(pipeline->lane->stream);
@@ -224,7 +235,7 @@ Status pipeline_multiply(const Device *device, const Problem *problem, const Run
   CUcontext previous;
   TRY(device_enter(device, &previous));
   const CUstreamCaptureMode mode = driver_relax_capture();
-  Pipeline pipeline = {.device = device, .kernel = options->kernel};
+  Pipeline pipeline = {.device = device, .kernel = options->kernel, .limit = options->memory_limit};
   const Status status = run(&pipeline, problem, options->memory_limit, patience, monitor);
   *wrote = pipeline.wrote;
   dismantle(&pipeline);

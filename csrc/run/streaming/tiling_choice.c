@@ -278,10 +278,11 @@ static Status settle_workspace(Tiling *tiling, const TilingSearch *search, const
   const int64_t room = room_for_workspace(tiling, search->limit);
   double seconds;
   int64_t first, second = 0;
-  TRY(ask_planner(&seconds, &first, &(PanelStep){0}, search, tiling, &(PlanOptions){kernel, room}));
+  TRY(ask_planner(&seconds, &first, &(PanelStep){0}, search, tiling,
+                  &(PlanOptions){.kernel = kernel, .workspace_limit = room}));
   if (tiling->shared && tiling->panel[AXIS_M] < search->nest->extents[AXIS_M])
     TRY(ask_planner(&seconds, &second, &(PanelStep){.origin[AXIS_M] = tiling->panel[AXIS_M]}, search, tiling,
-                    &(PlanOptions){NULL, room}));
+                    &(PlanOptions){.kernel = NULL, .workspace_limit = room}));
   tiling->bytes -= tiling->workspace_bytes;
   tiling->workspace_bytes = ROUND_UP(MAXIMUM(first, second), ALIGNMENT);
   tiling->bytes += tiling->workspace_bytes;
@@ -325,7 +326,8 @@ Status tiling_recall(Tiling *tiling, Nest *nest, const Device *device, const Pro
                      const char *kernel, int64_t limit) {
   PlanKey key;
   Problem outline;
-  plan_key_make(&key, &outline, problem, PLANNED_STREAMING, device, &(PlanOptions){kernel, limit});
+  plan_key_make(&key, &outline, problem, PLANNED_STREAMING, device,
+                &(PlanOptions){.kernel = kernel, .workspace_limit = limit});
   if (!plan_cache_find(tiling, &key)) {
     TRY(tiling_choose(tiling, nest, &device->hardware, &outline, kernel, limit));
     plan_cache_store(&key, tiling, sizeof *tiling);
@@ -341,8 +343,10 @@ Status tiling_explain(Explanation *explanation, const Hardware *hardware, const 
   Problem first;
   TRY(tiling_choose(&tiling, &nest, hardware, problem, kernel, limit));
   sketch_step(&first, &(PanelStep){0}, &nest, &tiling);
-  TRY(gpu_explain(explanation, hardware, &first,
-                  &(PlanOptions){kernel, room_for_workspace(&tiling, usable_bytes(hardware, limit))}));
+  TRY(gpu_explain(
+      explanation, hardware, &first,
+      &(PlanOptions){.kernel = kernel,
+                     .workspace_limit = room_for_workspace(&tiling, usable_bytes(hardware, limit))}));
   explanation->seconds = tiling.seconds;
   explanation->workspace_bytes = tiling.bytes;
   return STATUS_OK;

@@ -78,11 +78,11 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   parameters->part_depth = multiply->part_depth;
   step_define(step, "RUN", run);
   step_define(step, "SUM_TYPE", problem->sum_type);
-  step_define(step, "A_FORM", view_form(&multiply->a));
-  step_define(step, "B_FORM", view_form(&b));
+  step_define_form(step, "A_FORM", &multiply->a);
+  step_define_form(step, "B_FORM", &b);
   epilogue_attach(step, &parameters->epilogue, problem, false);
   return true;
 }
 
-const Family direct_family = {"direct", tiles,    COUNT_OF(tiles), offers, NULL,
-                              capacity, add_step, false,           false};
+const Family direct_family = {"direct", tiles, COUNT_OF(tiles), offers, NULL, capacity,
+                              add_step, NULL,  false,           false};

@@ -11,9 +11,10 @@ enum {
   HOPPER_L2_BYTES = 50 << 20,
 };
 
-#define TILE(arithmetics, rows, columns, cluster, residents) \
-  {arithmetics,   rows,    columns,   16, columns,           \
-   SWIZZLE_BYTES, cluster, residents, 1,  (cluster) > 1 ? "_cluster" : (residents) > 1 ? "_twin" : NULL}
+#define TILE(arithmetics, rows, columns, cluster, residents)                                             \
+  {arithmetics,   rows,    columns,   16, columns,                                                       \
+   SWIZZLE_BYTES, cluster, residents, 1,  (cluster) > 1 ? "_cluster" : (residents) > 1 ? "_twin" : NULL, \
+   false}
 static const Tile tiles[] = {
     TILE(WIDE, 128, 256, 2, 1),  TILE(WIDE, 128, 256, 1, 1),  TILE(WHOLE, 128, 192, 2, 1),
     TILE(WHOLE, 128, 192, 1, 1), TILE(WHOLE, 128, 160, 2, 1), TILE(WHOLE, 128, 160, 1, 1),
@@ -31,7 +32,7 @@ static bool offers(const Hardware *hardware, const Problem *problem) {
 
 // Only 16-bit operands may have their lines contiguous.
 static bool is_depth_major(const Multiply *multiply, const MatrixView *operand) {
-  return multiply->arithmetic != ARITHMETIC_HALF || view_is_row_major(operand);
+  return multiply->arithmetic != ARITHMETIC_HALF || multiply->tile->general || view_is_row_major(operand);
 }
 
 static MatrixView as_mapped(const Multiply *multiply, const MatrixView *operand) {
@@ -144,8 +145,8 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   if (multiply->sink->images > 1 && !staged && tile->columns > 128)
     return false;  // Two unrolled epilogues compile slowly.
   // TMA stores whole pieces of 16 bytes, even past the end of a row.
-  const bool by_tma = staged && row_bytes % SWIZZLE_BYTES == 0 && view_fits_tensor_map(out, out_batch) &&
-                      out->columns * TYPE_BYTES(out->type) % 16 == 0;
+  const bool by_tma = staged && !tile->general && row_bytes % SWIZZLE_BYTES == 0 &&
+                      view_fits_tensor_map(out, out_batch) && out->columns * TYPE_BYTES(out->type) % 16 == 0;
   const int fixed_bytes = BARRIER_BYTES + (staged + by_tma) * tile->rows * SWIZZLE_BYTES;
   const int room = MINIMUM(hardware->block_shared_bytes,
                            hardware->multiprocessor_shared_bytes / tile->residents - RESERVED_SHARED_BYTES);
@@ -179,7 +180,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   step->cluster = tile->cluster;
   step->blocks = MINIMUM(multiply_units(multiply), capacity(hardware, tile)) * tile->cluster;
   step->shared_bytes = shared_bytes;
-  const int rank = slabs.sizes[0] > 1 ? 5 : 2;
+  const int rank = slabs.sizes[0] > 1 || tile->general ? 5 : 2;
   if (multiply->copies != COPIES_A) map_operand(&step->maps[MAP_A], multiply, &multiply->a, rank, tile->rows);
   if (multiply->copies != COPIES_B)
     map_operand(&step->maps[MAP_B], multiply, &multiply->b, rank, tile->columns / tile->cluster);
@@ -206,5 +207,13 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   return true;
 }
 
-const Family hopper_family = {"hopper", tiles, COUNT_OF(tiles), offers, intake, capacity, add_step,
-                              true,     true};
+// A sum does not depend on the tile. But a guard decides for a warp's whole share, which must stay the same.
+static void generalize(Method *method, const Problem *problem) {
+  static const Tile general[] = {{ANY, 128, 128, 16, 128, SWIZZLE_BYTES, 1, 1, 1, NULL, true},
+                                 {ANY, 64, 64, 16, 64, SWIZZLE_BYTES, 1, 1, 1, NULL, true}};
+  (void)problem;
+  method->tile = &general[method->source->serves && method->tile->warp_columns == 64];
+}
+
+const Family hopper_family = {"hopper", tiles,    COUNT_OF(tiles), offers, intake,
+                              capacity, add_step, generalize,      true,   true};

@@ -66,4 +66,11 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   return true;
 }
 
-const Family outer_family = {"outer", tiles, COUNT_OF(tiles), offers, NULL, capacity, add_step, false, false};
+// Its sums are one chain along the depth, as the portable kernel's scalar ones are.
+static void generalize(Method *method, const Problem *problem) {
+  method->family = &portable_family;
+  portable_family.generalize(method, problem);
+}
+
+const Family outer_family = {"outer",  tiles,    COUNT_OF(tiles), offers, NULL,
+                             capacity, add_step, generalize,      false,  false};

@@ -12,7 +12,7 @@ enum {
 };
 
 #define TILE(arithmetics, rows, columns, warp_rows, warp_columns, depth_bytes) \
-  {arithmetics, rows, columns, warp_rows, warp_columns, depth_bytes, 1, 1, 1, NULL}
+  {arithmetics, rows, columns, warp_rows, warp_columns, depth_bytes, 1, 1, 1, NULL, false}
 static const Tile tiles[] = {
     TILE(NARROW, 128, 256, 64, 64, 128),
     TILE(NARROW, 128, 128, 64, 64, 64),
@@ -47,21 +47,33 @@ static bool offers(const Hardware *hardware, const Problem *problem) {
   return true;
 }
 
+// A general tile reads every operand along its depth: in vectors where it can have it packed, else by
+// elements.
+static bool is_source_depth_major(const Multiply *multiply, const MatrixView *operand) {
+  return multiply->tile->general || view_is_row_major(operand);
+}
+
+static bool reads_any_strides(const Multiply *multiply) {
+  return multiply->tile->general &&
+         (multiply->arithmetic == ARITHMETIC_SCALAR || multiply->source->selective);
+}
+
 // Scalar threads read runs of lines; ldmatrix transposes only 16-bit values; float64 reads them one by one.
 static bool is_depth_major(const Multiply *multiply, const MatrixView *operand) {
   if (multiply->arithmetic == ARITHMETIC_HALF || multiply->arithmetic == ARITHMETIC_DOUBLE)
-    return view_is_row_major(operand);
+    return is_source_depth_major(multiply, operand);
   return multiply->arithmetic != ARITHMETIC_SCALAR;
 }
 
 static bool loads_vectors(const Multiply *multiply, const MatrixView *operand, ElementType type) {
+  if (multiply->tile->general) return !reads_any_strides(multiply) && view_has_vectors_of(operand, type);
   const MatrixView rows = view_by_nearest_axis(operand);
   return is_depth_major(multiply, operand) == view_is_row_major(operand) && view_has_vectors_of(&rows, type);
 }
 
 static Intake intake(const Multiply *multiply, const MatrixView *operand, ElementType type) {
-  return multiply->arithmetic == ARITHMETIC_SCALAR || loads_vectors(multiply, operand, type) ? TAKEN
-                                                                                             : TAKEN_SLOWLY;
+  if (multiply->arithmetic == ARITHMETIC_SCALAR || loads_vectors(multiply, operand, type)) return TAKEN;
+  return multiply->tile->general ? NOT_TAKEN : TAKEN_SLOWLY;
 }
 
 static int tile_threads(const Tile *tile) {
@@ -89,7 +101,9 @@ static int stage_depth(const Hardware *hardware, const Multiply *multiply) {
   int depth = tile->depth_bytes / bytes;
   if (!asynchronous) depth = MINIMUM(MINIMUM(depth, 128 * tile->layers / bytes), tile_threads(tile));
   if (by_elements) depth = multiply->arithmetic == ARITHMETIC_SCALAR ? 16 : MAXIMUM(depth, 16);
-  while (depth / 2 >= MAXIMUM(multiply->a.columns, tile->layers * (by_elements ? 8 : 32 / bytes))) depth /= 2;
+  while (!tile->general &&
+         depth / 2 >= MAXIMUM(multiply->a.columns, tile->layers * (by_elements ? 8 : 32 / bytes)))
+    depth /= 2;
   return depth;
 }
 
@@ -100,11 +114,15 @@ static OperandLayout layout_of(const Hardware *hardware, const Multiply *multipl
   const bool vectors = loads_vectors(multiply, operand, type);
   OperandLayout layout = {.form = view_form(&rows) & (vectors ? ~0 : ~FORM_VECTORS),
                           .depth_major = is_depth_major(multiply, operand),
-                          .source_depth_major = view_is_row_major(operand),
+                          .source_depth_major = is_source_depth_major(multiply, operand),
                           .run = vectors ? 16 / bytes : 1};
   layout.asynchronous = is_asynchronous(hardware, multiply, operand, type);
   layout.cached = layout.asynchronous && vectors && view_rows_are_crowded(operand);
   layout.whole_runs = layout.asynchronous && rows.columns % layout.run == 0;
+  if (multiply->tile->general) {
+    layout.form = FORM_OF(operand->type, operand->flags) | (vectors ? FORM_CONTIGUOUS | FORM_VECTORS : 0);
+    layout.cached = layout.whole_runs = false;
+  }
   // The padding is the width that the lanes of one read take from each row.
   const int padding = multiply->arithmetic != ARITHMETIC_DOUBLE ? 16 : layout.depth_major ? 4 * bytes : 32;
   const int row_bytes = (layout.depth_major ? depth : lines) * bytes, threads = tile_threads(multiply->tile);
@@ -208,7 +226,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const Tile *tile = multiply->tile;
   const int threads = tile_threads(tile), depth = stage_depth(hardware, multiply);
   // Layers are for products whose tiles all run at once.
-  if (tile->layers > 1 &&
+  if (tile->layers > 1 && !tile->general &&
       (multiply->a.columns < 32 || multiply_units(multiply) > 3 * (int64_t)hardware->multiprocessors))
     return false;
   const OperandLayout a = layout_of(hardware, multiply, &multiply->a, multiply->a_type, tile->rows, depth);
@@ -223,11 +241,14 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const bool vectors = view_form(out) & FORM_VECTORS;
   const bool whole_sectors = TYPE_BYTES(out->type) >= 4 && out->row_stride % 32 == 0,
              tiny = tile->rows * tile->columns <= 256;
-  const bool staged = multiply_may_stage(multiply) && !(vectors && (whole_sectors || tiny));
+  const bool staged = multiply_may_stage(multiply) && !tile->general && !(vectors && (whole_sectors || tiny));
   const int staging_bytes = staged ? threads / 32 * BOX_BYTES : 0;
-  const bool loads_ahead = a.asynchronous && b.asynchronous && !last_resort && multiply->a.columns > depth;
-  const Occupancy occupancy =
+  const bool loads_ahead =
+      a.asynchronous && b.asynchronous && !last_resort && (multiply->a.columns > depth || tile->general);
+  Occupancy occupancy =
       occupancy_of(hardware, threads, registers, staging_bytes, a.bytes + b.bytes, loads_ahead);
+  // A general kernel is the same on every GPU of its kind.
+  if (tile->general) occupancy.stages = MINIMUM(occupancy.stages, 3);
   const int joining_bytes = (tile->layers - 1) * tile->rows * tile->columns * TYPE_BYTES(multiply->sum_type);
   if (occupancy.stages * (a.bytes + b.bytes) <= joining_bytes) return false;
 
@@ -244,7 +265,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
       .depth = depth,
       .stages = occupancy.stages,
       .residents = occupancy.residents,
-      .tile_factor = costs.tile_factors[tile - tiles],
+      .tile_factor = tile->general ? 1 : costs.tile_factors[tile - tiles],
       .stage_cycles =
           stage_cycles(hardware, multiply, depth, a.load_cycles + b.load_cycles) *
           (1 + shallow * costs.complex_wait * (2.0 / tile->warp_rows + 2.0 / tile->warp_columns) * 4) *
@@ -263,7 +284,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
 
   // The hardware balances tiles best, and a loop around a large one costs registers. Small or skipped ones
   // would cost more to launch than to do.
-  const bool persistent = last_resort || multiply->source->selective ||
+  const bool persistent = last_resort || tile->general || multiply->source->selective ||
                           (plan->condition.flag && threads * occupancy.residents > 256) || units > INT32_MAX;
   step->blocks =
       persistent ? MINIMUM(units, (int64_t)hardware->multiprocessors * occupancy.residents) : units;
@@ -272,7 +293,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   multiply_attach(step, STEP_PARAMETERS(step, MultiplyParameters), plan, multiply, occupancy.residents);
   if (step->definitions_length < 0) return true;
   step_include(step, "MULTIPLY_ADD", arithmetics[multiply->arithmetic].warp_header);
-  step_define(step, "RESIDENTS", occupancy.residents);
+  step_define(step, "RESIDENTS", tile->general ? 1 : occupancy.residents);
   step_define(step, "STAGES", occupancy.stages);
   step_define(step, "STAGED", staged);
   step_define(step, "PERSISTENT", persistent);
@@ -285,5 +306,14 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   return true;
 }
 
-const Family portable_family = {"portable", tiles, COUNT_OF(tiles), offers, intake, capacity, add_step,
-                                true,       false};
+// Only layers change a sum. A guard's warps have 32 x 32 in every tile, and wide sums leave room for less.
+static void generalize(Method *method, const Problem *problem) {
+  static const Tile plain = {UNSPLIT | SPLIT, 64, 64, 32, 32, 128, 1, 1, 1, NULL, true},
+                    small = {UNSPLIT, 32, 32, 16, 16, 256, 1, 1, 1, NULL, true},
+                    layered = {DOUBLE | NARROW, 16, 16, 16, 16, 512, 1, 1, 4, NULL, true};
+  const bool wide = arithmetic_sum_type(method->arithmetic, problem) == TYPE_COMPLEX128;
+  method->tile = method->tile->layers > 1 ? &layered : wide ? &small : &plain;
+}
+
+const Family portable_family = {"portable", tiles,    COUNT_OF(tiles), offers, intake,
+                                capacity,   add_step, generalize,      true,   false};

@@ -8,7 +8,8 @@ static MatrixView add_pack(Plan *plan, const Multiply *multiply, const MatrixVie
                            ElementType type) {
   const Batch *batch = &multiply->problem->batch, own = view_own_batch(operand, batch);
   const bool lines_first =
-      !view_is_row_major(operand) && operand->rows >= MINIMUM(32, operand->columns) &&
+      !multiply->tile->general && !view_is_row_major(operand) &&
+      operand->rows >= MINIMUM(32, operand->columns) &&
       (multiply->arithmetic == ARITHMETIC_HALF || multiply->arithmetic == ARITHMETIC_DOUBLE);
   const MatrixView source = lines_first ? matrix_transpose(operand) : *operand;
   const MatrixView packed = plan_reserve_matrices(plan, type, source.rows, source.columns, batch, operand);

@@ -37,8 +37,8 @@ static double split_seconds(const Hardware *hardware, const SplitParameters *par
 }
 
 static void define_sources(Step *step, const GuardedOperand *a, const GuardedOperand *b) {
-  step_define(step, "A_SOURCE_FORM", view_form(&a->source));
-  step_define(step, "B_SOURCE_FORM", view_form(&b->source));
+  step_define_form(step, "A_SOURCE_FORM", &a->source);
+  step_define_form(step, "B_SOURCE_FORM", &b->source);
 }
 
 static bool add_split_step(Plan *plan, const SplitParameters *parameters, ElementType sum_type) {
@@ -142,7 +142,8 @@ static bool serves(Method *fallback, const Hardware *hardware, const Problem *pr
   for (native.arithmetic = ARITHMETIC_SCALAR; native.arithmetic <= ARITHMETIC_DOUBLE; native.arithmetic++)
     for (int i = 0; i < portable_family.tile_count; i++) {
       const Tile *tile = native.tile = &portable_family.tiles[i];
-      if (tile->rows != tile->columns || tile->rows > 64 || !(tile->arithmetics >> native.arithmetic & 1) ||
+      if (tile->rows != tile->columns || tile->rows > 64 || tile->layers > 1 ||
+          !(tile->arithmetics >> native.arithmetic & 1) ||
           !arithmetic_serves(native.arithmetic, hardware, problem))
         continue;
       for (int j = 0; j < COUNT_OF(schedules); j++)

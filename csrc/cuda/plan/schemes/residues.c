@@ -131,7 +131,7 @@ static MatrixView add_survey_step(Plan *plan, const Problem *problem, const Matr
   *STEP_PARAMETERS(step, SurveyParameters) =
       (SurveyParameters){*source, surveys, own, divisor_of(padded / lines)};
   step_define(step, "SUM_TYPE", problem->sum_type);
-  step_define(step, "FROM_FORM", view_form(source));
+  step_define_form(step, "FROM_FORM", source);
   step_define(step, "LINES", lines);
   return surveys;
 }

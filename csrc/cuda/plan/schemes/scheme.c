@@ -56,7 +56,7 @@ Step *add_cut_step(Plan *plan, const char *name, const MatrixView *to, const Mat
   if (!step) return NULL;
   *STEP_PARAMETERS(step, CutParameters) = (CutParameters){
       plan->condition, run_grid(step, &own, rows, row_runs, 1, lane_shift), *to, *from, plane_stride};
-  step_define(step, "FROM_FORM", view_form(from));
+  step_define_form(step, "FROM_FORM", from);
   step_define(step, "RUN", run);
   return step;
 }

@@ -1,0 +1,234 @@
+"""Compiling in the background: it ends in the best kernel, and nothing that a program does meanwhile harms."""
+
+import os
+import signal
+import sys
+import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import emulator
+import numpy as np
+import pytest
+from support import operands
+from support.machines import call_emulated, call_in_process, on_both_gpus
+from support.stand_ins import count
+
+import cgemm
+
+
+@pytest.fixture
+def fresh(tmp_path):
+    return {"CGEMM_BACKGROUND_COMPILE": 1, "CGEMM_CACHE_DIR": tmp_path / "cache"}
+
+
+@pytest.fixture
+def held(fresh, tmp_path):
+    """The emulator's variables, with a background compiler that waits for the file `go`, and fails with `fail`."""
+    variables = emulator.environment(sanitize=False)
+    (tmp_path / "compile").write_text(
+        f'if [ "$(nice)" = 19 ]; then until [ -e {tmp_path}/go ]; do [ -d {tmp_path} ] || exit; sleep 0.02; done\n'
+        f'[ -e {tmp_path}/fail ] && echo "out of luck" && exit 1; fi\nexec "$@"\n'
+    )
+    compile_ = f"sh {tmp_path}/compile {variables['EMULATOR_COMPILE']}"
+    if os.nice(0) == 19:
+        pytest.skip("at the lowest priority, the background cannot be told from the foreground")
+    yield variables | fresh | {"EMULATOR_KERNELS": tmp_path, "EMULATOR_COMPILE": compile_}
+    (tmp_path / "go").touch()
+
+
+def multiply():
+    """Returns whether a stand-in ran."""
+    a, b = operands(40, 50, 60, np.float16, values="whole")
+    before = count("stand_ins")
+    product = cgemm.gemm(cgemm.to_device(a), cgemm.to_device(b), out_dtype="float32")
+    np.testing.assert_array_equal(product.numpy(), a.astype(np.float32) @ b)
+    return count("stand_ins") > before
+
+
+def release():
+    Path(os.environ.get("EMULATOR_KERNELS", os.environ["CGEMM_CACHE_DIR"]), "go").touch()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 100
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def finish():
+    release()
+    wait_until(lambda: count("pending") == 0)
+
+
+def change_to_the_best():
+    assert multiply()
+    waited = count("waited")
+    finish()
+    assert not multiply()
+    assert count("waited") == waited
+
+
+def start_with_the_best():
+    assert not multiply()
+    assert count("waited") == count("pending") == 0
+
+
+@on_both_gpus
+def test_the_best_kernel_takes_over_and_is_kept_for_the_next_process(call, fresh):
+    call(change_to_the_best, **fresh)
+    call(start_with_the_best, **fresh)
+
+
+def change_without_a_cache():
+    assert multiply()
+    wait_until(lambda: not multiply())
+
+
+@on_both_gpus
+def test_it_needs_no_cache(call, fresh):
+    call(change_without_a_cache, **fresh | {"CGEMM_CACHE_DIR": "/proc"})
+
+
+@on_both_gpus
+def test_many_processes_may_share_a_cache(call, fresh):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: call(settle, **fresh), range(4)))
+    call(start_with_the_best, **fresh)
+
+
+def settle():
+    wait_until(lambda: not multiply())
+
+
+def leave_at_once():
+    assert multiply()
+    assert count("pending") > 0
+
+
+def test_exit_does_not_wait_and_the_kernel_still_reaches_the_cache(held, tmp_path):
+    call_in_process(leave_at_once, **held)  # This also reads its output to the end.
+    before = len(list(held["CGEMM_CACHE_DIR"].glob("*.kernel")))
+    (tmp_path / "go").touch()
+    wait_until(lambda: len(list(held["CGEMM_CACHE_DIR"].glob("*.kernel"))) > before)
+
+
+def fork_meanwhile():
+    leave_at_once()
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        child = os.fork()
+    if child == 0:
+        ones = np.ones((300, 300), np.float32)
+        sys.exit(int(cgemm.gemm(ones, ones).min() != 300))
+    assert os.waitpid(child, 0)[1] == 0
+    finish()
+    assert not multiply()
+
+
+def interrupt_meanwhile():
+    os.setpgid(0, 0)
+    leave_at_once()
+    time.sleep(0.1)
+    with pytest.raises(KeyboardInterrupt):
+        os.killpg(0, signal.SIGINT), time.sleep(60)  # As a terminal does.
+    finish()
+    assert not multiply()
+
+
+def ignore_children():
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    leave_at_once()
+    finish()
+    assert not multiply()
+
+
+def hold_no_pipe():
+    reading, writing = os.pipe()
+    os.set_inheritable(writing, True)
+    leave_at_once()
+    os.close(writing)
+    assert os.read(reading, 1) == b""
+
+
+MEANWHILE = [fork_meanwhile, interrupt_meanwhile, hold_no_pipe]
+
+
+@pytest.mark.parametrize("function", MEANWHILE)
+def test_the_program_goes_on_as_it_would(function, held):
+    call_in_process(function, **held)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("function", [*MEANWHILE, leave_at_once, ignore_children])
+def test_so_it_does_beside_the_real_compiler(function, fresh):
+    call_in_process(function, **fresh)
+
+
+def fail_once():
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        assert multiply()
+        finish()
+        assert all(multiply() for _ in range(3))
+    assert ["out of luck" in str(warning.message) for warning in caught] == [True]
+    assert count("pending") == 0
+
+
+def test_a_failure_is_reported_once_and_the_stand_in_goes_on(held, tmp_path):
+    (tmp_path / "fail").touch()
+    call_in_process(fail_once, **held)
+
+
+def capture():
+    a = cgemm.to_device(np.ones((40, 40), np.float16))
+    out = cgemm.gemm(a, a, stream=2)
+    assert count("stand_ins") == 1
+    os.environ["EMULATOR_CAPTURING"] = "1"
+    cgemm.gemm(a, a, out=out, stream=2)
+    assert count("stand_ins") == 1
+
+
+def test_a_graph_gets_the_best_kernel(held):
+    call_in_process(capture, **held)
+
+
+def capture_beside_new_shapes():
+    import torch
+
+    x = torch.randn(512, 512, device="cuda", dtype=torch.bfloat16)
+    outs = [torch.empty_like(x) for _ in range(2)]
+    cgemm.gemm(x, x, out=outs[0])
+    assert count("pending") > 0
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):  # In global mode, which any thread's unsafe call would spoil.
+        cgemm.gemm(x, x, out=outs[1])
+        wait_until(lambda: count("pending") == 0)
+    graph.replay()
+    assert torch.equal(*outs)
+    assert count("stand_ins") == 1
+
+
+@pytest.mark.gpu
+def test_a_real_capture_survives_a_compile_and_has_the_same_bits(fresh):
+    pytest.importorskip("torch")
+    call_in_process(capture_beside_new_shapes, **fresh)
+
+
+def multiply_in_threads():
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: settle(), range(4)))
+
+
+@on_both_gpus
+def test_threads_may_meet_the_same_new_shape(call, fresh):
+    call(multiply_in_threads, **fresh)
+
+
+def wait_for_the_best():
+    assert not multiply()
+    assert count("pending") == 0 < count("waited")
+
+
+def test_it_can_be_switched_off(fresh):
+    call_emulated(wait_for_the_best, **fresh | {"CGEMM_BACKGROUND_COMPILE": 0})
