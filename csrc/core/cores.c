@@ -3,6 +3,7 @@
 #endif
 #include "core/cores.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <limits.h>
 #include <sched.h>
@@ -45,6 +46,30 @@ static void add_places(Cores *cores, const Cores *bound, void *openmp) {
   if (is_a_place) add_cores(cores, &all);
 }
 
+static bool binding_is_asked_for(void) {
+  static const char *const names[] = {"OMP_PROC_BIND", "OMP_PLACES", "KMP_AFFINITY", "GOMP_CPU_AFFINITY"};
+  for (int i = 0; i < COUNT_OF(names); i++) {
+    const char *value = getenv(names[i]);
+    if (value && *value && !strcasestr(value, "false") && !strcasestr(value, "none") &&
+        !strcasestr(value, "disabled"))
+      return true;
+  }
+  return false;
+}
+
+static void add_cores_of_threads(Cores *cores) {
+  DIR *tasks = opendir("/proc/self/task");
+  if (!tasks) return;
+  for (const struct dirent *task; (task = readdir(tasks));) {
+    const pid_t thread = (pid_t)strtol(task->d_name, NULL, 10);
+    Cores one;
+    if (thread > 0 && sched_getaffinity(thread, sizeof one, one.sets) == 0) add_cores(cores, &one);
+  }
+  (void)closedir(tasks);
+}
+
+// GNU's runtime starts as it is loaded, so it can be asked. Any question would start LLVM's or Intel's, which
+// fixes its settings, and aborts if another has started. Their threads show where they were bound.
 // Wheels bring their own copies of OpenMP, under names such as libgomp-a34b3233.so.1.
 static void undo_binding(Cores *cores) {
   FILE *maps = fopen("/proc/self/maps", "re");
@@ -58,7 +83,10 @@ static void undo_binding(Cores *cores) {
     line[strcspn(line, "\n")] = 0;
     void *openmp = dlopen(strchr(line, '/'), RTLD_LAZY | RTLD_NOLOAD);
     if (!openmp) continue;
-    add_places(cores, &bound, openmp);
+    if (!dlsym(openmp, "__kmpc_fork_call"))
+      add_places(cores, &bound, openmp);
+    else if (binding_is_asked_for())
+      add_cores_of_threads(cores);
     dlclose(openmp);
   }
   free(line);

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import shutil
 import subprocess
 import threading
 from pathlib import Path
@@ -73,6 +74,44 @@ def test_openmp_binds_the_caller_alone(library, container):
     if library == "torch":
         pytest.importorskip("torch")
     call_in_process(multiply_bound, library, **container, OMP_PROC_BIND="true")
+
+
+@pytest.fixture
+def llvm_openmp():
+    found = sorted(Path("/usr/lib").glob("llvm-*/lib/libomp.so.5"))
+    return str(found[-1]) if found else pytest.skip("needs LLVM's OpenMP")
+
+
+def multiply_beside_unused_runtimes(*paths):
+    os.sched_setaffinity(0, CORES[:1])
+    first, *_ = [ctypes.CDLL(path) for path in paths]
+    multiply()
+    os.environ["OMP_NUM_THREADS"] = "7"
+    assert first.omp_get_max_threads() == 7
+
+
+@pytest.mark.parametrize("copy", [None, "libiomp5.so", "libgomp-1234.so"])
+@pytest.mark.parametrize("binds", ["false", "true"])
+def test_no_runtime_is_started(copy, binds, llvm_openmp, tmp_path):
+    copies = [str(shutil.copy(llvm_openmp, tmp_path / copy))] if copy else []
+    call_in_process(multiply_beside_unused_runtimes, *copies, llvm_openmp, OMP_PROC_BIND=binds)
+
+
+def multiply_after_a_parallel_region(path):
+    del os.environ["OMP_NUM_THREADS"]
+    region = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None)
+    ctypes.CDLL(path).GOMP_parallel(region, None, len(CORES), 0)
+    assert len(os.sched_getaffinity(0)) < len(CORES)
+    multiply()
+    assert_cores_are(CORES)
+
+
+@pytest.mark.parametrize(
+    "binding",
+    [{"OMP_PROC_BIND": "true", "OMP_PLACES": "threads"}, {"KMP_AFFINITY": "granularity=fine,compact"}],
+)
+def test_llvms_openmp_binds_the_caller_alone(binding, llvm_openmp, container):
+    call_in_process(multiply_after_a_parallel_region, llvm_openmp, **container, **binding)
 
 
 def upload_bound():
