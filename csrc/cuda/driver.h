@@ -51,6 +51,10 @@
   ROW(stream_wait, cuStreamWaitEvent, 3020)                            \
   ROW(call_after, cuLaunchHostFunc, 10000)                             \
   ROW(capture_state, cuStreamIsCapturing, 10000)                       \
+  ROW(capture_details, cuStreamGetCaptureInfo, 11030)                  \
+  ROW(create_user_object, cuUserObjectCreate, 11030)                   \
+  ROW(release_user_object, cuUserObjectRelease, 11030)                 \
+  ROW(give_to_graph, cuGraphRetainUserObject, 11030)                   \
   ROW(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, 10010) \
   ROW(create_event, cuEventCreate, 2000)                               \
   ROW(destroy_event, cuEventDestroy, 4000)                             \

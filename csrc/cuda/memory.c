@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "cuda/held_memory.h"
+#include "cuda/retired_memory.h"
 #include "cuda/stream.h"
 
 static CUresult allocate(CUdeviceptr *pointer, const Device *device, CUstream stream, int64_t bytes) {
@@ -35,10 +35,9 @@ Status memory_allocate(char **address, const Device *device, CUstream stream, in
   CUdeviceptr pointer = 0;
   const CUstreamCaptureMode mode = driver_relax_capture();
   // Asked first: the collector may free it meanwhile.
-  const bool any_retired = held_memory_retired_bytes(device) > 0;
+  const bool any_retired = retired_memory_bytes(device) > 0;
   CUresult result = allocate(&pointer, device, stream, bytes);
-  if (result == CUDA_ERROR_OUT_OF_MEMORY && any_retired &&
-      held_memory_collect(device, stream == CU_STREAM_LEGACY))
+  if (result == CUDA_ERROR_OUT_OF_MEMORY && any_retired && retired_memory_collect(device))
     result = allocate(&pointer, device, stream, bytes);
   driver_restore_capture(mode);
   if (result == CUDA_ERROR_OUT_OF_MEMORY)
@@ -49,29 +48,6 @@ Status memory_allocate(char **address, const Device *device, CUstream stream, in
   TRY(driver_check(result, "allocating GPU memory"));
   *address = (char *)pointer;
   return STATUS_OK;
-}
-
-// The default stream cannot be used during a capture, and what the captured one allocates would exist only
-// while the graph runs. So this takes a stream of its own.
-static Status allocate_beside_capture(char **address, const Device *device, int64_t bytes) {
-  const char *const doing = "allocating a result during capture";
-  CUstream stream = NULL;
-  const CUstreamCaptureMode mode = driver_relax_capture();
-  Status status = driver_check(driver.create_stream(&stream, CU_STREAM_NON_BLOCKING), doing);
-  if (status == STATUS_OK) status = memory_allocate(address, device, stream, bytes);
-  if (status == STATUS_OK) status = stream_finish(stream);
-  const CUresult destroyed = stream ? driver.destroy_stream(stream) : CUDA_SUCCESS;
-  driver_restore_capture(mode);
-  return status == STATUS_OK ? driver_check(destroyed, doing) : status;
-}
-
-Status memory_allocate_held(char **address, const Device *device, int64_t bytes, bool capturing) {
-  if (held_memory_retired_bytes(device) > device->hardware.memory_bytes / SHARE_WORTH_A_WAIT)
-    (void)held_memory_collect(device, !capturing);
-  const Status status = capturing ? allocate_beside_capture(address, device, bytes)
-                                  : memory_allocate(address, device, CU_STREAM_LEGACY, bytes);
-  if (*address) (void)held_memory_count(device, bytes);
-  return status;
 }
 
 // Freeing fails only when the context is already lost, and its memory with it, so nothing is reported.
@@ -104,9 +80,9 @@ Status memory_available(int64_t *bytes, const Device *device) {
 
 static Status trim(const Device *device) {
   const char *const doing = "releasing GPU memory";
-  (void)held_memory_collect(device, true);
+  (void)retired_memory_collect(device);
   // Memory is unused only once its free has been seen to run.
-  TRY(driver_check(held_memory_await_users(), doing));
+  TRY(driver_check(retired_memory_await_users(), doing));
   if (stream_is_outside_capture(CU_STREAM_LEGACY)) TRY(stream_finish(CU_STREAM_LEGACY));
   return device->pool ? driver_check(driver.trim_pool(device->pool, 0), doing) : STATUS_OK;
 }

@@ -6,9 +6,6 @@
 // STATUS_MEMORY_ERROR. The device's context must be current.
 Status memory_allocate(char **address, const Device *device, CUstream stream, int64_t bytes);
 
-// The same on the default stream, for held_memory_drop to free. `capturing` says that it is for a graph.
-Status memory_allocate_held(char **address, const Device *device, int64_t bytes, bool capturing);
-
 // Frees after the work now on `stream`, which must still exist. It needs no current context and leaves the
 // thread's message alone, and does nothing for NULL, in a forked child, or once the driver has shut down.
 void memory_free(const Device *device, CUstream stream, char *address);

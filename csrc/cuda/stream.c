@@ -32,6 +32,14 @@ Status stream_is_capturing(bool *capturing, CUstream stream) {
   return implicitly ? STATUS_OK : driver_check(result, "asking about a stream");
 }
 
+Status stream_graph(CUgraph *graph, CUstream stream) {
+  CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
+  CUresult result = driver.capture_details(stream, &state, NULL, graph, NULL, NULL);
+  if (state != CU_STREAM_CAPTURE_STATUS_ACTIVE) *graph = NULL;
+  if (state == CU_STREAM_CAPTURE_STATUS_INVALIDATED) result = CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+  return driver_check(result, "asking about a stream");
+}
+
 bool stream_is_outside_capture(CUstream stream) {
   CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
   return driver.capture_state(stream, &state) == CUDA_SUCCESS && state == CU_STREAM_CAPTURE_STATUS_NONE;

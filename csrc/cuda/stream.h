@@ -10,6 +10,9 @@ Status stream_finish(CUstream stream);
 
 Status stream_is_capturing(bool *capturing, CUstream stream);
 
+// The graph that the stream is being captured into, or NULL.
+Status stream_graph(CUgraph *graph, CUstream stream);
+
 // Silent, and false on a failure. Using the default stream spoils the capture of any stream that synchronises
 // with it. Asking does not.
 bool stream_is_outside_capture(CUstream stream);

@@ -89,7 +89,7 @@ static Status as_memory_error(const char *name) {
   return STATUS_RAISED;
 }
 
-static Status allocate(Operand *array, int64_t bytes, const Operand *model, bool capturing) {
+static Status allocate(Operand *array, int64_t bytes, const Operand *model, CUgraph graph) {
   array->library = model ? model->library : LIBRARY_NUMPY;
   array->stream = model ? model->stream : NULL;
   switch (array->library) {
@@ -98,12 +98,12 @@ static Status allocate(Operand *array, int64_t bytes, const Operand *model, bool
     case LIBRARY_CUPY: return allocate_cupy(array);
     case LIBRARY_NUMBA: return allocate_numba(array, model);
     case LIBRARY_JAX: return allocate_jax(array, bytes, model);
-    default: array->library = LIBRARY_CGEMM; return gpu_memory_allocate(array, bytes, capturing);
+    default: array->library = LIBRARY_CGEMM; return gpu_memory_allocate(array, bytes, graph);
   }
 }
 
-Status allocate_like(Operand *array, int64_t bytes, const Operand *model, bool capturing) {
-  const Status status = allocate(array, bytes, model, capturing);
+Status allocate_like(Operand *array, int64_t bytes, const Operand *model, CUgraph graph) {
+  const Status status = allocate(array, bytes, model, graph);
   return status == STATUS_RAISED ? as_memory_error(array->name) : status;
 }
 
@@ -111,7 +111,7 @@ static Status lend(const void *model, Loan *loan) {
   Operand block;
   operand_start(&block, NULL, "temporary GPU memory");
   block.view.type = TYPE_UINT8, block.view.rank = 1, block.view.sizes[0] = loan->bytes;
-  const Status status = WITH_GIL(allocate_like(&block, loan->bytes, model, false));
+  const Status status = WITH_GIL(allocate_like(&block, loan->bytes, model, NULL));
   loan->owner = block.object, loan->address = block.view.data;
   return status;
 }

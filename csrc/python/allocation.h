@@ -4,11 +4,11 @@
 
 // Makes an array with the device, shape, type and compact strides of `array`, in the library of `model`, or
 // with no model in NumPy's. It sets the operand's object, data and stream. On a GPU, that context must be
-// current, and `capturing` says whether the array is for a graph that is being captured.
-Status allocate_like(Operand *array, int64_t bytes, const Operand *model, bool capturing);
+// current, and `graph` is the one being captured that the array is for, or NULL.
+Status allocate_like(Operand *array, int64_t bytes, const Operand *model, CUgraph graph);
 
 // The same in memory of cgemm's own, which becomes the operand's `memory`.
-Status gpu_memory_allocate(Operand *operand, int64_t bytes, bool capturing);
+Status gpu_memory_allocate(Operand *operand, int64_t bytes, CUgraph graph);
 
 // Once another library has the address, any stream may be using it. Does nothing for other objects, or NULL.
 void gpu_memory_mark_shared(PyObject *memory);

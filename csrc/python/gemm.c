@@ -22,11 +22,11 @@ static Status add_result(Call *call) {
   result->device = job->device, result->is_long_long = call->is_long_long;
   if (job->device == ON_HOST) job->out = NULL;  // Which spares new memory the search for overlap.
   tensor_assign(&result->view, &job->result);
-  bool capturing = false;
+  CUgraph graph = NULL;
   if (job->device != ON_HOST &&
       (call->model->library == LIBRARY_CGEMM || call->model->library == LIBRARY_OTHER))
-    TRY(queue_is_capturing(&capturing, &job->queue));
-  return allocate_like(result, job->result_bytes, call->model, capturing);
+    TRY(queue_graph(&graph, &job->queue));
+  return allocate_like(result, job->result_bytes, call->model, graph);
 }
 
 static Status multiply(Call *call) {

@@ -5,45 +5,36 @@
 #include "python/allocation.h"
 
 #include "cuda/held_memory.h"
-#include "cuda/memory.h"
 
 static const char CAPSULE_NAME[] = "cgemm.gpu_memory";
 
-typedef struct {
-  Device *device;
-  char *address;
-  int64_t bytes;
-  Users users;
-} GpuMemory;
-
-static void destroy(PyObject *capsule) {
-  GpuMemory *memory = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
+static void drop(HeldMemory *memory) {
   PyThreadState *thread = PyEval_SaveThread();
-  held_memory_drop(memory->device, memory->address, memory->bytes, memory->users);
+  held_memory_drop(memory);
   PyEval_RestoreThread(thread);
-  free(memory);
 }
 
-Status gpu_memory_allocate(Operand *operand, int64_t bytes, bool capturing) {
+static void destroy(PyObject *capsule) {
+  drop(PyCapsule_GetPointer(capsule, CAPSULE_NAME));
+}
+
+Status gpu_memory_allocate(Operand *operand, int64_t bytes, CUgraph graph) {
   Device *device = NULL;
   TRY(device_open(&device, operand->device));
-  GpuMemory *memory = malloc(sizeof *memory);
-  if (!memory) return fail(STATUS_MEMORY_ERROR, "the host is out of memory");
-  *memory = (GpuMemory){
-      .device = device, .bytes = bytes, .users = capturing ? USED_BY_A_GRAPH : USED_ON_DEFAULT_STREAM};
+  HeldMemory *memory = NULL;
+  TRY(WITHOUT_GIL(held_memory_allocate(&memory, device, bytes, graph)));
   operand->memory = PyCapsule_New(memory, CAPSULE_NAME, destroy);
   if (!operand->memory) {
-    free(memory);
+    drop(memory);
     return STATUS_RAISED;
   }
-  TRY(WITHOUT_GIL(memory_allocate_held(&memory->address, device, bytes, capturing)));
-  operand->view.data = memory->address;
+  operand->view.data = memory->block.address;
   operand->stream = CU_STREAM_LEGACY;
   return STATUS_OK;
 }
 
 void gpu_memory_mark_shared(PyObject *memory) {
   if (!PyCapsule_IsValid(memory, CAPSULE_NAME)) return;
-  GpuMemory *own = PyCapsule_GetPointer(memory, CAPSULE_NAME);
-  if (own->users == USED_ON_DEFAULT_STREAM) own->users = USED_ON_ANY_STREAM;
+  HeldMemory *own = PyCapsule_GetPointer(memory, CAPSULE_NAME);
+  own->is_shared = true;
 }

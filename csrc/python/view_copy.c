@@ -9,9 +9,9 @@
 
 static Status allocate_and_copy(Queue *queue, Operand *copy, const Operand *source, int64_t bytes) {
   static const Operand own = {.library = LIBRARY_CGEMM};
-  bool capturing = false;
-  if (queue) TRY(queue_is_capturing(&capturing, queue));
-  TRY(allocate_like(copy, bytes, operand_on_gpu(copy) ? &own : NULL, capturing));
+  CUgraph graph = NULL;
+  if (queue) TRY(queue_graph(&graph, queue));
+  TRY(allocate_like(copy, bytes, operand_on_gpu(copy) ? &own : NULL, graph));
   const CopyKind kind = !queue                   ? COPY_ON_HOST
                         : !operand_on_gpu(copy)  ? COPY_DOWNLOAD
                         : operand_on_gpu(source) ? COPY_ON_GPU

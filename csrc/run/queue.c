@@ -41,6 +41,17 @@ Status queue_is_capturing(bool *capturing, Queue *queue) {
   return STATUS_OK;
 }
 
+Status queue_graph(CUgraph *graph, Queue *queue) {
+  bool capturing = false;
+  TRY(queue_is_capturing(&capturing, queue));
+  *graph = NULL;
+  for (int i = -1; capturing && !*graph && i < queue->other_count; i++) {
+    CUstream stream = i < 0 ? queue->stream : queue->others[i];
+    if (stream != CU_STREAM_LEGACY) TRY(stream_graph(graph, stream));
+  }
+  return STATUS_OK;
+}
+
 // A graph cannot wait for a stream outside it. Whoever replays it orders the replay.
 static Status forget_streams_outside_capture(Queue *queue) {
   if (queue->stream == CU_STREAM_LEGACY)

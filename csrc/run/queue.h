@@ -41,6 +41,9 @@ void queue_add(Queue *queue, CUstream stream);
 // Whether the work goes into a graph.
 Status queue_is_capturing(bool *capturing, Queue *queue);
 
+// That graph, or NULL.
+Status queue_graph(CUgraph *graph, Queue *queue);
+
 // Makes the stream wait for the arrays' streams.
 Status queue_begin(Queue *queue);
 

@@ -109,34 +109,109 @@ def test_exported_memory_is_freed_but_never_early(scenario):
     call_emulated(scenario, EMULATOR_MEMORY_BYTES=256 * MIB)
 
 
-def drop_during_capture():
-    column = cgemm.to_device(np.ones((5000, 1), np.float32))
+def captured(work):
     os.environ["EMULATOR_CAPTURING"] = "1"
-    cgemm.gemm(column, column.T, stream=2)
-    del os.environ["EMULATOR_CAPTURING"]
-    export(100 * MIB)
-    eventually(lambda: emulator.usage()["device_bytes"] < 100 * MIB)
-    assert emulator.usage()["device_bytes"] > 4 * 5000**2
+    try:
+        return work()
+    finally:
+        del os.environ["EMULATOR_CAPTURING"]
+
+
+def held_after_collecting():
+    """In whole MiB, after everything that frees what was dropped."""
+    export(100 * MIB), export(1000)
+    emulator.fail("cuMemAllocFromPoolAsync")  # A full GPU.
+    cgemm.to_device(np.ones(1))
     cgemm.release_memory()
-    assert emulator.usage()["device_bytes"] < MIB
+    assert emulator.usage()["early_frees"] == 0
+    return emulator.usage()["device_bytes"] // MIB
 
 
-def test_a_graphs_middle_results_stay_while_there_is_room():
-    call_emulated(drop_during_capture, **LARGE, EMULATOR_SKIP_KERNELS=1)
+def capture_a_chain(graph_ends_first):
+    w = cgemm.to_device(np.ones((512, 512), np.float32))
+    result = captured(lambda: cgemm.gemm(cgemm.gemm(w, w, stream=2), w, stream=2))
+    assert held_after_collecting() == 3
+    if graph_ends_first:
+        emulator.destroy_graph()
+        assert held_after_collecting() == 2
+        del result
+    else:
+        del result
+        assert held_after_collecting() == 3
+        emulator.destroy_graph()
+    assert held_after_collecting() == 1
+
+
+@pytest.mark.parametrize("graph_ends_first", [False, True])
+def test_a_graph_keeps_its_results_until_it_ends(graph_ends_first):
+    call_emulated(capture_a_chain, graph_ends_first, EMULATOR_SKIP_KERNELS=1)
+
+
+def end_a_large_graph():
+    column = cgemm.to_device(np.ones((5000, 1), np.float32))
+    captured(lambda: cgemm.gemm(column, column.T, stream=2))
+    assert emulator.usage()["device_bytes"] > 4 * 5000**2
+    emulator.destroy_graph()  # No call follows.
+    eventually(lambda: emulator.usage()["device_bytes"] < MIB)
+
+
+def fail_to_give_to_a_graph():
+    w = cgemm.to_device(np.ones((512, 512), np.float32))
+    for function in "cuUserObjectCreate", "cuGraphRetainUserObject":
+        emulator.fail(function, error=999)
+        with pytest.raises(cgemm.CudaError, match="graph"):
+            captured(lambda: cgemm.gemm(w, w, stream=2))
+        assert held_after_collecting() == 1
+
+
+@pytest.mark.parametrize("scenario", [end_a_large_graph, fail_to_give_to_a_graph])
+def test_a_graphs_memory_is_not_lost(scenario):
+    call_emulated(scenario, EMULATOR_SKIP_KERNELS=1)
+
+
+def replay_after_collecting():
+    import torch
+
+    w = cgemm.to_device(np.full((2048, 2048), 0.5, np.float32))
+    graph, side, meter = torch.cuda.CUDAGraph(), torch.cuda.Stream(), pool_meter()
+
+    def chain():
+        return cgemm.gemm(cgemm.gemm(w, w, stream=side), w, stream=side)
+
+    chain().numpy()
+    with torch.cuda.graph(graph, stream=side):  # It keeps only the executable graph.
+        result = chain()
+    cgemm.release_memory()
+    bystanders = [cgemm.to_device(np.zeros(w.shape, np.float32)) for _ in range(4)]
+    graph.replay()
+    torch.cuda.synchronize()
+    assert (result.numpy() == 2048**2 / 8).all()
+    assert not any(x.numpy().any() for x in bystanders)
+    del graph, result, bystanders
+    w = None
+    eventually(lambda: cgemm.release_memory() or meter(used=True) < MIB)
+
+
+@pytest.mark.gpu
+def test_a_real_graph_keeps_its_results_until_it_ends():
+    pytest.importorskip("torch")
+    call_in_process(replay_after_collecting)
 
 
 def pool_meter():
     """A function that gives the bytes that cgemm's pool holds and does not use."""
     if emulator.is_active():
         return lambda: emulator.usage()["unused_pool_bytes"]
-    mempool_handle, reserved_now = 17, 5
+    mempool_handle, reserved_now, used_now = 17, 5, 7
     cuda, pool, reserved = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_uint64()
     probe = cgemm.to_device(np.zeros(1))
     address = ctypes.c_uint64(probe.__cuda_array_interface__["data"][0])
     assert cuda.cuPointerGetAttribute(ctypes.byref(pool), mempool_handle, address) == 0
 
-    def measure():
-        assert cuda.cuMemPoolGetAttribute(pool, reserved_now, ctypes.byref(reserved)) == 0
+    def measure(used=False):
+        assert (
+            cuda.cuMemPoolGetAttribute(pool, used_now if used else reserved_now, ctypes.byref(reserved)) == 0
+        )
         return reserved.value
 
     return measure

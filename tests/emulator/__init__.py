@@ -108,6 +108,11 @@ def capture_elsewhere(mode, blocking=False):
     assert driver.emulator_end_capture(), "the capture was invalidated"
 
 
+def destroy_graph():
+    """Ends the graph that `EMULATOR_CAPTURING` captures into, which drops what it owns."""
+    ctypes.CDLL("libcuda.so.1").emulator_destroy_graph()
+
+
 def usage():
     """What is held now, and the kernels launched and bytes uploaded so far."""
     names = ["device_bytes", "pinned_bytes", "streams", "events", "launches", "uploaded_bytes"]

@@ -51,6 +51,7 @@ static CUresult injected_failure(const char *function) {
 
 CUresult call_begin(const char *function, Needs needs) {
   CUresult result = CUDA_SUCCESS;
+  if (is_in_destructor) abort();
   if (initializer != getpid()) return refuse(CUDA_ERROR_NOT_INITIALIZED, "%s came before cuInit", function);
   if (needs == NEEDS_CONTEXT && !current)
     return refuse(CUDA_ERROR_INVALID_CONTEXT, "%s needs a context", function);

@@ -25,6 +25,7 @@ typedef struct {
 extern const Model *model;
 extern Usage usage;
 extern _Thread_local CUcontext current;
+extern _Thread_local bool is_in_destructor;  // Of a user object, which may call nothing.
 
 int64_t setting(const char *name, int64_t otherwise);
 int64_t memory_capacity(void);
