@@ -42,8 +42,9 @@ class Value(NamedTuple):
 class Program:
     """Instructions so far. Repeated ones are shared, but for the user's numbers, whose values may change."""
 
-    def __init__(self, real: DType) -> None:
+    def __init__(self, real: DType, integer: DType) -> None:
         self.real = real  # No float is computed in less.
+        self.integer = integer  # What the result's library makes of Python's integers.
         self._positions: dict[bytes, int] = {}
         self._constants: list[Number] = []
         self._literals: dict[tuple[Number, DType], Value] = {}

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .program import BOOL, FLOAT32, FLOAT64, TYPE_NAMES, DType, Number, working_type
+from .program import BOOL, FLOAT32, FLOAT64, INT64, TYPE_NAMES, DType, Number, Program, working_type
 
 _TINIEST, _LARGEST = float(np.finfo(FLOAT32).tiny), float(np.finfo(FLOAT32).max)
 
@@ -21,6 +21,7 @@ class Typing(NamedTuple):
     computed: Any
     nominal: Any  # NumPy's.
     has_width: bool = True  # False for bools, Python's numbers, and integers made of those alone.
+    needs_double: bool = False  # For a Python integer outside float32's range, should it meet a float.
 
 
 def constant_typing(x: Any) -> Typing | None:
@@ -34,7 +35,9 @@ def constant_typing(x: Any) -> Typing | None:
     if not isinstance(x, Number):
         return None
     dtype = BOOL if type(x) is bool else next(t for t in (int, float, complex) if isinstance(x, t))
-    if dtype is not int and (_escapes_float32(x.real) or _escapes_float32(x.imag)):
+    if dtype is int:
+        return Typing(int, int, False, abs(x) > _LARGEST)
+    if _escapes_float32(x.real) or _escapes_float32(x.imag):
         dtype = np.dtype(dtype)
     return Typing(dtype, dtype, False)
 
@@ -65,6 +68,8 @@ def _reconcile(real: DType, computed: DType, nominal: DType, operands: Sequence[
         return computed
     if nominal.kind in "biu":  # An int64 sum beside uint64, where `a @ b` is unsigned.
         return nominal
+    if any(x.needs_double for x in operands):
+        return working_type(nominal, FLOAT64)
     # A sum of 8-bit factors meets Python's numbers in the precision that the type rules give it.
     narrow = all(isinstance(x.nominal, type) or np.can_cast(x.nominal, "complex64") for x in operands)
     if narrow and any(x.computed != x.nominal for x in operands):
@@ -72,8 +77,14 @@ def _reconcile(real: DType, computed: DType, nominal: DType, operands: Sequence[
     return working_type(nominal, real)
 
 
+def _with_default(integer: DType, nominal: DType, operands: Sequence[Typing]) -> DType:
+    """Python's integers, alone or beside bools, are of the default type."""
+    is_default = nominal == INT64 and all(x.nominal is int or x.nominal == BOOL for x in operands)
+    return integer if is_default else nominal
+
+
 @functools.cache
-def loop_types(real: DType, ufunc: np.ufunc, *operands: Typing) -> tuple[list[DType], DType]:
+def loop_types(real: DType, integer: DType, ufunc: np.ufunc, *operands: Typing) -> tuple[list[DType], DType]:
     """The types to which the operands are converted, and the nominal type of the result."""
     computed = ufunc.resolve_dtypes((*(x.computed for x in operands), None))
     try:
@@ -81,13 +92,16 @@ def loop_types(real: DType, ufunc: np.ufunc, *operands: Typing) -> tuple[list[DT
     except TypeError:  # NumPy does not subtract bools, but a sum of them is a count.
         nominal = computed
     pairs = zip(computed[:-1], nominal[:-1], strict=True)
-    return [_reconcile(real, *pair, operands) for pair in pairs], nominal[-1]
+    return [_reconcile(real, *pair, operands) for pair in pairs], _with_default(
+        integer, nominal[-1], operands
+    )
 
 
-def common_typing(real: DType, operands: Sequence[Typing]) -> Typing:
+def common_typing(program: Program, operands: Sequence[Typing]) -> Typing:
     """Of a value that is chosen from among the operands."""
     computed, nominal = (
         np.result_type(*(t() if isinstance(t, type) else t for t in types))
         for types in ([x.computed for x in operands], [x.nominal for x in operands])
     )
-    return result_typing(_reconcile(real, computed, nominal, operands), nominal, operands)
+    computed = _reconcile(program.real, computed, nominal, operands)
+    return result_typing(computed, _with_default(program.integer, nominal, operands), operands)

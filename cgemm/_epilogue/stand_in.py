@@ -17,8 +17,11 @@ from .elementwise import (
     power_by_number,
     real_part,
 )
-from .program import BOOL, FLOAT64, INT64, UINT64, DType, Program, Value
+from .numbers import NO_NOTES, Notes, common_narrow, is_pythons, notes_after, notes_of_type, rounded
+from .program import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, Program, Value
 from .promotion import Typing, common_typing, constant_typing, loop_types, result_typing
+
+_LOGIC = {"bitwise_and", "bitwise_or", "bitwise_xor", "invert", *COMPARISONS}
 
 
 def _refuse(operation: str, advice: str = "") -> NoReturn:
@@ -56,6 +59,21 @@ def _compared_integer(x: Any) -> DType:
     return UINT64 if x >= 2**63 else INT64
 
 
+def _as_compared(program: Program, operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A narrow value is compared with a Python number in its own type, or it could never equal 0.1."""
+    narrow = common_narrow(operands)
+    if narrow is None or not any(map(is_pythons, operands)):
+        return operands
+
+    def narrowed(x: Any) -> Any:
+        if type(x) is not Traced:
+            return rounded(x, narrow)
+        single = np.dtype("complex64") if x.dtype.kind == "c" else FLOAT32
+        return Traced(program, program.cast(value_of(program, x, single), x.dtype))
+
+    return tuple(map(narrowed, operands))
+
+
 def _store(result: "Traced", out: Any, name: str) -> Any:
     """What the function `name` returns when given `out`."""
     if out is None:
@@ -65,16 +83,22 @@ def _store(result: "Traced", out: Any, name: str) -> Any:
     out._value = result._program.cast(result._value, out.dtype)
     if not np.can_cast(result._typing.nominal, out._typing.nominal, "same_kind"):
         out._typing = result_typing(out.dtype, result._typing.nominal, [out._typing])
+    narrow = out._notes.narrow
+    out._notes = Notes(
+        narrow if narrow in (None, result._notes.narrow) else "float32", result._notes.oversized
+    )
     return out
 
 
 class Traced(NDArrayOperatorsMixin):
     """Arithmetic on it appends to a program."""
 
-    __slots__ = "_program", "_typing", "_value"
+    __slots__ = "_notes", "_program", "_typing", "_value"
 
-    def __init__(self, program: Program, value: Value, typing: Typing | None = None) -> None:
-        self._program, self._value = program, value
+    def __init__(
+        self, program: Program, value: Value, typing: Typing | None = None, notes: Notes = NO_NOTES
+    ) -> None:
+        self._program, self._value, self._notes = program, value, notes
         self._typing = typing or Typing(value.dtype, value.dtype, value.dtype != BOOL)
 
     def __repr__(self) -> str:
@@ -92,17 +116,24 @@ class Traced(NDArrayOperatorsMixin):
             _refuse(f"{name} with {', '.join(options)}=")
 
         typings = [typing_of(x, f"an operand of {name}") for x in operands]
-        if name in COMPARISONS and all(np.dtype(x.computed).kind in "biu" for x in typings):
+        if name in COMPARISONS:
+            operands = _as_compared(program, operands)
+        if name in _LOGIC and all(
+            x.nominal == BOOL for x in typings
+        ):  # A sum of bools is a count until here.
+            loop, nominal = [BOOL] * len(operands), BOOL
+        elif name in COMPARISONS and all(np.dtype(x.computed).kind in "biu" for x in typings):
             loop, nominal = [_compared_integer(x) for x in operands], BOOL
         else:
-            loop, nominal = loop_types(program.real, ufunc, *typings)
+            loop, nominal = loop_types(program.real, program.integer, ufunc, *typings)
         if name == "power" and type(operands[1]) is not Traced:
             if loop[1].kind == "i" and operands[1] < 0:
                 raise ValueError("epilogue raises integers to a negative power: make either a float")
             rule = power_by_number if loop[1].kind == "f" else rule
         values = [value_of(program, x, dtype) for x, dtype in zip(operands, loop, strict=True)]
         value = apply_rule(program, name, rule, *values)
-        return _store(Traced(program, value, result_typing(value.dtype, nominal, typings)), out, name)
+        typing = result_typing(value.dtype, nominal, typings)
+        return _store(Traced(program, value, typing, notes_after(name, operands, typing.nominal)), out, name)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if function not in _FUNCTIONS:
@@ -112,7 +143,7 @@ class Traced(NDArrayOperatorsMixin):
 
     def _part(self, rule: Rule) -> "Traced":
         value = rule(self._program, self._value)
-        return Traced(self._program, value, None if self.dtype.kind == "c" else self._typing)
+        return Traced(self._program, value, None if self.dtype.kind == "c" else self._typing, self._notes)
 
     @property
     def dtype(self) -> DType:
@@ -127,7 +158,7 @@ class Traced(NDArrayOperatorsMixin):
         return self._part(imaginary_part)
 
     def copy(self) -> "Traced":
-        return Traced(self._program, self._value, self._typing)
+        return Traced(self._program, self._value, self._typing, self._notes)
 
     def conj(self) -> Any:
         return np.conjugate(self)
@@ -143,17 +174,16 @@ class Traced(NDArrayOperatorsMixin):
         if decimals == 0:
             return np.rint(self)
         x, scale = self.astype(FLOAT64) if self.dtype.kind in "iu" else self, 10.0 ** abs(decimals)
-        rounded = np.rint(x * scale) / scale if decimals > 0 else np.rint(x / scale) * scale
-        return _like(self, rounded)
+        return _like(self, np.rint(x * scale) / scale if decimals > 0 else np.rint(x / scale) * scale)
 
     def astype(self, dtype: Any, copy: bool = True) -> "Traced":
-        program, dtype = self._program, np.dtype(dtype)
+        program, asked, dtype = self._program, dtype, np.dtype(dtype)
         if dtype.kind not in "biu" and dtype.name not in ("float32", "float64", "complex64", "complex128"):
             _refuse(f"astype({dtype})", "out_dtype rounds the result")
         value = self._value
         if dtype.kind in "fc" and dtype.itemsize < program.working(dtype).itemsize:
             value = program.cast(value, dtype)
-        return Traced(program, program.cast(value, program.working(dtype)))
+        return _typed(program, program.cast(value, program.working(dtype)), asked)
 
     def __bool__(self) -> NoReturn:
         _refuse(
@@ -180,7 +210,14 @@ class Traced(NDArrayOperatorsMixin):
 
 
 def _like(model: Traced, x: Any) -> Traced:
-    return Traced(model._program, value_of(model._program, x, model.dtype), model._typing)
+    notes = notes_after("select", [model, x], model._typing.nominal)
+    return Traced(model._program, value_of(model._program, x, model.dtype), model._typing, notes)
+
+
+def _typed(program: Program, value: Value, asked: Any) -> Traced:
+    """A value whose type the function has named."""
+    typing = Typing(value.dtype, program.integer) if asked is int else None
+    return Traced(program, value, typing, notes_of_type(np.dtype(asked).name))
 
 
 # NumPy's functions that are not ufuncs. Each is first given the stand-in that NumPy dispatched on.
@@ -194,13 +231,13 @@ def _where(traced: Traced, condition: Any, *choices: Any) -> Traced:
 
 def _select(traced: Traced, condlist: Any, choicelist: Any, default: Any = 0) -> Traced:
     program = traced._program
-    typing = common_typing(program.real, [typing_of(x, "a choice") for x in (*choicelist, default)])
+    typing = common_typing(program, [typing_of(x, "a choice") for x in (*choicelist, default)])
     value = value_of(program, default, typing.computed)
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         typing_of(condition, "a condition")
         operands = value_of(program, condition, BOOL), value_of(program, choice, typing.computed)
         value = program.apply("WHERE", *operands, value)
-    return Traced(program, value, typing)
+    return Traced(program, value, typing, notes_after("select", [*choicelist, default], typing.nominal))
 
 
 def _clip(
@@ -209,10 +246,10 @@ def _clip(
     limits = (np.maximum, a_min), (np.maximum, min), (np.minimum, a_max), (np.minimum, max)
     bounds = [(limit, bound) for limit, bound in limits if bound is not None]
     program = traced._program
-    typing = common_typing(
-        program.real, [typing_of(x, "an operand of clip") for x in (a, *dict(bounds).values())]
+    typing = common_typing(program, [typing_of(x, "an operand of clip") for x in (a, *dict(bounds).values())])
+    a = Traced(
+        program, value_of(program, a, typing.computed), typing, notes_after("select", [a], typing.nominal)
     )
-    a = Traced(program, value_of(program, a, typing.computed), typing)
     for limit, bound in bounds:
         a = limit(a, bound)
     return a
@@ -223,7 +260,10 @@ def _full_like(traced: Traced, a: Traced, fill_value: Any, dtype: Any = None) ->
     if dtype is None:
         return _like(a, fill_value)
     program = traced._program
-    return Traced(program, value_of(program, fill_value, program.working(np.dtype(dtype))))
+    narrow = notes_of_type(np.dtype(dtype).name).narrow
+    if narrow and is_pythons(fill_value):
+        fill_value = rounded(fill_value, narrow)
+    return _typed(program, value_of(program, fill_value, program.working(np.dtype(dtype))), dtype)
 
 
 def _nan_to_num(_: Traced, x: Traced, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
@@ -234,7 +274,9 @@ def _nan_to_num(_: Traced, x: Traced, *, nan: Any = 0.0, posinf: Any = None, neg
     largest = np.finfo(x.dtype).max
     y = np.where(x == math.inf, largest if posinf is None else posinf, x)
     y = np.where(x == -math.inf, -largest if neginf is None else neginf, y)
-    return _like(x, np.where(np.isnan(x), nan, y))
+    result = _like(x, np.where(np.isnan(x), nan, y))
+    result._notes = notes_after("select", [x, *(n for n in (nan, posinf, neginf) if n is not None)], x.dtype)
+    return result
 
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from .activations import ACTIVATIONS
-from .program import TYPE_NAMES, Number, Program
+from .numbers import is_pythons, notes_of_type
+from .program import INT64, TYPE_NAMES, Number, Program
 from .promotion import Typing, common_typing, result_typing
 from .stand_in import Traced, typing_of, value_of
 
-# The instructions, their constants, the type of their value, and the integer type that the result takes.
-Trace = tuple[bytes, tuple[Number, ...], int, int]
+# The instructions, their constants, the type of their value, the integer type that the result takes,
+# and a number that the value may be but that type cannot hold, or 0.
+Trace = tuple[bytes, tuple[Number, ...], int, int, int]
 _NO_TYPE = -1
 
 # Floats narrower than float32 are computed in it, so ml_dtypes' need no NumPy type.
@@ -30,15 +32,18 @@ def trace(
     linear_type: int,
     float_type: int,
     is_short: bool,
+    has_int64: bool = True,
 ) -> Trace:
     """Types are ElementType numbers.
 
     The sum arrives as `sum_type`, where NumPy would give it `linear_type`. No float is computed in less than
-    `float_type`. `is_short` is as activations take it.
+    `float_type`. `is_short` is as activations take it. `has_int64` is whether the result's library
+    has that type.
     """
     if isinstance(epilogue, Recording):
-        return epilogue(arguments, argument_types, sum_type, linear_type, float_type, is_short)
-    program, summed = Program(_DTYPES[float_type]), _DTYPES[sum_type]
+        return epilogue(arguments, argument_types, sum_type, linear_type, float_type, is_short, has_int64)
+    program = Program(_DTYPES[float_type], INT64 if has_int64 else np.dtype("int32"))
+    summed = _DTYPES[sum_type]
     typing = result_typing(summed, _DTYPES[linear_type], [Typing(summed, summed)])
     total = Traced(program, program.input("SUM", summed), typing)
     if isinstance(epilogue, str):
@@ -50,9 +55,7 @@ def trace(
     elif callable(epilogue):
         # Python's numbers stay as they are, since they have a kind but no width.
         inputs = [
-            x
-            if type(x) in (int, float, complex)
-            else Traced(program, program.input("ARGUMENT", program.working(_DTYPES[dtype]), i))
+            x if is_pythons(x) else _argument(program, i, dtype)
             for i, (x, dtype) in enumerate(zip(arguments, argument_types, strict=True))
         ]
         result = _call(epilogue, total, *inputs)
@@ -61,13 +64,19 @@ def trace(
 
     typing = typing_of(result, "its result")
     if type(result) is not Traced:
-        typing = common_typing(program.real, [typing])
+        typing = common_typing(program, [typing])
     sets_type = typing.computed.kind in "iu" and (typing.has_width or summed.kind in "iu")
     return (
         *program.finish(value_of(program, result, typing.computed)),
         _TYPE_NUMBERS[typing.computed],
         _TYPE_NUMBERS[typing.nominal] if sets_type else _NO_TYPE,
+        max(result._notes.oversized, key=abs, default=0) if sets_type and type(result) is Traced else 0,
     )
+
+
+def _argument(program: Program, number: int, element_type: int) -> Traced:
+    value = program.input("ARGUMENT", program.working(_DTYPES[element_type]), number)
+    return Traced(program, value, notes=notes_of_type(TYPE_NAMES[element_type]))
 
 
 def _call(epilogue: Callable[..., Any], *inputs: Any) -> Any:

@@ -7,6 +7,10 @@ import jax
 from .._call.arguments import take_operands
 
 
+def jax_has_int64() -> bool:
+    return bool(jax.dtypes.canonicalize_dtype("int64") == "int64")
+
+
 def jax_bytes(model: Any, size: int, dtype: Any) -> Any:
     """Memory from JAX's pool, on the device of `model`, for a result of `size` bytes."""
     if jax.dtypes.canonicalize_dtype(dtype) != dtype:

@@ -61,42 +61,61 @@ static bool traces_alike(const ProductTypes *x, const ProductTypes *y) {
   return x->epilogue == y->epilogue && x->floats == y->floats && is_short(x->result) == is_short(y->result);
 }
 
-static PyObject *trace(const Arguments *arguments, const Product *product) {
+static PyObject *trace(const Arguments *arguments, const Product *product, bool has_int64) {
   int64_t argument_types[PROGRAM_MOST_ARGUMENTS] = {0};
   for (int i = 0; i < product->argument_count; i++) argument_types[i] = product->arguments[i]->type;
   const ProductTypes *types = &product->types;
-  return call_function("cgemm._epilogue.tracing", "trace", "(ONNiiiN)", arguments->epilogue,
+  return call_function("cgemm._epilogue.tracing", "trace", "(ONNiiiNN)", arguments->epilogue,
                        arguments->epilogue_args ? Py_NewRef(arguments->epilogue_args) : PyTuple_New(0),
                        tuple_of_integers(argument_types, product->argument_count), types->epilogue,
-                       types->linear, types->floats, PyBool_FromLong(is_short(types->result)));
+                       types->linear, types->floats, PyBool_FromLong(is_short(types->result)),
+                       PyBool_FromLong(has_int64));
 }
 
 // A function is traced at each call, since the numbers that it reads may have changed. A name need not be.
-static PyObject *trace_name(const Arguments *arguments, const Product *product) {
-  static PyObject *traces[TYPE_COUNT][TYPE_COUNT][2][2];
+static PyObject *trace_name(const Arguments *arguments, const Product *product, bool has_int64) {
+  static PyObject *traces[TYPE_COUNT][TYPE_COUNT][2][2][2];
   const ProductTypes *types = &product->types;
   PyObject *name = arguments->epilogue;
-  PyObject **by_name =
-      &traces[types->epilogue][types->linear][TYPE_IS_DOUBLE(types->floats)][is_short(types->result)];
+  PyObject **by_name = &traces[types->epilogue][types->linear][TYPE_IS_DOUBLE(types->floats)]
+                              [is_short(types->result)][has_int64];
   if (!*by_name) *by_name = PyDict_New();
   if (!*by_name) return NULL;
   PyObject *traced = Py_XNewRef(PyDict_GetItem(*by_name, name));
   if (traced) return traced;
-  traced = trace(arguments, product);
+  traced = trace(arguments, product, has_int64);
   if (traced && PyDict_SetItem(*by_name, name, traced) < 0) Py_CLEAR(traced);
   return traced;
 }
 
+static Status result_has_int64(bool *has_int64, const Operand *model) {
+  *has_int64 = !model || model->library != LIBRARY_JAX;
+  if (*has_int64) return STATUS_OK;
+  OWNED PyObject *answer = call_function("cgemm._jax.results", "jax_has_int64", "()");
+  TRY_PYTHON(answer);
+  *has_int64 = answer == Py_True;
+  return STATUS_OK;
+}
+
 // Builds the program for the product's present types and arguments, and tells `given` about it.
-static Status build_program(Program *program, GivenTypes *given, const Arguments *arguments,
-                            const Product *product) {
+static Status build_program(Program *program, GivenTypes *given, const Call *call) {
+  const Arguments *arguments = &call->arguments;
+  const Product *product = &call->job.product;
+  bool has_int64 = true;
+  TRY(result_has_int64(&has_int64, call->model));
   const bool is_name = PyUnicode_CheckExact(arguments->epilogue) && product->argument_count == 0;
-  OWNED PyObject *traced = is_name ? trace_name(arguments, product) : trace(arguments, product);
+  OWNED PyObject *traced = (is_name ? trace_name : trace)(arguments, product, has_int64);
   const char *instructions = NULL;
   Py_ssize_t bytes = 0;
-  PyObject *numbers = NULL;
-  TRY_PYTHON(traced && PyArg_ParseTuple(traced, "y#O!ii", &instructions, &bytes, &PyTuple_Type, &numbers,
-                                        &given->value, &given->integer));
+  PyObject *numbers = NULL, *oversized = NULL;
+  TRY_PYTHON(traced && PyArg_ParseTuple(traced, "y#O!iiO", &instructions, &bytes, &PyTuple_Type, &numbers,
+                                        &given->value, &given->integer, &oversized));
+  if (PyObject_IsTrue(oversized) && given->out == TYPE_NONE && given->out_dtype == TYPE_NONE) {
+    PyErr_Format(PyExc_ValueError,
+                 "epilogue's value may be %S, which its type %s cannot hold: pass out_dtype", oversized,
+                 type_name(given->integer));
+    return STATUS_RAISED;
+  }
 
   Scalar constants[PROGRAM_MOST_CONSTANTS];
   ElementType constant_types[PROGRAM_MOST_CONSTANTS];
@@ -116,7 +135,7 @@ Status call_choose_types(Call *call) {
   ProductTypes *types = &call->job.product.types;
   *types = types_choose(&given);
   for (int pass = 0; given.has_program && pass < 2; pass++) {
-    TRY(build_program(&call->program, &given, &call->arguments, &call->job.product));
+    TRY(build_program(&call->program, &given, call));
     call->job.product.program = &call->program;
     const ProductTypes traced = *types, next = types_choose(&given);
     types->result = next.result;

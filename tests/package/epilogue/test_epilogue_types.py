@@ -179,3 +179,96 @@ def test_streaming_keeps_float64_arguments(shape):
     a, b = operands(*shape, "float32", values="whole")
     options = {"epilogue": difference, "epilogue_args": (LATER, EARLIER), "memory_limit": 8 << 20}
     np.testing.assert_array_equal(cgemm.gemm(a, b, device="cuda", **options), a @ b * 5, strict=True)
+
+
+LOGIC = [
+    lambda d, m: d & m,
+    lambda d, m: m | ~d,
+    lambda d, m: d ^ m,
+    lambda d, m: d & ~m,
+    lambda d, m: d & True,
+    lambda d, m: d == m,
+    lambda d, m: d != np.True_,
+    lambda d, m: d > m,
+    lambda d, m: d <= m,
+    lambda d, m: ~(d * m + d),
+    lambda d, m: np.where(m, d, False) ^ m,
+    lambda d, m: d.copy().__iand__(m),
+    lambda d, m: m.copy().__ixor__(d),
+]
+
+
+@pytest.mark.small
+def test_logic_on_a_bool_product(backend):
+    a, mask = np.tri(5, 4, -1, bool), np.arange(25).reshape(5, 5) % 2 == 0
+    for epilogue in LOGIC:
+        found = backend.gemm(a, a.T, epilogue=epilogue, epilogue_args=(mask,))
+        np.testing.assert_array_equal(found, epilogue(a @ a.T, mask), strict=True)
+
+
+def test_arithmetic_on_a_bool_product_sees_the_count():
+    a = np.tri(5, 4, -1, bool)
+    for epilogue in lambda d: d > 1, lambda d: d == 2, lambda d: d & 1, lambda d: d + 1:
+        np.testing.assert_array_equal(cgemm.gemm(a, a.T, epilogue=epilogue), epilogue(a.astype(int) @ a.T))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    "narrow", ["float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "complex64"]
+)
+def test_a_narrow_argument_is_compared_with_a_number_in_its_own_type(dtype, narrow):
+    x = ONE.astype(dtype)
+    for number in 0.1, 0.3, 0.003, 333:
+        p = np.array([number]).astype(narrow)
+        epilogues = [lambda d, p, n: p == n, lambda d, p, n: -n == -p, lambda d, p, n: p.real >= n]
+        epilogues += [lambda d, p, n: abs(p) <= n, lambda d, p, n: np.where(d > 0, p, 0).copy() == n]
+        epilogues += [lambda d, p, n: np.nan_to_num(np.clip(p.real, 0, 384)) == n]
+        for epilogue in epilogues:
+            assert cgemm.gemm(x, x, epilogue=epilogue, epilogue_args=(p, number)).item()
+
+
+@pytest.mark.small
+def test_float32_values_beside_a_float64_sum(backend):
+    x, p = np.full((1, 1), 0.1), np.float32([0.1])
+    for epilogue in [
+        lambda d, p: np.where(p > 0.1, d, 0),
+        lambda d, p: d.astype("f4") == 0.1,
+        lambda d, p: (d > 0) & (p * 2 > 0.2),
+        lambda d, p: d * p == 0.1 * 0.1,
+        lambda d, p: (d > 0) & (p == np.float64(0.1)),
+    ]:
+        found = backend.gemm(x, ONE.astype("f8"), epilogue=epilogue, epilogue_args=(p,))
+        np.testing.assert_array_equal(found, epilogue(x, p), strict=True)
+
+
+@pytest.mark.parametrize(
+    "epilogue",
+    [
+        lambda d: np.minimum(d, 1000),
+        lambda d: np.clip(d, 0, 1000),
+        lambda d: np.where(d > 9, 1000, d),
+        lambda d: np.fmin(2000, d) // 2,
+        lambda d: np.full_like(d, 1000),
+    ],
+)
+def test_a_number_that_the_result_cannot_hold(epilogue):
+    u = np.full((1, 4), 200, "uint8")
+    with pytest.raises(ValueError, match=r"1000.*uint8.*out_dtype"):
+        cgemm.gemm(u, u.T, epilogue=epilogue)
+    assert cgemm.gemm(u, u.T, epilogue=epilogue, out_dtype="int16").item() == 1000
+    assert cgemm.gemm(u, u.T, epilogue=epilogue, out=np.empty((1, 1), "int32")).item() == 1000
+    assert cgemm.gemm(u, u.T, epilogue=lambda d: epilogue(d) // 4).item() == 250
+    assert cgemm.gemm(u, u.T, epilogue=lambda d: epilogue(d).clip(0, 255)).item() == 255
+    assert cgemm.gemm(u, u.T, epilogue=lambda d: epilogue(d).astype("int16")).item() == 1000
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"epilogue": lambda d: d * 2**160},
+        {"epilogue": lambda d: np.where(d > 0, 2**160, d) * d},
+        {"epilogue": lambda d: np.clip(d, 2**160, None) * d},
+    ],
+)
+def test_integers_outside_float32s_range(backend, options):
+    np.testing.assert_array_equal(backend.gemm(ONE * 2.0**-100, ONE, **options), ONE * 2.0**60, strict=True)

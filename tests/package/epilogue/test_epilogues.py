@@ -243,7 +243,10 @@ def test_numbers_are_read_at_each_call_and_compile_nothing(backend):
     for scale, power in [(2, 2), (0.5, 3), (0, 1), (np.float32(1), np.array(4, "int8"))]:  # noqa: B007
         np.testing.assert_allclose(backend.gemm(a, b, epilogue=epilogue), epilogue(a @ b), rtol=1e-6)
         programs.add(
-            (tracing.trace(epilogue, (), (), float32, float32, float32, False)[0], _cgemm._compilations()["waited"])
+            (
+                tracing.trace(epilogue, (), (), float32, float32, float32, False)[0],
+                _cgemm._compilations()["waited"],
+            )
         )
     assert len(programs) == 1
 

@@ -130,3 +130,20 @@ def test_what_jax_cannot_do(device):
     for transform in jax.jit, jax.grad:
         with pytest.raises(TypeError, match="b is being traced by JAX"):
             transform(lambda y: cgemm.gemm(x, y).sum())(x)
+
+
+@pytest.mark.parametrize("x64", [False, True])
+def test_pythons_integers_in_an_epilogue_take_the_default_type(x64, device):
+    with jax.enable_x64(x64):
+        ones, expected = jax.device_put(np.ones((2, 2), "int32"), device), "int64" if x64 else "int32"
+        for x, epilogue in [
+            (ones, lambda d: np.where(d > 0, 2, 0)),
+            (ones, lambda d: d * np.where(d > 0, 1, -1)),
+            (ones, lambda d: (d > 0) * 2),
+            (ones, lambda d: 2),
+            (ones * 1.0, lambda d: d.astype(int)),
+            (ones > 0, lambda d: d * 1),
+            (ones > 0, "relu"),
+        ]:
+            found = cgemm.gemm(x, x, epilogue=epilogue)
+            np.testing.assert_array_equal(found, np.full((2, 2), 2, expected), strict=True)
