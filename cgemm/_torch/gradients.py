@@ -1,7 +1,8 @@
-"""The operator's backward pass. No intermediate value has less range than float32."""
+"""The operator's backward pass. No intermediate value overflows or underflows for want of range."""
 
 import contextlib
 import math
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -11,6 +12,8 @@ from torch import Tensor
 
 from .activations import COMPLEX_ACTIVATIONS, backward_from_input, backward_from_result, result_suffices
 from .schema import gemm_operands, multiply
+
+_NEED_DOUBLE = {torch.float64, torch.complex128, torch.int32, torch.uint32, torch.int64, torch.uint64}
 
 
 class _Layout(NamedTuple):
@@ -24,8 +27,16 @@ class _Layout(NamedTuple):
 def _working_type(*tensors: Tensor | None) -> torch.dtype:
     """The type of intermediate values, which is at least float32."""
     types = {x.dtype for x in tensors if x is not None}
-    wide = torch.float64 if types & {torch.float64, torch.complex128} else torch.float32
+    wide = torch.float64 if types & _NEED_DOUBLE else torch.float32
     return torch.promote_types(wide, torch.complex64) if any(x.is_complex for x in types) else wide
+
+
+@contextlib.contextmanager
+def _recording_gradients() -> Iterator[None]:
+    """PyTorch calls `save` with gradients off, and below autograd in its dispatcher."""
+    key = torch._C.DispatchKey.AutogradFunctionality
+    with torch.enable_grad(), torch._C._SetExcludeDispatchKeyGuard(key, False):
+        yield
 
 
 def save(ctx: Any, inputs: tuple[Any, ...], keyword_only_inputs: dict[str, Any], output: Tensor) -> None:
@@ -38,15 +49,48 @@ def save(ctx: Any, inputs: tuple[Any, ...], keyword_only_inputs: dict[str, Any],
         raise TypeError(f"epilogue {epilogue!r} has no gradient for complex values")
     tensors = a, b, c, alpha_tensor, beta_tensor
     ctx.layouts = [None if x is None else _Layout(tuple(x.shape), x.dtype, x.device) for x in tensors]
-    ctx.wide = _working_type(a, b, c, output)
+    ctx.wide = _working_type(*tensors, output)
 
     # Only what the wanted gradients read is kept, so that the rest may be freed or updated in place.
     for_a, for_b, for_c, for_alpha, for_beta = (x is not None and x.requires_grad for x in tensors)
     read = for_b or for_alpha, for_a or for_alpha, for_beta, for_a or for_b, for_c
-    keeps_result = result_suffices(epilogue, output.dtype, ctx.wide)
-    repeats_product = epilogue is not None and not keeps_result
-    kept = [x if is_read or repeats_product else None for x, is_read in zip(tensors, read, strict=True)]
-    ctx.save_for_backward(*kept, output if keeps_result else None)
+    kept = [x if is_read else None for x, is_read in zip(tensors, read, strict=True)]
+    result = output if result_suffices(epilogue, output.dtype, ctx.wide) else None
+    sums = None
+    if epilogue is not None and result is None:
+        # The activation's input is needed: keep it, or copies of the rest to compute it from, if smaller.
+        rest = [x for x, is_read in zip(tensors, read, strict=True) if x is not None and not is_read]
+        copied_bytes = sum(x.numel() * x.dtype.itemsize for x in rest)
+        with _recording_gradients():  # Higher gradients pass through either.
+            # A symbolic size is not asked.
+            if (copied_bytes > output.numel() * ctx.wide.itemsize) is True:
+                sums = _multiply_again(ctx, gemm_operands(*inputs))
+            else:
+                kept = [
+                    x if x is None or is_read else x.clone() for x, is_read in zip(tensors, read, strict=True)
+                ]
+    ctx.save_for_backward(*kept, result, sums)
+
+
+def _settings(ctx: Any) -> dict[str, Any]:
+    return {name: getattr(ctx.options, name) for name in ("precision", "run_on", "memory_limit")}
+
+
+def _multiply_again(ctx: Any, operands: tuple[Any, ...], dtype: torch.dtype | None = None) -> Tensor:
+    options = _settings(ctx) | {"conj_a": ctx.options.conj_a, "conj_b": ctx.options.conj_b}
+    return multiply(*operands, **options | {"out_dtype": dtype or ctx.wide})
+
+
+def _narrow(gradient: Tensor, alpha: Any, dtype: torch.dtype) -> tuple[Tensor, Any]:
+    """The sum's gradient in a 16-bit type, which keeps the products fast, and the alpha that goes with it."""
+    if dtype == torch.bfloat16 or gradient.dtype == dtype or gradient.numel() == 0:
+        return gradient.to(dtype), alpha
+    # float16 has little range, so a power of two brings the largest element near the top of it.
+    largest = torch.linalg.vector_norm(gradient, math.inf).float().nan_to_num(2.0**16, 2.0**16)
+    unit = torch.exp2(largest.clamp(min=2.0**-60).log2().floor() - 14)
+    if isinstance(alpha, Tensor):
+        alpha = alpha.to(_working_type(alpha))
+    return (gradient / unit).to(dtype), unit if alpha is None else alpha * unit
 
 
 def _conjugate(x: Any) -> Any:
@@ -105,24 +149,25 @@ def backward(ctx: Any, gradient: Any) -> tuple[Tensor | None, ...]:
         _refuse_freed(x)
     if torch.is_grad_enabled():  # A higher gradient has a term for each use, which are added before rounding.
         gradient, *saved = map(_widen, (gradient, *saved))
-    a, b, c, alpha_tensor, beta_tensor, result = saved
+    a, b, c, alpha_tensor, beta_tensor, result, sums = saved
     a_layout, b_layout, c_layout, alpha_layout, beta_layout = ctx.layouts
     _, _, alpha, beta, _ = gemm_operands(a, b, *ctx.numbers, c, alpha_tensor, beta_tensor)
     given, wide = ctx.options, ctx.wide
     conj_a, conj_b = given.conj_a, given.conj_b
-    options = {"precision": given.precision, "run_on": given.run_on, "memory_limit": given.memory_limit}
-    again = {"conj_a": conj_a, "conj_b": conj_b, "out_dtype": wide, **options}
-    is_bfloat16 = gradient.dtype == a_layout.dtype == b_layout.dtype == torch.bfloat16
+    options, incoming = _settings(ctx), gradient.dtype
     if gradient.dtype.itemsize == 1:  # PyTorch has no arithmetic in float8.
         gradient = gradient.float()
 
     if result is not None:
         gradient = backward_from_result(given.epilogue, gradient, result)
     elif given.epilogue is not None:
-        gradient = backward_from_input(given.epilogue, gradient, multiply(a, b, alpha, beta, c, **again))
+        sums = _multiply_again(ctx, (a, b, alpha, beta, c)) if sums is None else sums
+        gradient = backward_from_input(given.epilogue, gradient, sums)
 
-    # bfloat16 has float32's range, so rounding to it, as PyTorch does, is safe and keeps the products fast.
-    matrices = gradient.bfloat16() if is_bfloat16 and not torch.is_grad_enabled() else gradient
+    matrices = gradient
+    is_narrow = all(x.dtype == incoming or x.dtype.itemsize == 1 for x in (a_layout, b_layout))
+    if is_narrow and incoming.itemsize == 2 and any(ctx.needs_input_grad[:2]) and not torch.is_grad_enabled():
+        matrices, alpha = _narrow(gradient, alpha, incoming)
     matrices = matrices.unsqueeze(-1) if len(b_layout.shape) == 1 else matrices
     matrices = matrices.unsqueeze(-2) if len(a_layout.shape) == 1 else matrices
 
@@ -144,7 +189,10 @@ def backward(ctx: Any, gradient: Any) -> tuple[Tensor | None, ...]:
         return _round(summed, c_layout)
 
     def of_alpha() -> Tensor:
-        return _round((gradient * multiply(a, b, **again).conj().to(gradient.device)).sum(), alpha_layout)
+        # Even the narrowest integers have sums that float32 rounds.
+        is_exact = not any(x.is_floating_point() or x.is_complex() for x in (a, b))
+        product = _multiply_again(ctx, (a, b), dtype=torch.float64 if is_exact else None)
+        return _round((gradient * product.conj().to(gradient.device)).sum(), alpha_layout)
 
     def of_beta() -> Tensor:
         if c_layout is None:

@@ -97,10 +97,10 @@ def test_first_and_second_gradients_are_rounded_once(name, dtype):
     exact = [x.detach().double().requires_grad_() for x in inputs]
     found, expected = cgemm.gemm(*inputs, epilogue=name, out_dtype=dtype), expression(*exact, name)
     first = list(gradients(expected, exact, retain_graph=True))
-    if dtype == torch.bfloat16:  # The factors' products take the sum's gradient in that type.
+    if dtype.itemsize == 2:  # The factors' products take the sum's gradient with that type's digits.
         sums = expression(*exact)
         (rounded,) = gradients(ACTIVATIONS[name](sums), sums)
-        first[:2] = torch.autograd.grad(sums, exact[:2], rounded.to(dtype).double())
+        first[:2] = torch.autograd.grad(sums, exact[:2], (rounded * 2**14).to(dtype).double() / 2**14)
     assert_rounded_once(gradients(found, inputs, retain_graph=True), first, 1e-5)
 
     def second(result, inputs):
@@ -122,7 +122,82 @@ def test_a_residual_update_in_place_beside_frozen_weights():
     torch.testing.assert_close(run(cgemm.gemm), run(torch.matmul))
 
 
-@pytest.mark.parametrize("epilogue", [None, "relu", "tanh"])
+@pytest.mark.parametrize("name", list(ACTIVATIONS))
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32], ids=str)
+@pytest.mark.parametrize("role", ["a", "b", "c"])
+def test_a_residual_update_in_place_through_an_activation(name, dtype, role):
+    x, w = random_operands(dtype, [(4, 4), (4, 4)])
+    h = x.requires_grad_() * 1
+
+    def update(h):
+        return cgemm.gemm(**{"a": w, "b": w, role: h}, epilogue=name)
+
+    expected = gradients(h + update(h), x, retain_graph=True)
+    h += update(h)
+    torch.testing.assert_close(gradients(h, x), expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("depth", [1, 40])
+def test_the_smaller_of_the_sums_and_the_copies_is_kept(depth):
+    x, w = random_operands(shapes=[(6, depth), (depth, 5)])
+    sizes = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: sizes.append(t.numel()) or t, lambda t: t):
+        cgemm.gemm(x.requires_grad_(), w, epilogue="gelu")
+    assert set(sizes) == {w.numel(), min(x.numel(), 30)}
+    assert torch.autograd.gradgradcheck(lambda x: cgemm.gemm(x, w, epilogue="gelu"), x, fast_mode=True)
+
+
+@pytest.mark.parametrize("name", list(ACTIVATIONS))
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_the_backward_products_of_narrow_operands_are_narrow(name, dtype):
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    types = set()
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, function, _, arguments=(), options=None):
+            if function is torch.ops.cgemm.gemm.default:
+                types.update(x.dtype for x in arguments[:2])
+            return function(*arguments, **options or {})
+
+    inputs = [x.requires_grad_() for x in random_operands(dtype)]
+    result = cgemm.gemm(*inputs, epilogue=name)
+    with Watch():
+        gradients(result, inputs)
+    assert types == {dtype}
+
+
+@pytest.mark.parametrize("other", [0, 1, float("inf"), float("nan")])
+def test_the_largest_float16_gradient_passes_a_slope_above_1(other):
+    a, b = leaf([[3], [3]]), torch.full((1, 1), 0.5, dtype=torch.float16)
+    upstream = torch.tensor([[65504], [other]], dtype=torch.float16)
+    (found,) = torch.autograd.grad(cgemm.gemm(a, b, epilogue="gelu"), a, upstream)
+    assert found[0].item() == pytest.approx(65504 * 1.12747 / 2, rel=1e-3)
+
+
+def test_an_empty_float16_product():
+    a, b = leaf(torch.ones(0, 2)), leaf(torch.ones(2, 3))
+    assert not gradients(cgemm.gemm(a, b, epilogue="gelu"), (a, b))[1].any()
+
+
+def test_wide_integers_cancel_before_they_are_rounded():
+    scale, options = leaf(1, torch.float32), {"out_dtype": torch.float32}
+    a, identity = torch.tensor([[2**24 + 1, -(2**24)]], dtype=torch.int32), torch.eye(2, dtype=torch.int32)
+    assert gradients(cgemm.gemm(a, identity, scale, **options), scale)[0].item() == 1
+    assert gradients(cgemm.gemm(a, identity.float(), scale, **options), scale)[0].item() == 1
+    c = torch.tensor([1700000005, -1700000000], dtype=torch.int32)
+    assert gradients(cgemm.gemm(torch.ones(1, 2), torch.eye(2), 1, scale, c, **options), scale)[0].item() == 5
+    q = torch.tensor([[127] * 2000 + [1], [-127] * 2000 + [0]], dtype=torch.int8)
+    assert gradients(cgemm.gemm(q, q[0], scale, **options), scale)[0].item() == 1
+
+
+def test_the_gradient_of_a_float64_alpha_has_its_precision():
+    x, alpha = torch.full((1, 1), 1 + 2.0**-20), leaf(1, torch.float64)
+    found = gradients(cgemm.gemm(x, x, alpha, out_dtype=torch.float32), alpha)
+    assert found[0].item() == (1 + 2.0**-20) ** 2
+
+
+@pytest.mark.parametrize("epilogue", [None, "relu", "tanh", "gelu"])
 @pytest.mark.parametrize(
     ("wanted", "read"),
     [("a", "b alpha"), ("b", "a alpha"), ("alpha", "a b"), ("beta", "c"), ("c", "beta")],
