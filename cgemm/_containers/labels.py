@@ -75,6 +75,36 @@ def check_labels(axes: dict[str, list[tuple[int, Axis]]], indices: dict[str, Ind
             labelled = given
         for first, second in itertools.pairwise(labelled):
             _compare(first, second)
+    _check_places(axes, indices)
+
+
+def _name(axis: Axis) -> Any:
+    return getattr(axis.labels, "name", None) if axis.dimension is None else axis.dimension
+
+
+def _check_places(axes: dict[str, list[tuple[int, Axis]]], indices: dict[str, Index]) -> None:
+    """An axis that meets only nameless ones must not have the name of another of the result's axes."""
+    named = [
+        (operand, indices[operand][place], axis)
+        for operand, own in axes.items()
+        for place, axis in own
+        if _name(axis) is not None and axis.size != 1 and indices[operand][place] != DEPTH
+    ]
+    # Rows and columns may share a name, as in x.T @ x, since each comes from one factor alone.
+    free = {*indices["a"][-2:], *indices["b"][-2:]}
+    for (operand, place, axis), (_, other_place, other) in itertools.permutations(named, 2):
+        if place == other_place or _name(axis) != _name(other) or axis.owner == other.owner:
+            continue
+        if operand in ("a", "b"):
+            is_astray = not free & {place, other_place}
+        else:
+            is_astray = not any(x in ("a", "b") and at == place for x, at, _ in named)
+        if is_astray:
+            raise ValueError(
+                f"{axis} and {other} are both the dimension {_name(axis)!r}, but lie along the result's axes "
+                f"{place} and {other_place}: align them with expand_dims, transpose or rename, or drop the "
+                "labels with to_numpy() to multiply by position"
+            )
 
 
 def _is_default(labels: Any) -> bool:

@@ -98,7 +98,9 @@ def _readable(x: Any, name: str) -> Any:
         return x
     if getattr(x, "requires_grad", False):
         raise TypeError(f"{name} requires a gradient, which a Dask array cannot carry: detach it")
-    return view_of(x, name).numpy()
+    view = view_of(x, name)
+    # Sharing a tensor's memory would make its storage unresizable.
+    return view.numpy() if isinstance(x, np.ndarray) or view.device != "cpu" else view.__array__(copy=True)
 
 
 def _wrap(operands: Operands) -> Operands:

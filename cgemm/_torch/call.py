@@ -14,7 +14,7 @@ from .._call.arguments import PARAMETERS, POSITIONAL
 from .._epilogue import tracing
 from .operator import result_type
 from .schema import multiply
-from .tensors import refuse_tangent
+from .tensors import refuse_tangent, without_names
 
 _NUMBERS = type(None), int, float, complex, torch.SymInt, torch.SymFloat
 _NAMES = tuple(PARAMETERS)
@@ -84,7 +84,7 @@ def _check_owner(operands: list[Any]) -> None:
 
 def _tensor(x: Any) -> Tensor:
     if isinstance(x, Tensor):
-        return x
+        return without_names(x)
     # PyTorch takes neither negative strides nor foreign byte order, so it gets a plain copy.
     view = _cgemm.TensorView(x)
     if _on_gpu(view):

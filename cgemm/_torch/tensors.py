@@ -37,6 +37,16 @@ def torch_makes_a_graph() -> bool:
     return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
 
 
+def without_names(tensor: Any) -> Any:
+    """Most of PyTorch's operations refuse a named tensor."""
+    is_named = not torch.compiler.is_compiling() and any(getattr(tensor, "names", ()))
+    return tensor.rename(None) if is_named else tensor
+
+
+def empty_beside(tensor: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+    return without_names(tensor).new_empty(shape, dtype=dtype)
+
+
 def refuse_unless_lazy(tensor: Any, name: str) -> None:
     """For a tensor that PyTorch would not export: only the operator can take those that have no memory."""
     if tensor.is_meta or torch._C._functorch.is_functorch_wrapped_tensor(tensor):

@@ -126,8 +126,13 @@ Status torch_allocate(PyObject **tensor, TensorView *view, PyObject *model) {
   if (!*dtype) TRY_PYTHON(*dtype = PyObject_GetAttrString(torch.module, type_name(view->type)));
   OWNED PyObject *shape = tuple_of_integers(view->sizes, view->rank);
   PyObject *const arguments[] = {model, shape, *dtype};
-  TRY_PYTHON(*tensor = shape ? PyObject_VectorcallMethod(names.new_empty, arguments, 2, torch.dtype_keyword)
-                             : NULL);
+  TRY_PYTHON(shape);
+  *tensor = PyObject_VectorcallMethod(names.new_empty, arguments, 2, torch.dtype_keyword);
+  if (!*tensor && PyErr_ExceptionMatches(PyExc_RuntimeError)) {  // As a named tensor raises.
+    PyErr_Clear();
+    *tensor = call_function("cgemm._torch.tensors", "empty_beside", "(OOO)", model, shape, *dtype);
+  }
+  TRY_PYTHON(*tensor);
   OWNED_OPERAND made;
   operand_start(&made, Py_NewRef(*tensor), "the result");
   TRY(describe(&made));

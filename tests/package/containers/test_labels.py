@@ -156,6 +156,30 @@ def test_xarray(function, lazy):
         np.testing.assert_array_equal(cgemm.gemm(a, b, c=array("m", "n")), [X @ X + X] * 3, strict=True)
 
 
+@either_function
+def test_a_dimension_that_is_another_axis_of_the_result(function):
+    xr = pytest.importorskip("xarray")
+    x, along_t = xr.DataArray(X, dims=("t", "f")), xr.DataArray(X[0], dims="t")
+    cube = np.stack([X] * 3)
+    batch = xr.DataArray(cube, dims=("t", "m", "f"))
+    for a, b, addends in [
+        (x, X, [along_t]),
+        (x, X, [xr.DataArray(X, dims=("dim_0", "t"))]),
+        (X, x.T, [along_t.expand_dims("n", 1)]),
+        (batch, X, [along_t]),
+        (frame().rename_axis("t"), X, [along_t]),
+        (x, X, [pd.Series(X[0], NAMES).rename_axis("t")]),
+        (X, X, [xr.DataArray(X, dims=("t", "dim_1")), along_t]),
+        (batch, xr.DataArray(cube[:, None], dims=("t", "dim_1", "f", "n")), [X]),
+    ]:
+        with pytest.raises(ValueError, match="both the dimension 't'"):
+            function(a, b, c=addends[0], epilogue=add, epilogue_args=tuple(addends[1:]))
+        with pytest.raises(ValueError, match="both the dimension 't'"):
+            function(a, b, epilogue=add, epilogue_args=tuple(addends))
+    for b, c in (x.T, along_t), (X, x), (X, along_t.expand_dims("n", 1)), (X, along_t.rename(t="f")):
+        np.testing.assert_array_equal(cgemm.gemm(x, b, c=c), X @ np.asarray(b) + c.values)
+
+
 def test_beside_dask():
     da = pytest.importorskip("dask.array")
     lazy = da.from_array(X, 2)

@@ -138,3 +138,22 @@ def test_autograd_learns_of_a_write_through_a_view(device, reach):
     assert (x == 2).all()
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+@pytest.mark.parametrize("wrap", [lambda t: t, cgemm.TensorView], ids=["tensor", "view"])
+def test_a_product_beside_a_dask_array_leaves_a_tensor_resizable(wrap, device):
+    lazy, tensor = pytest.importorskip("dask.array").ones((4, 4)), torch.ones(4, 4, device=device)
+    x = wrap(tensor)
+    assert (cgemm.gemm(lazy, x, c=x, epilogue=np.add, epilogue_args=(x,)).compute() == 6).all()
+    assert tensor.resize_(8, 8).shape == (8, 8)
+
+
+@pytest.mark.filterwarnings("ignore:Named tensors")
+@pytest.mark.parametrize("needs_gradient", [False, True])
+def test_named_tensors(needs_gradient, device):
+    x = torch.ones(2, 2, device=device, requires_grad=needs_gradient)
+    named = x.refine_names("rows", "columns")
+    result = cgemm.gemm(named, named, c=named, epilogue="relu")
+    assert result.names == (None, None) and result.device == x.device and (result == 3).all()
+    if needs_gradient:
+        assert (torch.autograd.grad(result.sum(), x)[0] == 5).all()
