@@ -134,7 +134,7 @@ def _compile(
 # Has a step's kernel ready on a GPU, through the cache.
 def _load(ordinal: int, name: str, definitions: str, shared_bytes: int, /) -> None: ...
 
-# Counts: the kernels that calls have "waited" for, those "pending" in the background, and the "stand_ins" run.
+# The kernels that calls have "waited" for, those "pending" in the background, and the "stand_ins" run.
 def _compilations() -> dict[str, int]: ...
 
 # For the tests: while it is on, every call that has a stand-in runs it, and _plan gives its steps.

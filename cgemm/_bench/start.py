@@ -18,7 +18,9 @@ def _time(name: str, side: str, timeout: float) -> list[float]:
         variables = {name: value for name, value in os.environ.items() if name not in UNFAIR_VARIABLES}
         variables |= {"CGEMM_CACHE_DIR": cache, "CGEMM_BACKGROUND_COMPILE": "1"}
         command = [sys.executable, "-P", start_programs.__file__, name, side]
-        return [float(word) for word in subprocess.check_output(command, env=variables, timeout=timeout).split()]
+        return [
+            float(word) for word in subprocess.check_output(command, env=variables, timeout=timeout).split()
+        ]
 
 
 def run(rounds: int, timeout: float) -> int:

@@ -1,4 +1,4 @@
-"""Compiling in the background: it ends in the best kernel, and nothing that a program does meanwhile harms."""
+"""Compiling in the background ends in the best kernel, whatever the program does meanwhile."""
 
 import os
 import signal
@@ -25,10 +25,11 @@ def fresh(tmp_path):
 
 @pytest.fixture
 def held(fresh, tmp_path):
-    """The emulator's variables, with a background compiler that waits for the file `go`, and fails with `fail`."""
+    """The emulator's variables. Its background compiler waits for the file `go`, and fails with `fail`."""
     variables = emulator.environment(sanitize=False)
     (tmp_path / "compile").write_text(
-        f'if [ "$(nice)" = 19 ]; then until [ -e {tmp_path}/go ]; do [ -d {tmp_path} ] || exit; sleep 0.02; done\n'
+        f'if [ "$(nice)" = 19 ]; then\n'
+        f"until [ -e {tmp_path}/go ]; do [ -d {tmp_path} ] || exit; sleep 0.02; done\n"
         f'[ -e {tmp_path}/fail ] && echo "out of luck" && exit 1; fi\nexec "$@"\n'
     )
     compile_ = f"sh {tmp_path}/compile {variables['EMULATOR_COMPILE']}"

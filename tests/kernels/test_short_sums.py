@@ -70,12 +70,13 @@ def assert_as_accurate_as_native(gpu, a, b, kernel, name, chosen=...):
     if (native == exact).all():
         np.testing.assert_array_equal(fast, native, name)
     # Two native kernels may add in different orders, and so differ by chance.
-    assert np.linalg.norm(fast - exact) <= 1.05 * np.linalg.norm(native - exact), name
+    if np.linalg.norm(fast - exact) > 1.05 * np.linalg.norm(native - exact):
+        others = (gpu.gemm(a, b, precision="native", kernel=other)[chosen] for other in candidates)
+        assert any((fast == other).all() for other in others), f"{name} is worse, and no native kernel's bits"
 
 
-@pytest.mark.small
 @FAST_METHODS
-@pytest.mark.parametrize("k", [256, 640])
+@pytest.mark.parametrize("k", [*(pytest.param(k, marks=pytest.mark.small) for k in (256, 640)), 5120])
 def test_short_lines_on_either_side(gpu, method, dtype, k):
     x = far_from_zero((k, N), dtype)
     for name, lines in short_lines(k, dtype):

@@ -24,6 +24,7 @@ BELOW = {
     "kernels": {"core"},
     "cpu": {"core"},
     "cuda": {"core", "kernels"},
+    "compiler": {"core", "cuda"},
     "run": {"core", "cuda", "cpu"},
     "python": {"core", "cuda", "cpu", "run"},
 }

@@ -39,6 +39,7 @@ def test_a_small_product_never_starts_cuda(call):
 
 
 def choose():
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])  # So that one product pays for the start.
     assert device_for(8192, 8192, 8192) == "cuda:0"
     assert device_for(8192, 8192, 8192, memory_limit=100) == "cpu"
     assert device_for(8192, 8192, 8192, device="cpu") == "cpu"
@@ -51,6 +52,41 @@ def choose():
 @on_both_gpus
 def test_large_products_go_to_the_gpu_unless_told_otherwise(call):
     call(choose, **FULL_SIZE)
+
+
+def pay_for_the_start():
+    """Prints the number of the product that moves."""
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    a, b = np.ones((2, 1200, 1200), np.float32)
+    assert {cgemm.explain(a, b).device for _ in range(500)} == {"cpu"}
+    for _ in range(3):
+        cgemm.gemm(a, b, device="cpu")
+    count = 0
+    while count < 100 and cgemm.explain(a, b).device == "cpu":
+        assert "libcuda" not in Path("/proc/self/maps").read_text()
+        cgemm.gemm(a, b)
+        count += 1
+    assert emulator.usage()["launches"] == 0
+    cgemm.gemm(a, b)
+    assert emulator.usage()["launches"] > 0
+    print(count)
+
+
+def test_products_move_once_they_have_paid_for_the_start_and_always_at_the_same_call():
+    (count,) = {int(call_emulated(pay_for_the_start, **FULL_SIZE, EMULATOR_SKIP_KERNELS=1)) for _ in range(2)}
+    assert 1 < count < 100
+
+
+def use_the_gpu_anyway():
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    assert device_for(1200, 1200, 1200) == "cpu"
+    cgemm.to_device(np.zeros(1))
+    assert device_for(1200, 1200, 1200) == "cuda:0"
+
+
+@on_both_gpus
+def test_a_gpu_that_is_in_use_has_no_start_to_pay_for(call):
+    call(use_the_gpu_anyway, **FULL_SIZE)
 
 
 def choose_with_few_cpus():
@@ -76,10 +112,11 @@ def test_a_small_cards_float64_loses_to_the_cpu():
 
 
 def fall_back(reason, expected_warnings):
-    a, b = operands(2048, 2048, 2048, np.float32, values="whole")
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # So that a few products pay for the start.
+    a, b = operands(2048, 2048, 2048, np.float64, values="whole")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        for _ in range(2):
+        for _ in range(5):
             np.testing.assert_array_equal(cgemm.gemm(a, b)[:8], a[:8] @ b)
     assert [(w.category, reason in str(w.message)) for w in caught] == [
         (RuntimeWarning, True)

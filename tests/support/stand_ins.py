@@ -27,5 +27,5 @@ def assert_same_bits(stand_in, best):
     x, y = (np.ascontiguousarray(array).reshape(-1).view(real) for array in (stand_in, best))
     bits = f"u{real.itemsize}"
     with np.errstate(invalid="ignore"):
-        differ = np.flatnonzero((x.view(bits) != y.view(bits)) & ((x == x) | (y == y)))  # noqa: PLR0124
+        differ = np.flatnonzero((x.view(bits) != y.view(bits)) & ((x == x) | (y == y)))
     assert differ.size == 0, f"at {differ} of {x.size} the stand-in gives {x[differ]}, not {y[differ]}"

@@ -9,7 +9,7 @@
 
 enum {
   SHORT_COLUMNS = 8 / THREAD_ROWS,  // Made together, so that their loads are in flight together.
-  SHORT_TERM_COST = 16,             // In the native kernel's terms, which share their loads.
+  SHORT_TERM_COST = 160,  // In the native kernel's terms: on Hopper 80, or 300 where they are gathered.
 };
 
 // The place of a line's nonzero, or -1 if it has no such term in the work's part of the depth.

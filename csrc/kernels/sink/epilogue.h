@@ -7,6 +7,7 @@
 #pragma once
 #include "kernels/run.h"
 #include "kernels/schedule/runs.h"
+#include "kernels/sink/program.h"
 #include "kernels/sink/scaling.h"
 
 #define OUT_TYPE FORM_TYPE(OUT_FORM)
@@ -120,8 +121,6 @@ INLINE Scalar epilogue_argument(const EpilogueState *epilogue, int index, int ro
 #undef ARGUMENT
   return scalar_zero();
 }
-
-#include "kernels/sink/program.h"
 #endif
 
 // The result's element at an offset from the origin, of PROGRAM_TYPE, from its sum of `sum_type`.
@@ -137,7 +136,8 @@ INLINE Scalar epilogue_apply(const EpilogueState *epilogue, Scalar sum, ElementT
   Scalar value =
       linear_scaling(how, epilogue->alpha, scalar_convert(sum, sum_type, EPILOGUE_TYPE), epilogue->beta, c);
 #if PROGRAM_LENGTH > 0
-  value = program_run(epilogue, value, row, column);
+#define READ_ARGUMENT(index, to) epilogue_argument(epilogue, index, row, column, to)
+  PROGRAM_RUN(value, epilogue->parameters->constants);
 #endif
   return value;
 }

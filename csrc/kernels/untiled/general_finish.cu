@@ -4,6 +4,7 @@
 // Macros: PROGRAM_LENGTH, and with a program EPILOGUE_TYPE, PROGRAM(INSTRUCTION) and PROGRAM_TYPE.
 #include "kernels/run.h"
 #include "kernels/schedule/runs.h"
+#include "kernels/sink/program.h"
 #include "kernels/sink/scaling.h"
 #include "kernels/step.h"
 
@@ -23,19 +24,6 @@ INLINE Scalar element_read(const MatrixView *view, const Work *work, int64_t off
 INLINE Scalar factor_read(const Coefficient *factor, ElementType to) {
   return factor->address ? any_load(factor->address, factor->type, factor->flags, to) : factor->value;
 }
-
-#if PROGRAM_LENGTH > 0
-typedef struct {
-  const EpilogueParameters *parameters;
-  const Work *work;
-} EpilogueState;
-
-#define epilogue_argument(epilogue, index, row, column, to)                                                \
-  ((void)(row), (void)(column),                                                                            \
-   element_read(&(epilogue)->parameters->arguments[(index) % PROGRAM_MOST_ARGUMENTS], (epilogue)->work, 0, \
-                to))
-#include "kernels/sink/program.h"
-#endif
 
 KERNEL(256, 1) cgemm_general_finish(PARAMETERS FinishParameters parameters) {
   const RunGrid *grid = &parameters.grid;
@@ -60,8 +48,10 @@ KERNEL(256, 1) cgemm_general_finish(PARAMETERS FinishParameters parameters) {
   Scalar value = linear_scaling(how, factor_read(&given->alpha, type), scalar_convert(sum, sum_type, type),
                                 factor_read(&given->beta, type), element_read(&given->c, &work, 0, type));
 #if PROGRAM_LENGTH > 0
-  const EpilogueState epilogue = {given, &work};
-  value = program_run(&epilogue, value, 0, 0), type = PROGRAM_TYPE;
+#define READ_ARGUMENT(index, to) \
+  element_read(&given->arguments[(index) % PROGRAM_MOST_ARGUMENTS], &work, 0, to)
+  PROGRAM_RUN(value, given->constants);
+  type = PROGRAM_TYPE;
 #endif
   scalar_store(element_of(&given->out, &work), given->out.type, given->out.flags, value, type);
 }
