@@ -13,8 +13,8 @@ static int64_t broadcast_stride(const TensorView *tensor, int axis) {
 
 void batches_add(Batches *batches, MatrixView *matrix, const TensorView *tensor, MatrixShape shape) {
   int axis = tensor->rank;
-  *matrix = (MatrixView){
-      .rows = shape.rows, .columns = shape.columns, .type = tensor->type, .flags = tensor_flags(tensor)};
+  *matrix = (MatrixView){tensor->data, shape.rows, shape.columns, .type = tensor->type,
+                         .flags = tensor_flags(tensor)};
   if (shape.has_columns) matrix->column_stride = broadcast_stride(tensor, --axis);
   if (shape.has_rows) matrix->row_stride = broadcast_stride(tensor, --axis);
   const int member = batches->count++;
@@ -79,6 +79,7 @@ static void move_shortest_last(BatchAxis *axes, int count) {
 }
 
 Status batches_visit(const Batches *batches, BatchVisitor visit, void *context) {
+  if (batches->members[0].leading_axes == 0) return visit(context, &(Batch){{1, 1, 1}}, (Share){0, 1});
   BatchAxis axes[TENSOR_MOST_AXES];
   const int count = merge_axes(axes, batches);
   move_shortest_last(axes, count);

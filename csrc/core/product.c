@@ -125,14 +125,17 @@ Status product_visit(const Product *product, ProblemVisitor visit, void *context
   const bool has_axis[] = {[AXIS_K] = true, [AXIS_N] = has_columns, [AXIS_M] = has_rows};
   Batches batches;
   batches.count = 0;
-  for (int role = 0; role < problem_roles(problem); role++) {
+  const int roles = problem_roles(problem);
+  for (int role = 0; role < roles; role++) {
     const TensorView *tensor = product->tensors[role];
     const RoleAxes axes = role_axes(role);
     const MatrixShape shape = {problem->extents[axes.rows], problem->extents[axes.columns],
                                has_axis[axes.rows], has_axis[axes.columns]};
-    problem->tensors[role] =
-        (MatrixView){.rows = shape.rows, .columns = shape.columns, .type = tensor ? tensor->type : 0};
-    if (tensor && shape.rows && shape.columns) batches_add(&batches, &problem->tensors[role], tensor, shape);
+    if (tensor && shape.rows && shape.columns)
+      batches_add(&batches, &problem->tensors[role], tensor, shape);
+    else
+      problem->tensors[role] =
+          (MatrixView){NULL, shape.rows, shape.columns, .type = tensor ? tensor->type : 0};
   }
   return batches_visit(&batches, visit_batch, &state);
 }

@@ -18,7 +18,8 @@ static Status read_numpy(Operand *operand, PyArrayObject *array) {
     view->sizes[axis] = PyArray_DIM(array, axis), view->strides[axis] = PyArray_STRIDE(array, axis);
   operand->read_only = !PyArray_ISWRITEABLE(array);
   operand->is_long_long = dtype_is_long_long(dtype);
-  return tensor_check(view, operand->name);
+  // NumPy has checked the size, which is all that a contiguous array reaches.
+  return PyArray_ISONESEGMENT(array) && view->data ? STATUS_OK : tensor_check(view, operand->name);
 }
 
 // Lists, frames and the like. What numpy.asarray gives may be a copy, so it is never written.

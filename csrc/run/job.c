@@ -86,12 +86,12 @@ Status job_check(Job *job) {
   Product *product = &job->product;
   const ElementType type = product->types.epilogue;
   TRY(make_coefficient(&product->alpha, &job->alpha, type));
-  TRY(make_coefficient(&product->beta, &job->beta, type));
+  if (product->c || job->beta.on_gpu) TRY(make_coefficient(&product->beta, &job->beta, type));
   TRY(check_shapes(job));
   if (product->sums && product->sums->type != product->types.sum)
     return fail(STATUS_TYPE_ERROR, "sums is %s, not %s", type_name(product->sums->type),
                 type_name(product->types.sum));
-  if (!product->beta.address && scalar_equals(product->beta.value, type, 0)) product->c = NULL;
+  if (product->c && !product->beta.address && scalar_equals(product->beta.value, type, 0)) product->c = NULL;
   if (!product->c) product->beta = (Coefficient){0};
   if (job->result_bytes > 0 && product_depth(product) > LARGEST_SIZE)
     return fail(STATUS_VALUE_ERROR, "a has shape %s, but a sum has at most 2^60 terms",

@@ -103,6 +103,7 @@ static double start_seconds(const Multiply *multiply, const BlockWork *block, do
 }
 
 double multiply_seconds(const Plan *plan, const Multiply *multiply, const BlockWork *block) {
+  if (plan->steps) return 0;
   const Hardware *hardware = plan->hardware;
   const Tile *tile = multiply->tile;
   const LoopCosts *loop = block->loop;

@@ -19,5 +19,5 @@ typedef struct {
   bool scattered;           // Whether results are stored one by one.
 } BlockWork;
 
-// As the next step of `plan`.
+// As the next step of `plan`. Only weighing needs it, so a plan that is being launched gets 0.
 double multiply_seconds(const Plan *plan, const Multiply *multiply, const BlockWork *block);
