@@ -72,7 +72,7 @@ class BuildExtension(build_ext):
             extra_postargs=extension.extra_compile_args,
         )
         shared = [
-            name for name in extension.sources if not name.startswith(("csrc/cpu", "csrc/run", "csrc/python"))
+            name for name in extension.sources if name.startswith(("csrc/core", "csrc/cuda", str(embedded)))
         ]
         objects += self.compiler.object_filenames(shared, output_dir=self.build_temp)
         self.compiler.link_executable(
@@ -101,7 +101,7 @@ setup(
             "_cgemm",
             sources=[
                 str(path)
-                for folder in ("core", "cpu", "cuda", "run", "python")
+                for folder in ("core", "cpu", "cuda", "run", "accelerate", "python")
                 for path in Path("csrc", folder).rglob("*.c")
             ],
             include_dirs=["csrc"],

@@ -1,14 +1,27 @@
 """Matrix products for NumPy, CuPy, PyTorch and JAX, on cgemm's own GPU and CPU kernels.
 
-Start with `help(cgemm.gemm)`.
+Start with `help(cgemm.accelerate)` for programs as they are, and `help(cgemm.gemm)` for new code.
 """
 
 from _cgemm import CudaError, TensorView, explain, gemm, release_memory, to_device
 
+from ._accelerate.acceleration import Acceleration, accelerate
+from ._accelerate.notebook import load_ipython_extension as load_ipython_extension
+from ._accelerate.notebook import unload_ipython_extension as unload_ipython_extension
 from ._call.plan import Plan
 from ._torch.compiler import introduce_gemm as _introduce_gemm
 
-__all__ = ["CudaError", "Plan", "TensorView", "explain", "gemm", "release_memory", "to_device"]
+__all__ = [
+    "Acceleration",
+    "CudaError",
+    "Plan",
+    "TensorView",
+    "accelerate",
+    "explain",
+    "gemm",
+    "release_memory",
+    "to_device",
+]
 __version__ = "0.1.0"
 
 _introduce_gemm()

@@ -46,6 +46,7 @@ static SharedWork busy_marker;
 
 static atomic_int helper_count, sleeping_callers;
 static atomic_int allowed, available;  // 0 until they are asked for.
+static _Thread_local int limit;
 static pthread_mutex_t growth = PTHREAD_MUTEX_INITIALIZER;
 
 // A bell counts its rings. A sleeper reads it, checks its condition, and sleeps unless it has rung since.
@@ -219,5 +220,9 @@ int threads_available(void) {
     if (!count) count = threads_allowed();
     available = (int)MINIMUM(count, MOST_THREADS);
   }
-  return available;
+  return limit ? MINIMUM(limit, available) : available;
+}
+
+void threads_limit(int count) {
+  limit = count;
 }

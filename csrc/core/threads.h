@@ -9,6 +9,9 @@ int threads_allowed(void);
 // CGEMM_NUM_THREADS, else OMP_NUM_THREADS, else the CPUs allowed, as they were at the first call.
 int threads_available(void);
 
+// Makes that at most `count` for the calling thread, until it is called with 0.
+void threads_limit(int count);
+
 // `worker` is below the `workers` asked for, no two running tasks share one, and 0 is the calling thread.
 typedef Status (*Task)(void *context, int64_t index, int worker);
 

@@ -44,3 +44,6 @@ Status call_choose_types(Call *call);
 
 // Checks what is left, and completes the job.
 Status call_check(Call *call);
+
+// Runs a checked call, and gives its result.
+Status call_multiply(PyObject **result, Call *call);

@@ -20,3 +20,8 @@ PyObject *load_function(PyObject *module, PyObject *arguments);
 PyObject *stream_handle_function(PyObject *module, PyObject *object);
 PyObject *compilations_function(PyObject *module, PyObject *unused);
 PyObject *only_stand_ins_function(PyObject *module, PyObject *only);
+
+// accelerate.c and accelerate_torch.c.
+typedef PyObject *Function(PyObject *module, PyObject *arguments);
+Function configure_function, hook_blas_function, hook_matmul_function, torch_kernel_function, ledger_function,
+    clear_ledger_function;

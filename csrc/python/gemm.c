@@ -52,17 +52,22 @@ static PyObject *hand_over(const Operand *made, const Arguments *arguments) {
   }
 }
 
-static Status run(PyObject **result, Call *call) {
-  TRY(call_check(call));
+Status call_multiply(PyObject **result, Call *call) {
   const Operand *out = call->roles[ROLE_OUT];
-  PyObject *tensor = out ? view_tensor_behind(out) : NULL;
-  if (tensor) TRY(torch_mark_written(tensor));
   Progress progress;
   TRY(progress_start(&progress, call->arguments.progress));
   call->job.monitor = &progress.monitor;
   TRY(progress_finish(&progress, multiply(call)));
   TRY_PYTHON(*result = out ? Py_NewRef(out->object) : hand_over(call->roles[ROLE_OUT], &call->arguments));
   return STATUS_OK;
+}
+
+static Status run(PyObject **result, Call *call) {
+  TRY(call_check(call));
+  const Operand *out = call->roles[ROLE_OUT];
+  PyObject *tensor = out ? view_tensor_behind(out) : NULL;
+  if (tensor) TRY(torch_mark_written(tensor));
+  return call_multiply(result, call);
 }
 
 DEFINE_ENTRY(gemm_function, .name = "gemm", .answer = run, .keeps_gradients = true)

@@ -27,6 +27,12 @@ static PyMethodDef functions[] = {
     {"_compilations", compilations_function, METH_NOARGS, NULL},
     {"_only_stand_ins", only_stand_ins_function, METH_O, NULL},
     {"_stream_handle", stream_handle_function, METH_O, NULL},
+    {"_configure", configure_function, METH_VARARGS, NULL},
+    {"_hook_blas", hook_blas_function, METH_VARARGS, NULL},
+    {"_hook_matmul", hook_matmul_function, METH_VARARGS, NULL},
+    {"_torch_kernel", torch_kernel_function, METH_VARARGS, NULL},
+    {"_ledger", ledger_function, METH_NOARGS, NULL},
+    {"_clear_ledger", clear_ledger_function, METH_NOARGS, NULL},
     {0}};
 
 static Status add_names(PyObject *module, const char *attribute, const char *(*name_of)(int), int count) {

@@ -30,6 +30,9 @@ typedef struct {
   Queue queue;           // Between run_open and run_close, on a GPU.
 } Job;
 
+// How a GPU compares with another library's code on the CPU.
+typedef enum { GPU_WINS, GPU_LOSES, GPU_NOT_WORTH_STARTING } Contest;
+
 // Sets the defaults.
 void job_start(Job *job);
 

@@ -50,7 +50,7 @@ static bool is_worth_starting(double seconds, bool will_run) {
 static Status try_gpu(const Device **chosen, const Problem *problem, const RunOptions *options,
                       double cpu_seconds, bool will_run) {
   static atomic_bool has_no_compiler;  // Looking for one again would be slow.
-  if (has_no_compiler) return STATUS_OK;
+  if (has_no_compiler) return fail(STATUS_CUDA_ERROR, "no NVRTC serves it: `python -m cgemm info` says why");
   const Device *device;
   TRY(device_choose(&device, RUN_ON_CURRENT_GPU));
   Tiling tiling;
@@ -109,4 +109,25 @@ Status host_multiply(const Device *placed, const Problem *problem, const Job *jo
   if (!may_retreat || wrote || (status != STATUS_MEMORY_ERROR && status != STATUS_CUDA_ERROR)) return status;
   if (status == STATUS_CUDA_ERROR) TRY(warn_once(job));
   return cpu_multiply(problem, NULL, monitor);
+}
+
+// Another library may be faster than the estimate of cgemm's own kernels, and must be clearly beaten.
+static const double RIVAL_SHARE = 0.75;
+
+Status host_contest(Contest *contest, const Problem *problem, const Job *job, double further_seconds) {
+  CpuExplanation cpu;
+  TRY(cpu_explain(&cpu, problem, NULL));
+  const double rival_seconds = cpu.seconds * RIVAL_SHARE - further_seconds;
+  const double saved_seconds = rival_seconds - least_gpu_seconds(problem) * GPU_MARGIN;
+  if (saved_seconds <= 0) return STATUS_OK;
+  if (!is_worth_starting(saved_seconds, true)) {
+    *contest = GPU_NOT_WORTH_STARTING;
+    return STATUS_OK;
+  }
+  const Device *device = NULL;
+  TRY(try_gpu(&device, problem, &job->options, rival_seconds, true));
+  if (!device) return STATUS_OK;
+  *contest = GPU_WINS;
+  bool wrote = false;
+  return pipeline_multiply(device, problem, &job->options, rival_seconds, job->monitor, &wrote);
 }

@@ -10,3 +10,6 @@ Status host_place(const Device **device, const Problem *problem, const Job *job,
 // Runs the product where it was placed, and returns when `out` is written. With RUN_ANYWHERE, a GPU that
 // turns out to be full or broken leaves it to the CPU. It needs no current context.
 Status host_multiply(const Device *placed, const Problem *problem, const Job *job, const Monitor *monitor);
+
+// run_if_gpu_wins, for its one problem. `contest` must start as GPU_LOSES.
+Status host_contest(Contest *contest, const Problem *problem, const Job *job, double further_seconds);

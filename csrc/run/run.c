@@ -95,6 +95,27 @@ Status run_gemm(Job *job) {
   return run_close(job, run_multiply(job));
 }
 
+typedef struct {
+  Contest *contest;
+  const Job *job;
+  double further_seconds;
+} Challenge;
+
+static Status challenge(void *context, const Problem *problem, Share share) {
+  (void)share;
+  const Challenge *given = context;
+  return host_contest(given->contest, problem, given->job, given->further_seconds);
+}
+
+Status run_if_gpu_wins(Contest *contest, Job *job, double further_seconds) {
+  *contest = GPU_LOSES;
+  TRY(job_check(job));
+  const Product *product = &job->product;
+  for (int i = 0; i < job->array_count; i++)
+    if (job_reads(job, job->arrays[i]) && product_clobbers(product, &job->arrays[i]->view)) return STATUS_OK;
+  return product_visit(product, challenge, &(Challenge){contest, job, further_seconds});
+}
+
 Status run_release_memory(void) {
   if (!driver_is_open()) return STATUS_OK;
   const CUstreamCaptureMode mode = driver_relax_capture();

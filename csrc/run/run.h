@@ -13,7 +13,12 @@
 // Everything, for a job that has its `out`. On the host, that is written on return.
 Status run_gemm(Job *job);
 
-// The same in steps, after job_locate and job_check. Once run_open has succeeded, the GPU's context is
+// For a job on the host, of at most one batch axis, that another library can compute as fast as cgemm's CPU
+// kernels. Runs it only if a GPU is clearly faster, even with `further_seconds` added. Either way it counts
+// towards the GPU's start. After a failure, `out` may hold anything.
+Status run_if_gpu_wins(Contest *contest, Job *job, double further_seconds);
+
+// run_gemm in steps, after job_locate and job_check. Once run_open has succeeded, the GPU's context is
 // current: the caller may make `out` and add it, and set the queue's lender. run_close must then follow, with
 // the status so far.
 Status run_open(Job *job);

@@ -26,7 +26,8 @@ BELOW = {
     "cuda": {"core", "kernels"},
     "compiler": {"core", "cuda"},
     "run": {"core", "cuda", "cpu"},
-    "python": {"core", "cuda", "cpu", "run"},
+    "accelerate": {"core", "cuda", "run"},
+    "python": {"core", "cuda", "cpu", "run", "accelerate"},
 }
 TYPE_NAME = re.compile(
     r"""^typedef\ (?:struct|union|enum)[^;{]*\{(?:[^\n]*|.*?\n)\}\ (\w+);  # With a body,
@@ -54,10 +55,8 @@ def test_the_host_includes_only_the_kernels_parameters():
     assert [name for name in shared if not name.name.endswith("parameters.h")] == []
 
 
-def test_python_includes_one_header_of_the_engine():
-    assert {str(name) for path, name in INCLUDES if (path.parts[0], name.parts[0]) == ("python", "run")} == {
-        "run/run.h"
-    }
+def test_its_callers_include_one_header_of_the_engine():
+    assert {str(name) for path, name in INCLUDES if name.parts[0] == "run" != path.parts[0]} == {"run/run.h"}
 
 
 def test_modules_make_no_circle():

@@ -1,0 +1,1 @@
+"""Runs the products of programs that never mention cgemm."""

@@ -1,0 +1,75 @@
+"""How each library is hooked. A hook adds what undoes it to a stack, and raises if it cannot be placed."""
+
+import functools
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
+from importlib.machinery import EXTENSION_SUFFIXES
+from types import ModuleType
+from typing import NamedTuple
+
+import _cgemm
+
+from .._libraries.versions import refusal
+from .ledger import ROUTINES
+
+# For tests. "cpu" or "cuda": where every host product goes, whatever it gains. Every tensor's is taken too.
+FORCING_VARIABLE = "CGEMM_ACCELERATE_ALL"
+
+_OPERATORS = "mm mm.out addmm addmm.out addmm_ bmm bmm.out baddbmm baddbmm.out baddbmm_"
+
+
+def _hook_blas(package: str, fortran: bool, undo: ExitStack) -> None:
+    found = 0
+    for name, module in sys.modules.copy().items():
+        path = getattr(module, "__file__", None) if name.startswith(package) else None
+        if path and path.endswith(tuple(EXTENSION_SUFFIXES)):
+            found += _cgemm._hook_blas(path, fortran, True)
+            undo.callback(_cgemm._hook_blas, path, fortran, False)
+    if not found:
+        raise LookupError("this build has no BLAS, or has linked it statically")
+
+
+def _hook_numpy(numpy: ModuleType, undo: ExitStack) -> None:
+    matmul = numpy._core._multiarray_umath.matmul
+    undo.callback(_cgemm._hook_matmul, matmul, False)
+    _cgemm._hook_matmul(matmul, True)
+    _hook_blas("numpy._core._multiarray_umath", False, undo)
+
+
+def _hook_scipy(linalg: ModuleType, undo: ExitStack) -> None:
+    _hook_blas(f"{linalg.__name__}.", True, undo)  # With cython_blas, which scikit-learn and Numba call.
+
+
+def _hook_torch(torch: ModuleType, undo: ExitStack) -> None:
+    if refusal("torch"):
+        raise ImportError(f"its release, {torch.__version__}, is too old")
+    keys = ["CUDA"] * torch.backends.cuda.is_built() + ["CPU"] * bool(os.environ.get(FORCING_VARIABLE))
+    # cgemm meets its first tensor in Python, which torch.compile would try to compile.
+    _cgemm._types(*[torch.empty(1, device="cpu")] * 2)
+    get_precision = functools.partial(torch._C._get_fp32_precision_getter, "cuda", "matmul")
+    library = torch.library.Library("aten", "IMPL")
+    undo.callback(library._destroy)
+    with warnings.catch_warnings(action="ignore"):  # That a kernel is overridden.
+        for key in keys:
+            for name in _OPERATORS.split():
+                original = torch.library.get_kernel(f"aten::{name}", key).call_boxed
+                routine = ROUTINES.index(name.removesuffix(".out").removesuffix("_"))
+                kernel = _cgemm._torch_kernel(routine, name.endswith("_"), original, get_precision)
+                library.impl(name, kernel, key, with_keyset=True)
+
+
+class Hook(NamedTuple):
+    title: str
+    switch: str  # The argument of `accelerate` that asks for it.
+    install: Callable[[ModuleType, ExitStack], None]
+
+
+# By the module whose import they wait for.
+HOOKS = {
+    "numpy": Hook("NumPy's BLAS", "numpy", _hook_numpy),
+    "scipy.linalg": Hook("SciPy's BLAS", "numpy", _hook_scipy),
+    "torch": Hook("PyTorch", "torch", _hook_torch),
+}

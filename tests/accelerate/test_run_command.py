@@ -1,0 +1,63 @@
+"""`python -m cgemm run` is `python`, but for the products."""
+
+import subprocess
+import sys
+
+import pytest
+
+SHOW = """
+import sys
+print(sys.argv, sys.path, sorted(globals()), __file__, __spec__ and __spec__.name, type(__loader__))
+assert sys.modules["__main__"].__dict__ is globals()
+"""
+SPAWN = """
+import multiprocessing
+def double(x):
+    return 2 * x
+if __name__ == "__main__":
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        print(pool.map(double, [1, 2]))
+"""
+HOOK = (
+    "import sys, traceback\nsys.excepthook = lambda *error: print(traceback.format_exception(*error))\n1 / 0"
+)
+
+
+def python(folder, *arguments):
+    done = subprocess.run(
+        [sys.executable, *arguments], cwd=folder, capture_output=True, text=True, timeout=120
+    )
+    return done.returncode, done.stdout, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "arguments"),
+    [
+        (SHOW, ["tool/job.py", "--report", "-m", "--", "-h"]),
+        (SHOW, ["tool/job.py", "--", "x"]),
+        (SHOW, ["-m", "tool.job", "--device", "x"]),
+        (SHOW, ["tool", "x"]),
+        (SPAWN, ["tool/job.py"]),
+        (HOOK, ["tool/job.py"]),
+        ("def fail():\n    1 / 0\nfail()", ["tool/job.py"]),
+        ("1 / 0", ["-m", "tool.job"]),
+        ("1 +", ["tool/job.py"]),
+        ("raise SystemExit(3)", ["tool/job.py"]),
+        ("raise SystemExit('no')", ["tool/job.py"]),
+        ("raise KeyboardInterrupt", ["tool/job.py"]),
+        ("", ["missing.py"]),
+        ("", ["-m", "missing"]),
+    ],
+)
+def test_it_does_as_python_does(tmp_path, source, arguments):
+    (tmp_path / "tool").mkdir()
+    for name in "job.py", "__main__.py":
+        (tmp_path / "tool" / name).write_text(source)
+    assert python(tmp_path, "-m", "cgemm", "run", *arguments) == python(tmp_path, *arguments)
+
+
+def test_the_report_comes_at_exit(tmp_path):
+    (tmp_path / "job.py").write_text("import numpy\na = numpy.ones((32, 32), 'int32')\na @ a\nexit(5)")
+    status, output, errors = python(tmp_path, "-m", "cgemm", "run", "--report", "--device", "cpu", "job.py")
+    assert (status, output) == (5, "")
+    assert errors.startswith("cgemm took 1 of 1 products\n")
