@@ -12,7 +12,7 @@ import numpy as np
 from .fusions import FUSIONS, Fusion
 
 SCOREBOARD = Path(__file__).with_name("scoreboard.csv")
-GROUPS = ["half", "shapes", "types", "slices", "fused", "call", "host", "cpu", "random", "start"]
+GROUPS = ["half", "shapes", "types", "slices", "fused", "call", "host", "cpu", "random", "start", "programs"]
 LAYOUTS = ["nn", "nt", "tn", "tt", "gram"]
 PRECISIONS = ["", "native", "tf32"]
 # The type of each operand type's result.

@@ -9,11 +9,14 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import _cgemm
+
 import cgemm
 
-from . import measure, plans, report, start
+from . import acceleration, measure, plans, report, start
 from .cases import GROUPS, LAYOUTS, SCOREBOARD, Case, random_cases, read_cases
 from .plot import plot
+from .programs import PROGRAMS
 from .worker import Worker, WorkerError
 
 
@@ -48,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--layout", nargs="+", choices=LAYOUTS, help="n is C order, t its transpose; without --m, a filter")
     add("--seed", type=int, default=0, help="of the group random")
     add("--cases", type=Path, metavar="CSV", help="use these in place of the scoreboard")
+    add("--only", nargs="+", choices=PROGRAMS, metavar="NAME", help="these of the group programs")
     add = parser.add_argument_group("timing").add_argument
     add("--kernel", help="force this kernel, or the first candidate that matches this pattern")
     add("--candidates", nargs="?", type=positive, const=math.inf, metavar="FACTOR",
@@ -163,12 +167,18 @@ def saved_rows(arguments: argparse.Namespace) -> list[report.Row]:
     ]
 
 
+def run_programs(arguments: argparse.Namespace) -> int:
+    has_gpu = _cgemm._report()["usable_gpus"] > 0
+    names = arguments.only or [name for name in PROGRAMS if has_gpu or not PROGRAMS[name].needs_gpu]
+    return acceleration.run(names, threads_allowed(), arguments.seconds or 3, arguments.timeout)
+
+
 def run(arguments: argparse.Namespace) -> int:
     """The exit status: 1 if any case was wrong or failed."""
-    if "start" in (arguments.group or ()):
-        if arguments.group != ["start"] or arguments.csv or arguments.plot:
-            raise ValueError("the group start runs alone, and only prints its table")
-        return start.run(arguments.rounds, arguments.timeout)
+    if alone := {"start", "programs"}.intersection(arguments.group or ()):
+        if len(arguments.group) > 1 or arguments.csv or arguments.plot:
+            raise ValueError(f"the group {min(alone)} runs alone, and only prints its table")
+        return start.run(arguments.rounds, arguments.timeout) if "start" in alone else run_programs(arguments)
     source = saved_rows(arguments) if arguments.load else run_cases(arguments)
     if arguments.load:
         print(report.HEADING)
