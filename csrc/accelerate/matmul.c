@@ -51,14 +51,13 @@ static bool beats_plain_loops(const Offer *offer, const HostProduct *product) {
   if (each < (compact ? 64 : 2048)) return false;
   const Sides sides = offer_sides(offer);
   if (TYPE_BYTES(offer->type) >= 4) return sides.least >= 4 || sides.middle >= 8;
-  if (offer->type != TYPE_BOOL)
-    return sides.least >= 8 || sides.middle >= 128;                   // These must be widened first.
+  // Narrower integers are widened first, which a thin product does not repay.
+  if (offer->type != TYPE_BOOL) return sides.least >= 8 || sides.middle >= 128;
   const int64_t gain = MINIMUM(MINIMUM(offer->m, offer->n), 32) / 2;  // On each term.
   return gain >= 4 && bool_depth(offer, &product->a, &product->b) * (double)gain >= (double)offer->k;
 }
 
-// NumPy calls BLAS for each matrix, which uses one thread for a small one. Outer products it loops over
-// itself.
+// NumPy calls BLAS for each matrix, on one thread if it is small. It has a slow loop for outer products.
 static bool beats_blas(const Offer *offer, const HostProduct *product) {
   const Sides sides = offer_sides(offer);
   if (sides.middle == 1 || !holds_for_all(has_contiguous_rows, offer, product)) return false;
