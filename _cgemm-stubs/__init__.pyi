@@ -134,6 +134,9 @@ def _compile(
 # Has a step's kernel ready on a GPU, through the cache.
 def _load(ordinal: int, name: str, definitions: str, shared_bytes: int, /) -> None: ...
 
+# The size of the thread pool, after setting it if one is given.
+def _threads(count: int = ..., /) -> int: ...
+
 # The kernels that calls have "waited" for, those "pending" in the background, and the "stand_ins" run.
 def _compilations() -> dict[str, int]: ...
 

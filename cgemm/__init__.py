@@ -9,6 +9,8 @@ from ._accelerate.acceleration import Acceleration, accelerate
 from ._accelerate.notebook import load_ipython_extension as load_ipython_extension
 from ._accelerate.notebook import unload_ipython_extension as unload_ipython_extension
 from ._call.plan import Plan
+from ._libraries.imports import when_imported as _when_imported
+from ._machine.thread_pool import register as _register_threads
 from ._torch.compiler import introduce_gemm as _introduce_gemm
 
 __all__ = [
@@ -25,3 +27,4 @@ __all__ = [
 __version__ = "0.1.0"
 
 _introduce_gemm()
+_when_imported("threadpoolctl", _register_threads)

@@ -223,6 +223,10 @@ int threads_available(void) {
   return limit ? MINIMUM(limit, available) : available;
 }
 
+void threads_resize(int count) {
+  available = MINIMUM(MAXIMUM(count, 1), MOST_THREADS);
+}
+
 void threads_limit(int count) {
   limit = count;
 }

@@ -9,6 +9,9 @@ int threads_allowed(void);
 // CGEMM_NUM_THREADS, else OMP_NUM_THREADS, else the CPUs allowed, as they were at the first call.
 int threads_available(void);
 
+// Changes that for the whole process. Helpers that are no longer needed sleep.
+void threads_resize(int count);
+
 // Makes that at most `count` for the calling thread, until it is called with 0.
 void threads_limit(int count);
 

@@ -40,7 +40,21 @@ INLINE void multiply_strips(const Microkernels *kernels, Strip *strip, int64_t r
   kernels->by_rows[rows - 1](strip);
 }
 
+typedef struct MultiplyAdd MultiplyAdd;
+
+// A unit such as AMX has no microkernels. It makes the sums of a block, for up to so many rows of a strip
+// with one panel, and has loops of its own around that.
+enum { BLOCK_SIDE = 32 };
+typedef uint32_t BlockSums[BLOCK_SIDE][BLOCK_SIDE];
+typedef void BlockKernel(BlockSums block, const Strip *strip, int rows);
+
 typedef struct {
+  void (*fetch_a)(Strip *strip, const MultiplyAdd *multiply_add, const MatrixView *band, char *scratch);
+  void (*fetch_b)(Strip *strip, const MultiplyAdd *multiply_add, const MatrixView *block, char *scratch);
+  void (*multiply)(const Strip *strip, const MultiplyAdd *multiply_add, int rows);
+} BlockLoops;
+
+struct MultiplyAdd {
   ElementType a_type, b_type, sum_type;
   int group;  // The values of k in one step: 1, or as many as fill a 32-bit lane.
   int vector_columns, panel_columns;
@@ -51,7 +65,9 @@ typedef struct {
   // The same, for a result of one row and of one element. They add in another order, so they cannot serve the
   // edges of a larger result, which may have to be symmetric.
   Microkernels sweep, lone_dot;
-} MultiplyAdd;
+  const BlockLoops *loops;  // With the next, a unit's; else NULL.
+  BlockKernel *block;
+};
 
 // Groups of four bytes multiply unsigned by signed, so an operand may have to be shifted by 128 into the
 // other range. Each of their panels begins with one more step: the sums to start from, which undo that shift.
@@ -66,5 +82,11 @@ typedef struct {
   const MultiplyAdd *int16_pairs, *uint8_by_int8, *int8_by_uint8;
 } VnniMultiplyAdds;
 
+typedef struct {
+  bool (*request)(void);  // Asks the system's permission, where that is needed.
+  const MultiplyAdd *bfloat16, *bytes[2][2], *int32, *int64;  // Bytes go by whether a's and b's are signed.
+} BlockUnit;
+
+extern const BlockUnit amx_unit, avx512_bf16_unit;
 extern const MultiplyAdds portable_multiply_adds, avx2_multiply_adds, avx512_multiply_adds;
 extern const VnniMultiplyAdds avx2_vnni, avx512_vnni;

@@ -3,8 +3,7 @@
 
 #include "cpu/copy.h"
 
-// Copies `from` to contiguous rows of `type`, and pads each with zeros to a whole group.
-static MatrixView pack_rows(char *to, const MatrixView *from, ElementType type, int group) {
+MatrixView pack_rows(char *to, const MatrixView *from, ElementType type, int group) {
   const int64_t bytes = from->columns * TYPE_BYTES(type);
   const int64_t padding = group == 1 ? 0 : ROUND_UP(from->columns, group) * TYPE_BYTES(type) - bytes;
   const MatrixView packed =
@@ -23,6 +22,10 @@ static int byte_shift(const MultiplyAdd *multiply_add, ElementType a_type) {
 
 void fetch_a(Strip *strip, const CpuPlan *plan, const MatrixView *band, char *scratch) {
   const MultiplyAdd *multiply_add = plan->multiply_add;
+  if (multiply_add->loops) {
+    multiply_add->loops->fetch_a(strip, multiply_add, band, scratch);
+    return;
+  }
   const MatrixView a = plan->a_in_place
                            ? *band
                            : pack_rows(scratch + SCRATCH_A, band, multiply_add->a_type, multiply_add->group);
@@ -115,6 +118,10 @@ static void pack_panels(Strip *strip, const MultiplyAdd *multiply_add, const Mat
 
 void fetch_b(Strip *strip, const CpuPlan *plan, const MatrixView *block, ElementType a_type, char *scratch) {
   const MultiplyAdd *multiply_add = plan->multiply_add;
+  if (multiply_add->loops) {
+    multiply_add->loops->fetch_b(strip, multiply_add, block, scratch);
+    return;
+  }
   strip->steps = multiply_add->group == 1 ? block->rows : DIVIDE_UP(block->rows, multiply_add->group);
   if (plan->route == ROUTE_PACKED) {
     pack_panels(strip, multiply_add, block, a_type, scratch);

@@ -14,10 +14,12 @@ enum {
   STREAMED_ROWS = 8,  // Of b, read side by side on the direct route: few enough for the hardware to prefetch.
   SWEPT_STEPS = 1024,
   DOT_BYTES = 16 << 10,
+  UNIT_BYTES = 1 << 10,  // Of each line, so that a band of a stays in the first-level cache.
   MOST_BLOCK_BYTES = 768 << 10,
   MOST_SLICES = 64,
   MOST_PARTIAL_BYTES = 16 << 20,
-  MOST_TILE_ROWS = 128 * BAND_ROWS,
+  ROW_GRAINS = 2 * BAND_ROWS,  // A multiple of every band and strip.
+  MOST_TILE_ROWS = 64 * ROW_GRAINS,
 };
 
 // Work for which a thread is worth its handshake.
@@ -39,22 +41,32 @@ static void orient(Oriented *oriented, const Problem *problem, bool transposed) 
   oriented->k = problem->k, oriented->batch = batch_count(&problem->batch);
 }
 
+// A unit pads the depth, and takes only packed operands. Where there is none to use, this one has nothing.
+static const BlockUnit *usable_unit(const Oriented *oriented, Route route) {
+  static const BlockUnit none;
+  const BlockUnit *unit = route == ROUTE_PACKED && oriented->k >= 32 ? processor_unit() : NULL;
+  return unit ? unit : &none;
+}
+
 // The narrowest arithmetic that gives the exact result.
 static const MultiplyAdd *integer_multiply_add(const Oriented *oriented, Route route) {
   const InstructionSet *set = &processor()->set;
+  const BlockUnit *unit = usable_unit(oriented, route);
   const Problem *problem = oriented->problem;
   const ElementType a = oriented->a.type, b = oriented->b.type, out = oriented->out.type;
   if (!problem_sums_fit_32_bits(problem)) {
     const bool fit_float64 = ldexp((double)problem->k, 8 * (TYPE_BYTES(a) + TYPE_BYTES(b))) <= 0x1p53;
-    return fit_float64 ? set->multiply_adds->float64 : set->multiply_adds->int64;
+    return fit_float64 ? set->multiply_adds->float64 : unit->int64 ? unit->int64 : set->multiply_adds->int64;
   }
   if (route != ROUTE_PACKED) return set->multiply_adds->int32;
+  if (unit->bytes[0][0] && MAXIMUM(a, b) <= TYPE_UINT8) return unit->bytes[a == TYPE_INT8][b == TYPE_INT8];
   if (set->vnni && a <= TYPE_UINT8 && b <= TYPE_UINT8)
     return b == TYPE_UINT8 ? set->vnni->int8_by_uint8 : set->vnni->uint8_by_int8;
   const bool only_16_bits_count = TYPE_IS_INTEGER(problem->epilogue.type) && !problem->epilogue.program &&
                                   out != TYPE_BOOL && out <= TYPE_UINT16;
   const MultiplyAdd *pairs = set->vnni ? set->vnni->int16_pairs : set->multiply_adds->int16_pairs;
-  return pairs && (MAXIMUM(a, b) <= TYPE_INT16 || only_16_bits_count) ? pairs : set->multiply_adds->int32;
+  if (pairs && (MAXIMUM(a, b) <= TYPE_INT16 || only_16_bits_count)) return pairs;
+  return unit->int32 ? unit->int32 : set->multiply_adds->int32;
 }
 
 static const MultiplyAdd *choose_multiply_add(const Oriented *oriented, Route route) {
@@ -63,7 +75,11 @@ static const MultiplyAdd *choose_multiply_add(const Oriented *oriented, Route ro
   const bool narrow = route == ROUTE_DIRECT && oriented->n <= NARROW_BYTES / bytes;
   const MultiplyAdds *multiply_adds = narrow ? set->narrow_multiply_adds : set->multiply_adds;
   switch (oriented->problem->sum_type) {
-    case TYPE_FLOAT32: return multiply_adds->float32;
+    case TYPE_FLOAT32: {
+      const bool fits = oriented->a.type == TYPE_BFLOAT16 && oriented->b.type == TYPE_BFLOAT16;
+      const MultiplyAdd *bfloat16 = fits ? usable_unit(oriented, route)->bfloat16 : NULL;
+      return bfloat16 ? bfloat16 : multiply_adds->float32;
+    }
     case TYPE_FLOAT64: return multiply_adds->float64;
     case TYPE_COMPLEX64: return multiply_adds->complex64;
     case TYPE_COMPLEX128: return multiply_adds->complex128;
@@ -109,6 +125,7 @@ static void choose_layouts(CpuPlan *plan, const Oriented *oriented, Route route)
                      matrix_has_contiguous_rows(route == ROUTE_DOT ? &b_columns : b);
   plan->triangle = route == ROUTE_PACKED && oriented->m > LOW_BAND_ROWS && problem_is_gram(oriented->problem);
   plan->band_rows = plan->triangle && oriented->m <= 8 * BAND_ROWS ? LOW_BAND_ROWS : BAND_ROWS;
+  if (multiply_add->loops) plan->band_rows = plan->triangle ? BAND_ROWS : BLOCK_SIDE;
   plan->sums_in_out = matrix_holds(out, multiply_add->sum_type) && matrix_has_contiguous_rows(out) &&
                       !plan->triangle && !out_is_an_input(oriented->problem);
   plan->prefetches = route == ROUTE_PACKED && oriented->k >= 64 * multiply_add->group;
@@ -136,6 +153,8 @@ static int64_t deepest_block(const CpuPlan *plan, const Oriented *oriented) {
   if (plan->route == ROUTE_DOT)  // A packed band of a must fit its scratch memory too.
     return (oriented->m <= 8 ? DOT_BYTES : DOT_BYTES / 4) / bytes;
   const MultiplyAdd *multiply_add = plan->multiply_add;
+  // With so few columns a is read once, and memory delivers long runs of it faster.
+  if (multiply_add->loops) return UNIT_BYTES / bytes * (bytes <= 2 && oriented->n <= 2 * BLOCK_SIDE ? 4 : 1);
   if (sweeps_in_place(plan)) return SWEPT_STEPS;
   if (streams_rows(plan, oriented)) return STREAMED_ROWS * MAXIMUM(1, 2048 / (oriented->n * bytes));
   // A narrow b leaves room for long runs of a, which memory delivers faster.
@@ -186,7 +205,7 @@ static CycleCosts estimate_costs(const CpuPlan *plan, const Oriented *oriented) 
   costs.a = TYPE_BYTES(oriented->a.type) / 16.0 +
             (plan->a_in_place ? 0 : copy_cycles(&oriented->a, multiply_add->a_type));
   costs.b = TYPE_BYTES(b.type) / 16.0 + (plan->b_in_place ? 0 : copy_cycles(&b, multiply_add->b_type));
-  if (multiply_add->group > 1) costs.b += 0.5;
+  if (multiply_add->group > 1 && !multiply_add->loops) costs.b += 0.5;
   if (!plan->prefetches) costs.a *= 1.2;
   const int copies = !plan->a_in_place + !plan->b_in_place;
   const bool stacked = oriented->batch > 1 && plan->route != ROUTE_PACKED &&
@@ -213,7 +232,9 @@ static int64_t good_tiles(const CpuPlan *plan, const Oriented *oriented) {
 
 // A deep product has too few tiles to share out. Slices are deep enough to make their partial sums cheap.
 static void choose_depths(CpuPlan *plan, const Oriented *oriented) {
-  const int64_t k = oriented->k, grain = plan->route == ROUTE_DIRECT ? STREAMED_ROWS : 16;
+  const int64_t k = oriented->k, grain = plan->route == ROUTE_DIRECT ? STREAMED_ROWS
+                                         : plan->multiply_add->loops ? CACHE_LINE
+                                                                     : 16;
   const int64_t least = plan->route == ROUTE_DOT ? 4096 : MAXIMUM(256, 8 * MINIMUM(oriented->m, oriented->n));
   const int64_t tiles = good_tiles(plan, oriented);
   const double bytes = (double)oriented->batch * (double)oriented->m * (double)oriented->n *
@@ -263,7 +284,7 @@ static void choose_tiles(CpuPlan *plan, const Oriented *oriented, const CycleCos
     if (columns == last) continue;
     last = columns;
     const int64_t row_bytes = padded_stride(columns * TYPE_BYTES(plan->multiply_add->sum_type));
-    const int64_t room = (SCRATCH_BYTES - SCRATCH_SUMS) / row_bytes / BAND_ROWS * BAND_ROWS;
+    const int64_t room = (SCRATCH_BYTES - SCRATCH_SUMS) / row_bytes / ROW_GRAINS * ROW_GRAINS;
     const int64_t fewest_rows = DIVIDE_UP(m, keeps_sums ? MINIMUM(room, MOST_TILE_ROWS) : MOST_TILE_ROWS);
     const int64_t column_tiles = DIVIDE_UP(n, columns), across = layers * column_tiles;
     for (int64_t extra_waves = 0; extra_waves <= (spread ? 3 : 0); extra_waves++) {
@@ -342,6 +363,10 @@ void cpu_plan(CpuPlan *plan, const Problem *problem, Route route) {
             0.5 + 0.5 * (candidate.band_rows + candidate.multiply_add->panel_columns) / (double)oriented->m;
       if (candidate.cycles < plan->cycles) *plan = candidate, costs = its;
     }
+  }
+  if (plan->multiply_add->loops && !processor_unit_is_granted()) {
+    cpu_plan(plan, problem, route);
+    return;
   }
   choose_depths(plan, &orientations[plan->transposed]);
   plan->workers = plan_useful_workers(plan, threads_available());

@@ -12,7 +12,8 @@ typedef enum {
 } Route;
 #define ROUTE_ANY ROUTE_COUNT
 
-// Rows of a are fetched, multiplied and finished a band at a time. Multiples of every strip's height.
+// Rows of a are fetched, multiplied and finished a band at a time. Multiples of every strip's height,
+// and a unit has its own.
 // A small triangle has low bands, since each computes the whole square on its diagonal.
 enum { BAND_ROWS = 48, LOW_BAND_ROWS = 12 };
 

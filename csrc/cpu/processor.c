@@ -2,12 +2,15 @@
 #include "cpu/processor.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#if BUILDS_AVX_VNNI
+#if BUILDS_RECENT_X86
 #include <cpuid.h>
+
+#include "cpu/x86/amx_instructions.h"
 #endif
 
 static bool always(void) {
@@ -19,7 +22,7 @@ static bool has_avx2(void) {
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 }
 
-#if BUILDS_AVX_VNNI
+#if BUILDS_RECENT_X86
 static bool has_avx2_vnni(void) {
   unsigned features, unused;  // clang's builtin does not know this one.
   return has_avx2() && __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) &&
@@ -35,18 +38,35 @@ static bool has_avx512(void) {
 static bool has_avx512_vnni(void) {
   return has_avx512() && __builtin_cpu_supports("avx512vnni");
 }
+
+#if BUILDS_RECENT_X86
+// Intel's are no faster than its float32 multiply-adds.
+static bool has_fast_avx512_bf16(void) {
+  return has_avx512_vnni() && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
+}
+
+static bool has_amx(void) {
+  return has_avx512_vnni() && tiles_exist();
+}
+#endif
 #endif
 
 // The last that the processor has is used.
 static const InstructionSet SETS[] = {
-    {"portable", always, &portable_multiply_adds, &portable_multiply_adds, NULL, &portable_loops},
+    {"portable", always, &portable_multiply_adds, &portable_multiply_adds, NULL, &portable_loops, NULL},
 #ifdef __x86_64__
-    {"avx2", has_avx2, &avx2_multiply_adds, &avx2_multiply_adds, NULL, &avx2_loops},
-#if BUILDS_AVX_VNNI
-    {"avx2_vnni", has_avx2_vnni, &avx2_multiply_adds, &avx2_multiply_adds, &avx2_vnni, &avx2_loops},
+    {"avx2", has_avx2, &avx2_multiply_adds, &avx2_multiply_adds, NULL, &avx2_loops, NULL},
+#if BUILDS_RECENT_X86
+    {"avx2_vnni", has_avx2_vnni, &avx2_multiply_adds, &avx2_multiply_adds, &avx2_vnni, &avx2_loops, NULL},
 #endif
-    {"avx512", has_avx512, &avx512_multiply_adds, &avx2_multiply_adds, NULL, &avx2_loops},
-    {"avx512_vnni", has_avx512_vnni, &avx512_multiply_adds, &avx2_multiply_adds, &avx512_vnni, &avx2_loops},
+    {"avx512", has_avx512, &avx512_multiply_adds, &avx2_multiply_adds, NULL, &avx2_loops, NULL},
+    {"avx512_vnni", has_avx512_vnni, &avx512_multiply_adds, &avx2_multiply_adds, &avx512_vnni, &avx2_loops,
+     NULL},
+#if BUILDS_RECENT_X86
+    {"avx512_bf16", has_fast_avx512_bf16, &avx512_multiply_adds, &avx2_multiply_adds, &avx512_vnni,
+     &avx2_loops, &avx512_bf16_unit},
+    {"amx", has_amx, &avx512_multiply_adds, &avx2_multiply_adds, &avx512_vnni, &avx2_loops, &amx_unit},
+#endif
 #endif
 };
 
@@ -75,6 +95,22 @@ const Processor *processor(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, examine_processor);
   return &found;
+}
+
+static atomic_bool unit_is_refused;
+
+const BlockUnit *processor_unit(void) {
+  return unit_is_refused ? NULL : processor()->set.unit;
+}
+
+static void request_unit(void) {
+  unit_is_refused = found.set.unit->request && !found.set.unit->request();
+}
+
+bool processor_unit_is_granted(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, request_unit);
+  return !unit_is_refused;
 }
 
 Status processor_check(void) {

@@ -6,11 +6,11 @@
 
 enum { NARROW_BYTES = 32 };
 
-// The assemblers that came with GCC before 11 do not know AVX-VNNI. Every clang claims to be GCC 4.
+// The assemblers that came with GCC before 11 know neither AVX-VNNI nor AMX. Every clang claims to be GCC 4.
 #if defined(__x86_64__) && (defined(__clang__) || __GNUC__ >= 11)
-#define BUILDS_AVX_VNNI 1
+#define BUILDS_RECENT_X86 1
 #else
-#define BUILDS_AVX_VNNI 0
+#define BUILDS_RECENT_X86 0
 #endif
 
 typedef struct {
@@ -20,6 +20,7 @@ typedef struct {
   const MultiplyAdds *multiply_adds, *narrow_multiply_adds;
   const VnniMultiplyAdds *vnni;  // Or NULL.
   const Loops *loops;
+  const BlockUnit *unit;  // Or NULL.
 } InstructionSet;
 
 typedef struct {
@@ -28,6 +29,13 @@ typedef struct {
 } Processor;
 
 const Processor *processor(void);
+
+// The set's unit, unless the system has refused it.
+const BlockUnit *processor_unit(void);
+
+// Asks for it, if nobody has. That waits for a product that needs it, since it makes other libraries' small
+// signal stacks fail.
+bool processor_unit_is_granted(void);
 
 // A STATUS_VALUE_ERROR if CGEMM_CPU_ISA names no instruction set that this processor has.
 Status processor_check(void);

@@ -103,7 +103,9 @@ static void multiply_band(const Worker *worker, Strip strip, const MatrixView *a
   strip.b += panels_skipped * strip.b_stride;
   strip.columns = sums->columns - panels_skipped * width;
   strip.sums = matrix_at(sums, 0, panels_skipped * width), strip.sums_row_stride = sums->row_stride;
-  if (plan->route == ROUTE_PACKED && strip.steps >= LEAST_PACKED_STEPS)
+  if (plan->multiply_add->loops)
+    plan->multiply_add->loops->multiply(&strip, plan->multiply_add, (int)a->rows);
+  else if (plan->route == ROUTE_PACKED && strip.steps >= LEAST_PACKED_STEPS)
     multiply_packed_strips(plan->multiply_add, &strip, a->rows);
   else
     multiply_strips(plan->microkernels, &strip, a->rows);

@@ -18,6 +18,7 @@ PyObject *report_function(PyObject *module, PyObject *unused);
 PyObject *compile_function(PyObject *module, PyObject *arguments);
 PyObject *load_function(PyObject *module, PyObject *arguments);
 PyObject *stream_handle_function(PyObject *module, PyObject *object);
+PyObject *threads_function(PyObject *module, PyObject *arguments);
 PyObject *compilations_function(PyObject *module, PyObject *unused);
 PyObject *only_stand_ins_function(PyObject *module, PyObject *only);
 

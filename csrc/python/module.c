@@ -24,6 +24,7 @@ static PyMethodDef functions[] = {
     {"_report", report_function, METH_NOARGS, NULL},
     {"_compile", compile_function, METH_VARARGS, NULL},
     {"_load", load_function, METH_VARARGS, NULL},
+    {"_threads", threads_function, METH_VARARGS, NULL},
     {"_compilations", compilations_function, METH_NOARGS, NULL},
     {"_only_stand_ins", only_stand_ins_function, METH_O, NULL},
     {"_stream_handle", stream_handle_function, METH_O, NULL},

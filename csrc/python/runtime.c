@@ -115,6 +115,13 @@ PyObject *stream_handle_function(PyObject *Py_UNUSED(module), PyObject *object) 
   return status == STATUS_OK ? PyLong_FromVoidPtr(stream) : raise_status(status);
 }
 
+PyObject *threads_function(PyObject *Py_UNUSED(module), PyObject *arguments) {
+  int count = 0;
+  if (!PyArg_ParseTuple(arguments, "|i:_threads", &count)) return NULL;
+  if (PyTuple_GET_SIZE(arguments)) threads_resize(count);
+  return PyLong_FromLong(threads_available());
+}
+
 PyObject *compilations_function(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
   return Py_BuildValue("{sLsisL}", "waited", (long long)nvrtc_runs(), "pending", background_pending(),
                        "stand_ins", (long long)gpu_stand_in_runs);

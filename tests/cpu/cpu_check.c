@@ -171,6 +171,7 @@ static bool check_product(int number) {
     types[i] = most != TYPE_UINT8 && !one_in(3) ? problem.sum_type : below(most + 1);
   if (most == TYPE_UINT8 && !one_in(3)) types[2] = TYPE_INT32;
   if (one_in(5)) types[2] = below(TYPE_COUNT);
+  if (problem.sum_type == TYPE_FLOAT32 && one_in(2)) types[0] = types[1] = TYPE_BFLOAT16;
 
   const Matrix a = random_matrix(batch, m, problem.k, types[0]),
                b = random_matrix(batch, problem.k, n, types[1]);

@@ -31,7 +31,7 @@ def in_new_process(function, **environment):
 
 def multiply_every_way():
     cpu = CPU()
-    floats = [(t, t, None) for t in ("float16", "float32", "float64", "complex64", "complex128")]
+    floats = [(t, t, None) for t in ("bfloat16", "float16", "float32", "float64", "complex64", "complex128")]
     integers = [(t, t, None) for t in ("bool", "int16", "int32", "int64")] + [("uint16", "int16", "int64")]
     bytes_ = [(a, b, "int32") for a in ("int8", "uint8", "bool") for b in ("int8", "uint8")]
     for a_type, b_type, out_dtype in floats + integers + bytes_:
@@ -39,7 +39,7 @@ def multiply_every_way():
             a, b = operands(m, n, k, a_type, b_type, layout=layout)
             for kernel in KERNELS:
                 cpu.check(a, b, out_dtype=out_dtype, kernel=kernel)
-    for dtype, _, _ in floats[1:] + integers[2:4]:  # A vector has microkernels of its own.
+    for dtype, _, _ in floats[2:] + integers[2:4]:  # A vector has microkernels of its own.
         for (n, k), layout in [
             ((1, 3), "nt"),
             ((1, 203), "nt"),
@@ -67,7 +67,9 @@ def instruction_sets():
     return re.findall(r"'(\w+)'", in_new_process(print_complaint, CGEMM_CPU_ISA="abacus"))[1:]
 
 
-@pytest.mark.parametrize("name", ["portable", "avx2", "avx2_vnni", "avx512", "avx512_vnni"])
+@pytest.mark.parametrize(
+    "name", ["portable", "avx2", "avx2_vnni", "avx512", "avx512_vnni", "avx512_bf16", "amx"]
+)
 def test_each_instruction_set(name):
     assert "portable" in instruction_sets()
     if name not in instruction_sets():
@@ -156,6 +158,29 @@ def start_and_leave_the_pool():
 @pytest.mark.parametrize(("ours", "openmp"), [("3", "5"), ("", "3,2"), ("none", "3")])
 def test_the_pool_starts_when_needed_and_sleeps_when_idle(ours, openmp):
     in_new_process(start_and_leave_the_pool, CGEMM_NUM_THREADS=ours, OMP_NUM_THREADS=openmp)
+
+
+def resize_the_pool():
+    import threadpoolctl
+
+    def size():
+        (pool,) = (pool for pool in threadpoolctl.threadpool_info() if pool["internal_api"] == "cgemm")
+        return pool["num_threads"]
+
+    x = np.ones((400, 400))
+    with threadpoolctl.threadpool_limits(1, "blas"):
+        cgemm.gemm(x, x.copy(), device="cpu")
+        assert (size(), helper_states()) == (1, [])
+    assert size() == 3
+    with threadpoolctl.threadpool_limits(5):
+        cgemm.gemm(x, x.copy(), device="cpu")
+        wait_until_helpers_sleep(4)
+
+
+@pytest.mark.parametrize("first", ["threadpoolctl", "cgemm"])
+def test_threadpoolctl_resizes_the_pool(first):
+    pytest.importorskip("threadpoolctl")
+    run_python("-c", f"import {first}, {__name__} as tests; tests.resize_the_pool()", CGEMM_NUM_THREADS=3)
 
 
 def fork_while_multiplying():

@@ -1,7 +1,7 @@
 // The microkernels for AVX-VNNI.
 #include "cpu/processor.h"
 
-#if BUILDS_AVX_VNNI
+#if BUILDS_RECENT_X86
 #define TARGET __attribute__((target("avx2")))
 #define MULTIPLY_ADDS avx2_vnni
 #define ENCODING "%{vex%} "

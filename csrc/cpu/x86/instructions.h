@@ -31,6 +31,9 @@
 // Adds to each 32-bit lane two products of signed 16-bit integers.
 #define VPMADDWD(...) MULTIPLY_THEN_ADD("vpmaddwd", "vpaddd", __VA_ARGS__)
 
+// Adds to each 32-bit lane two products of bfloat16 values.
+#define VDPBF16PS(...) ACCUMULATE("vdpbf16ps %2, %1, %0", __VA_ARGS__)
+
 // VNNI. ENCODING is the prefix that tells its 256-bit forms from those of AVX-512.
 // The same as VPMADDWD, in one instruction.
 #define VPDPWSSD(...) ACCUMULATE(ENCODING "vpdpwssd %2, %1, %0", __VA_ARGS__)
