@@ -23,7 +23,9 @@ def gemm(**given: Any) -> Any:
 
 def explain(**given: Any) -> Any:
     opened = _open(take_operands(given), given.get("out"))
-    return call_with(_cgemm.explain, *(x.stand_in() if isinstance(x, Stored) else x for x in opened), **given)
+    return call_with(
+        _cgemm.explain, *(x.placeholder() if isinstance(x, Stored) else x for x in opened), **given
+    )
 
 
 def _open(named: dict[str, Any], out: Any) -> list[Any]:

@@ -26,7 +26,7 @@ class Stored:
     def read(self) -> Any:
         return np.asarray(self.source)
 
-    def stand_in(self) -> Any:
+    def placeholder(self) -> Any:
         """An array laid out as `read` would give it. It takes addresses, and no memory."""
         if not self.ndim:
             return np.ones((), self.dtype)  # An alpha or beta of 0 would change the plan.

@@ -69,8 +69,8 @@ static Status list_stand_ins(Installation *installation, const Hardware *hardwar
 }
 
 static MatrixView by_rows(int role, ElementType type, int64_t rows, int64_t columns) {
-  return (MatrixView){role_stand_in(role), rows,        columns, columns * TYPE_BYTES(type),
-                      TYPE_BYTES(type),    .type = type};
+  return (MatrixView){role_placeholder(role), rows,        columns, columns * TYPE_BYTES(type),
+                      TYPE_BYTES(type),       .type = type};
 }
 
 // As a @ b, and as a @ a.T.
@@ -96,7 +96,7 @@ static Status install_kernel(void *context, int64_t index, int worker) {
   const Wanted *kernel = &installation->kernels[index];
   const Nvrtc *nvrtc;
   Compiled compiled = {0};
-  TRY(nvrtc_choose(&nvrtc, kernel->architecture, 0, INT32_MAX));
+  TRY(nvrtc_choose(&nvrtc, kernel->architecture, INT32_MAX));
   TRY(nvrtc_fetch(&compiled, nvrtc, kernel, installation->cache, true));
   char *recipe = nvrtc_recipe(NULL, kernel->architecture, kernel->name, kernel->definitions);
   const bool written = recipe && cache_write(installation->folder, recipe, &compiled);

@@ -57,7 +57,7 @@ void problem_cut(Problem *problem, const int64_t origin[AXES], const int64_t siz
 static void outline_coefficient(Coefficient *coefficient, ElementType type) {
   const bool is_one = !coefficient->address && scalar_equals(coefficient->value, type, 1);
   coefficient->value = scalar_convert(scalar_integer(is_one), TYPE_INT64, type);
-  if (coefficient->address) coefficient->address = role_stand_in(ROLES);
+  if (coefficient->address) coefficient->address = role_placeholder(ROLES);
 }
 
 size_t problem_outline(Problem *outline, const Problem *problem) {
@@ -68,7 +68,7 @@ size_t problem_outline(Problem *outline, const Problem *problem) {
   FOR_EACH_ROLE (role, problem) {
     int first = 0;
     while (problem->tensors[first].data != problem->tensors[role].data) first++;
-    outline->tensors[role].data = role_stand_in(first) + (uintptr_t)problem->tensors[role].data % 16;
+    outline->tensors[role].data = role_placeholder(first) + (uintptr_t)problem->tensors[role].data % 16;
   }
   return bytes;
 }

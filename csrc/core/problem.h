@@ -111,7 +111,7 @@ void problem_fold_batch(Problem *problem);
 void problem_cut(Problem *problem, const int64_t origin[AXES], const int64_t sizes[AXES]);
 
 // A made-up address for a role's tensor, aligned as an allocation is. Planners read nothing through it.
-INLINE char *role_stand_in(int role) {
+INLINE char *role_placeholder(int role) {
   return (char *)(uintptr_t)(256 * (role + 1));
 }
 

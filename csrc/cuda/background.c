@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
 #include <signal.h>
@@ -16,6 +17,7 @@
 
 #include "core/cores.h"
 #include "core/threads.h"
+#include "cuda/embedded.h"
 
 enum { CORES_FOR_EACH = 4, MOST_AT_ONCE = 4 };
 
@@ -56,13 +58,15 @@ static int start_compiler(pid_t *process, const Order *order, int output) {
   char program[PATH_MAX + 16], architecture[16];
   (void)snprintf(program, sizeof program, "%s/compiler", installed);
   (void)snprintf(architecture, sizeof architecture, "%d", order->architecture);
-  const char *arguments[] = {program,     nvrtc_path(order->nvrtc), order->folder, architecture,
-                             order->name, order->definitions,       NULL};
+  const char *arguments[] = {
+      program,     nvrtc_path(order->nvrtc), order->folder, embedded_hash, architecture,
+      order->name, order->definitions,       NULL};
   posix_spawn_file_actions_t files;
   posix_spawnattr_t attributes = {0};
   int error = posix_spawn_file_actions_init(&files);
   if (error) return error;
-  error = posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
+  error = posix_spawn_file_actions_adddup2(&files, output, BACKGROUND_ANSWER);
+  if (!error) error = posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
   if (!error) error = posix_spawnattr_init(&attributes);
   if (!error) error = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
   if (!error) error = posix_spawn(process, program, &files, &attributes, (char *const *)arguments, environ);
@@ -114,7 +118,8 @@ static void *serve_orders(void *unused) {
     order->compiled = compiled;
     if (status != STATUS_OK && !*failure) {
       (void)snprintf(failure, sizeof failure,
-                     "cgemm goes on with a general kernel, which is slower and gives the same results: %s",
+                     "cgemm goes on with a general kernel, which is slower and gives the same results. With "
+                     "CGEMM_BACKGROUND_COMPILE=0 it would compile in this process. The cause: %s",
                      status_message());
       unreported = failure;
     }

@@ -6,12 +6,13 @@
 #pragma once
 #include "cuda/nvrtc_library.h"
 
-enum { BACKGROUND_SUCCESS = 1 };  // The byte with which the process ends a cubin.
+// The file on which the process answers, and the byte with which it ends a cubin.
+enum { BACKGROUND_ANSWER = 3, BACKGROUND_SUCCESS = 1 };
 
-// `folder` is the cache's, or empty. Whatever was last asked for is compiled first.
+// `folder` is the cache's, or empty. The newest order is compiled first.
 Status background_order(const Wanted *kernel, const Nvrtc *nvrtc, const char *folder);
 
-// Whether it was ordered. If so it counts as asked for again, and its cubin, once that is made, is handed
+// Whether it was ordered. If so it counts as the newest again, and its cubin, once that is made, is handed
 // over.
 bool background_take(Compiled *compiled, const Wanted *kernel);
 

@@ -10,7 +10,7 @@
 #include "cuda/background.h"
 #include "cuda/locator.h"
 
-enum { OLDEST_NVRTC = 12, NEWEST_NVRTC = 13, BUCKETS = 1024, LONGEST_NAME = 64 };
+enum { NEWEST_NVRTC = 13, BUCKETS = 1024, LONGEST_NAME = 64 };
 
 // A kernel that is on a GPU. Entries are only ever added, so finding one takes no lock.
 typedef struct Loaded {
@@ -100,8 +100,7 @@ static Status load_installed(const Device *device, Specialization *kernel) {
 
 // A driver runs the cubins of any NVRTC up to its own major version.
 static Status choose_for(const Nvrtc **nvrtc, const Device *device) {
-  return nvrtc_choose(nvrtc, device->architecture, OLDEST_NVRTC,
-                      MINIMUM(NEWEST_NVRTC, driver.version / 1000));
+  return nvrtc_choose(nvrtc, device->architecture, MINIMUM(NEWEST_NVRTC, driver.version / 1000));
 }
 
 // The different kernels of one call that are nowhere but, perhaps, in the cache.
@@ -173,13 +172,4 @@ Status compiler_check(const char **description, const Device *device) {
   TRY(choose_for(&nvrtc, device));
   if (description) *description = nvrtc_description(nvrtc);
   return STATUS_OK;
-}
-
-Status compiler_compile(Compiled *compiled, int architecture, const char *name, const char *definitions,
-                        int nvrtc_major) {
-  *compiled = (Compiled){0};
-  const Nvrtc *nvrtc;
-  TRY(nvrtc_choose(&nvrtc, architecture, nvrtc_major ? nvrtc_major : OLDEST_NVRTC,
-                   nvrtc_major ? nvrtc_major : NEWEST_NVRTC));
-  return nvrtc_compile(compiled, nvrtc, architecture, name, definitions);
 }

@@ -22,9 +22,3 @@ Status compiler_load(const Device *device, Specialization *kernels, int count, U
 // Whether some NVRTC can compile for this GPU and its driver; if none can, a STATUS_CUDA_ERROR that says why.
 // `description` may be NULL, and otherwise gets that NVRTC's version and path, valid until the process ends.
 Status compiler_check(const char **description, const Device *device);
-
-// Compiles with no GPU and no cache. The log holds ptxas's count of registers and spills, or the errors.
-// `nvrtc_major` is 12 or 13, or 0 for the one that compiler_load would take. Free the result after failure
-// too.
-Status compiler_compile(Compiled *compiled, int architecture, const char *name, const char *definitions,
-                        int nvrtc_major);

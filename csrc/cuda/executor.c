@@ -1,4 +1,5 @@
 // The executor: runs a problem's best plan if its kernels are ready, and until then its stand-in.
+#include <math.h>
 #include <stdlib.h>
 
 #include "cuda/background.h"
@@ -14,7 +15,8 @@ _Atomic int64_t gpu_stand_in_runs;
 
 typedef struct {
   Candidate best, ready;  // The second is the first or its stand-in, and has its functions here.
-  int64_t looked_at;  // What background_ended was when the best kernels were last missed; -1 if not ordered.
+  int64_t looked_at;      // What background_ended was when the best kernels were last missed, or -1.
+  double lost_seconds;    // By its stand-in so far, as estimated.
   CUfunction functions[PLAN_MOST_STEPS];
 } KnownPlan;
 
@@ -50,39 +52,57 @@ static Status try_candidate(bool *taken, Execution *run, const Candidate *candid
   return STATUS_OK;
 }
 
-static Status find_kernels(Execution *run, const PlanKey *key, bool is_known) {
-  KnownPlan *known = &run->known;
-  const int64_t limit = MAXIMUM(run->options.workspace_limit, run->options.stand_in_limit),
-                ended = background_ended();
-  Urgency urgency = COMPILE_NOW;
-  if (!run->waits) TRY(choose_urgency(&urgency, run->stream));
-  Candidate stand_in = known->ready;
-  if (is_known ? stand_in.workspace_bytes > limit
-               : !candidate_stand_in(&stand_in, &known->best, &run->device->hardware, &run->outline, limit))
-    urgency = COMPILE_NOW;
-  if (urgency != COMPILE_NOW && is_known && known->looked_at == ended) return STATUS_OK;
-  if (urgency != COMPILE_NOW && !is_known && run->options.defers) urgency = COMPILE_NOTHING;
+static int64_t stand_in_limit(const Execution *run) {
+  return MAXIMUM(run->options.workspace_limit, run->options.stand_in_limit);
+}
 
+static Status meet_new_problem(Execution *run, Urgency urgency) {
+  KnownPlan *known = &run->known;
+  const Hardware *hardware = &run->device->hardware;
+  TRY(planner_choose(&known->best, hardware, &run->outline, &run->options));
+  Candidate stand_in;
   bool taken = false;
-  if (urgency == COMPILE_NOW || !gpu_uses_only_stand_ins)
-    TRY(try_candidate(&taken, run, &known->best, urgency));
-  if (!taken && !is_known) TRY(try_candidate(&taken, run, &stand_in, COMPILE_NOW));
-  known->looked_at = urgency == COMPILE_NOTHING ? -1 : ended;
-  plan_cache_store(key, known, offsetof(KnownPlan, functions) + known->ready.step_count * sizeof(CUfunction));
-  return STATUS_OK;
+  if (urgency == COMPILE_NOW ||
+      !candidate_stand_in(&stand_in, &known->best, hardware, &run->outline, stand_in_limit(run)))
+    return try_candidate(&taken, run, &known->best, COMPILE_NOW);
+  known->lost_seconds = 0;
+  known->looked_at = run->options.defers ? -1 : background_ended();
+  if (!gpu_uses_only_stand_ins)
+    TRY(try_candidate(&taken, run, &known->best, run->options.defers ? COMPILE_NOTHING : urgency));
+  return taken ? STATUS_OK : try_candidate(&taken, run, &stand_in, COMPILE_NOW);
+}
+
+static Status replace_stand_in(Execution *run, Urgency urgency) {
+  KnownPlan *known = &run->known;
+  bool taken;
+  if (urgency == COMPILE_NOW || known->ready.workspace_bytes > stand_in_limit(run))
+    return try_candidate(&taken, run, &known->best, COMPILE_NOW);
+  if (gpu_uses_only_stand_ins) return STATUS_OK;
+  // The background is starved or broken. If this compile fails too, that is reported from there.
+  known->lost_seconds += known->ready.seconds - known->best.seconds;
+  if (known->lost_seconds > 2 * COMPILE_SECONDS) {
+    known->lost_seconds = -INFINITY;
+    const Status status = try_candidate(&taken, run, &known->best, COMPILE_NOW);
+    return status == STATUS_CUDA_ERROR ? STATUS_OK : status;
+  }
+  const int64_t looked_at = known->looked_at;
+  known->looked_at = background_ended();
+  return looked_at == known->looked_at ? STATUS_OK : try_candidate(&taken, run, &known->best, urgency);
 }
 
 static Status prepare(Execution *run) {
   PlanKey key;
+  KnownPlan *known = &run->known;
   plan_key_make(&key, &run->outline, &run->problem,
                 gpu_uses_only_stand_ins ? PLANNED_STAND_INS : PLANNED_LAUNCHES, run->device, &run->options);
-  const bool is_known = plan_cache_find(&run->known, &key);
-  if (is_known && !run->known.ready.general) return STATUS_OK;
-  if (!is_known) {
-    TRY(planner_choose(&run->known.best, &run->device->hardware, &run->outline, &run->options));
-    run->known.ready = run->known.best;
-  }
-  return find_kernels(run, &key, is_known);
+  const bool is_known = plan_cache_find(known, &key);
+  if (is_known && !known->ready.general) return STATUS_OK;
+  Urgency urgency = COMPILE_NOW;
+  if (!run->waits) TRY(choose_urgency(&urgency, run->stream));
+  TRY(is_known ? replace_stand_in(run, urgency) : meet_new_problem(run, urgency));
+  plan_cache_store(&key, known,
+                   offsetof(KnownPlan, functions) + known->ready.step_count * sizeof(CUfunction));
+  return STATUS_OK;
 }
 
 static Status launch_ready(Execution *run, char *workspace) {

@@ -57,6 +57,12 @@ static Status load(Nvrtc *nvrtc, const char *path) {
     return fail(STATUS_CUDA_ERROR, "%s does not report its version and targets", path);
   nvrtc->file_bytes = file.st_size;
   if (!realpath(path, nvrtc->path)) return fail(STATUS_CUDA_ERROR, "%s has no absolute path", path);
+  // It opens this by name, and NVRTC 13's wheel does not say where. If it is elsewhere, the loader knows
+  // that.
+  char builtins[PATH_MAX + 64];
+  (void)snprintf(builtins, sizeof builtins, "%.*s/libnvrtc-builtins.so.%d.%d",
+                 (int)(strrchr(nvrtc->path, '/') - nvrtc->path), nvrtc->path, nvrtc->major, nvrtc->minor);
+  (void)dlopen(builtins, RTLD_LAZY);
   (void)snprintf(nvrtc->description, sizeof nvrtc->description, "NVRTC %d.%d at %s", nvrtc->major,
                  nvrtc->minor, path);
   return STATUS_OK;
@@ -79,11 +85,10 @@ static int version_of(const Nvrtc *nvrtc) {
   return 100 * nvrtc->major + nvrtc->minor;
 }
 
-static Status check_fit(const Nvrtc *nvrtc, int architecture, int oldest_major, int newest_major) {
+static Status check_fit(const Nvrtc *nvrtc, int architecture, int newest_major) {
   if (version_of(nvrtc) < OLDEST_VERSION)
     return fail(STATUS_CUDA_ERROR, "%s is too old: cgemm needs %d.%d or later", nvrtc->description,
                 OLDEST_VERSION / 100, OLDEST_VERSION % 100);
-  if (nvrtc->major < oldest_major) return fail(STATUS_CUDA_ERROR, "%s is too old", nvrtc->description);
   if (nvrtc->major > newest_major)
     return fail(STATUS_CUDA_ERROR, "%s is too new for CUDA %d", nvrtc->description, newest_major);
   for (int i = 0; i < nvrtc->architecture_count; i++)
@@ -97,14 +102,14 @@ static const char *wheel_for(int architecture) {
   return needs_13 ? "nvidia-cuda-nvrtc" : "nvidia-cuda-nvrtc-cu12";
 }
 
-Status nvrtc_choose(const Nvrtc **nvrtc, int architecture, int oldest_major, int newest_major) {
+Status nvrtc_choose(const Nvrtc **nvrtc, int architecture, int newest_major) {
   static const char *const sources[] = {"preferred_nvrtc", "nvrtc_12", "nvrtc_13"};
   static const Nvrtc *_Atomic libraries[COUNT_OF(sources)];
   char reasons[COUNT_OF(sources)][512];
   for (int i = 0; i < COUNT_OF(sources); i++) {
     Status status = open_once(&libraries[i], sources[i]);
     *nvrtc = libraries[i];
-    if (status == STATUS_OK) status = check_fit(*nvrtc, architecture, oldest_major, newest_major);
+    if (status == STATUS_OK) status = check_fit(*nvrtc, architecture, newest_major);
     if (status != STATUS_CUDA_ERROR) return status;
     (void)snprintf(reasons[i], sizeof reasons[i], "%s", status_message());
   }
@@ -194,8 +199,8 @@ static nvrtcResult run(Compiled *compiled, const Nvrtc *nvrtc, nvrtcProgram prog
   return fetch(&compiled->cubin, &compiled->cubin_bytes, program, nvrtc->cubin_size, nvrtc->get_cubin);
 }
 
-Status nvrtc_compile(Compiled *compiled, const Nvrtc *nvrtc, int architecture, const char *name,
-                     const char *definitions) {
+static Status compile(Compiled *compiled, const Nvrtc *nvrtc, int architecture, const char *name,
+                      const char *definitions) {
   *compiled = (Compiled){0};
   nvrtcProgram program;
   nvrtcResult result = create_program(&program, nvrtc, name, definitions);
@@ -216,7 +221,7 @@ Status nvrtc_fetch(Compiled *compiled, const Nvrtc *nvrtc, const Wanted *kernel,
   if (!recipe) return fail(STATUS_MEMORY_ERROR, "out of memory while compiling a kernel");
   Status status = STATUS_OK;
   if (!cache_read(compiled, folder, recipe) && compiles) {
-    status = nvrtc_compile(compiled, nvrtc, kernel->architecture, kernel->name, kernel->definitions);
+    status = compile(compiled, nvrtc, kernel->architecture, kernel->name, kernel->definitions);
     if (status == STATUS_OK) cache_write(folder, recipe, compiled);
   }
   free(recipe);

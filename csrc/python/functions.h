@@ -15,7 +15,6 @@ Status hardware_read(Hardware *hardware, PyObject *description);  // From a dict
 PyObject *release_memory_function(PyObject *module, PyObject *unused);
 PyObject *hardware_function(PyObject *module, PyObject *arguments);
 PyObject *report_function(PyObject *module, PyObject *unused);
-PyObject *compile_function(PyObject *module, PyObject *arguments);
 PyObject *load_function(PyObject *module, PyObject *arguments);
 PyObject *stream_handle_function(PyObject *module, PyObject *object);
 PyObject *threads_function(PyObject *module, PyObject *arguments);

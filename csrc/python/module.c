@@ -22,7 +22,6 @@ static PyMethodDef functions[] = {
     {"_plan", AS_METHOD(plan_function), FAST, NULL},
     {"_hardware", hardware_function, METH_VARARGS, NULL},
     {"_report", report_function, METH_NOARGS, NULL},
-    {"_compile", compile_function, METH_VARARGS, NULL},
     {"_load", load_function, METH_VARARGS, NULL},
     {"_threads", threads_function, METH_VARARGS, NULL},
     {"_compilations", compilations_function, METH_NOARGS, NULL},

@@ -75,22 +75,6 @@ PyObject *report_function(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unuse
                        "instruction_set", cpu_instruction_set(), "threads", threads_available());
 }
 
-PyObject *compile_function(PyObject *Py_UNUSED(module), PyObject *arguments) {
-  int architecture = 0, nvrtc_major = 0;
-  const char *name = NULL, *definitions = NULL;
-  if (!PyArg_ParseTuple(arguments, "iss|i:_compile", &architecture, &name, &definitions, &nvrtc_major))
-    return NULL;
-  Compiled compiled = {0};
-  const Status status =
-      WITHOUT_GIL(compiler_compile(&compiled, architecture, name, definitions, nvrtc_major));
-  PyObject *pair = status == STATUS_OK
-                       ? Py_BuildValue("y#s", compiled.cubin, (Py_ssize_t)compiled.cubin_bytes,
-                                       compiled.log ? compiled.log : "")
-                       : raise_status(status);
-  compiled_free(&compiled);
-  return pair;
-}
-
 static Status load(Specialization *kernel, int ordinal) {
   Device *device = NULL;
   CUcontext previous = NULL;

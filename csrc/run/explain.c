@@ -28,7 +28,7 @@ Status run_explain(Explanation *explanation, int *device, Job *job, const Hardwa
   const PlanOptions limits = {.kernel = options->kernel, .workspace_limit = options->memory_limit};
   memset(explanation, 0, sizeof *explanation);
   (void)snprintf(explanation->kernel, GPU_NAME_BYTES, "none");
-  job->result.data = role_stand_in(ROLE_OUT);
+  job->result.data = role_placeholder(ROLE_OUT);
   if (!job->out) job->product.out = &job->result;
   int64_t bytes = 0;  // Besides the plan's own.
   *device = job->device;

@@ -5,7 +5,7 @@
 // Gives `view` its data.
 static Status find_room(TensorView *view, int64_t bytes, Queue *queue) {
   if (queue) return queue_borrow(&view->data, queue, bytes);
-  view->data = role_stand_in(ROLES);  // Planning reads only the alignment.
+  view->data = role_placeholder(ROLES);  // Planning reads only the alignment.
   return STATUS_OK;
 }
 

@@ -2,12 +2,14 @@
 
 import os
 import signal
+import subprocess
 import sys
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import _cgemm
 import emulator
 import numpy as np
 import pytest
@@ -28,13 +30,13 @@ def held(fresh, tmp_path):
     """The emulator's variables. Its background compiler waits for the file `go`, and fails with `fail`."""
     variables = emulator.environment(sanitize=False)
     (tmp_path / "compile").write_text(
-        f'if [ "$(nice)" = 19 ]; then\n'
+        f'if [ "$(nice)" = 10 ]; then\n'
         f"until [ -e {tmp_path}/go ]; do [ -d {tmp_path} ] || exit; sleep 0.02; done\n"
         f'[ -e {tmp_path}/fail ] && echo "out of luck" && exit 1; fi\nexec "$@"\n'
     )
     compile_ = f"sh {tmp_path}/compile {variables['EMULATOR_COMPILE']}"
-    if os.nice(0) == 19:
-        pytest.skip("at the lowest priority, the background cannot be told from the foreground")
+    if os.nice(0) >= 10:
+        pytest.skip("at a low priority, the background cannot be told from the foreground")
     yield variables | fresh | {"EMULATOR_KERNELS": tmp_path, "EMULATOR_COMPILE": compile_}
     (tmp_path / "go").touch()
 
@@ -179,6 +181,39 @@ def fail_once():
 def test_a_failure_is_reported_once_and_the_stand_in_goes_on(held, tmp_path):
     (tmp_path / "fail").touch()
     call_in_process(fail_once, **held)
+
+
+def lose_patience():
+    a = cgemm.to_device(np.ones((2048, 8), np.float32))
+    out = cgemm.gemm(a, a.T[:, 1:])
+    for calls in range(1, 200_000):
+        cgemm.gemm(a, a.T[:, 1:], out=out)
+        if count("stand_ins") <= calls:
+            break
+    assert 10 < calls < 199_999
+    assert count("pending") > 0
+
+
+def test_a_stand_in_that_has_lost_seconds_waits_no_longer_for_the_background(held):
+    call_in_process(lose_patience, **held, EMULATOR_SKIP_KERNELS=1)
+
+
+def test_a_compiler_of_another_version_refuses():
+    program = Path(_cgemm.__file__).with_name("_cgemm_kernels") / "compiler"
+    command = [
+        "sh",
+        "-c",
+        'exec "$@" 3>&1 >/dev/null',
+        "-",
+        program,
+        "",
+        "",
+        "other",
+        "90",
+        "general_pack",
+        "",
+    ]
+    assert "another version" in subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout
 
 
 def capture():

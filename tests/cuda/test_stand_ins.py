@@ -104,6 +104,9 @@ def test_plain_products_need_only_installed_kernels(gpu_model, dtype):
         for _ in range(3000):
             arguments = random_product(random, dtype)
             plan = _cgemm._plan(HARDWARE[gpu_model], *arguments)
+            if plan["steps"][-1]["name"] != "general_finish":  # It would take too much of the GPU.
+                assert arguments[0].shape[-2] * arguments[1].shape[-1] > 2**25
+                continue
             for step in plan["steps"]:
                 needed[step["name"], step["definitions"]] = plan["kernel"], *map(np.shape, arguments)
     assert not [(name, *use) for (name, text), use in needed.items() if text.encode() not in installed]

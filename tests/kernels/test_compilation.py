@@ -6,14 +6,17 @@ import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import distributions, files
+from pathlib import Path
 
 import _cgemm
 import emulator
 import numpy as np
 import pytest
-from support import ROOT, run_python, why_no_gpu
+from support import ROOT, why_no_gpu
 from support.hardware import HARDWARE
 from support.stand_ins import only_stand_ins
+
+from cgemm._machine import locate
 
 FAMILIES = {path.stem for path in ROOT.glob("csrc/kernels/*/*.cu")}
 
@@ -66,13 +69,27 @@ def unreliable_instructions(cubin):
         )
 
 
-def print_faults(gpu_model, nvrtc, thorough):
-    hardware = HARDWARE[gpu_model]
+def compile_kernel(library, generation, name, definitions):
+    """The cubin and NVRTC's log. The loader's cache is ignored, since a toolkit there could hide a fault."""
+    program = Path(_cgemm.__file__).with_name("_cgemm_kernels") / "compiler"
+    (loader,) = re.findall(r"/\S*/ld-linux\S*$", Path("/proc/self/maps").read_text(), re.MULTILINE)[:1]
+    command = [loader, "--inhibit-cache", program, library, "", _cgemm.source_hash, str(generation)]
+    with tempfile.NamedTemporaryFile() as answer:
+        answering = ["sh", "-c", 'exec "$@" 3>"$0"', answer.name]
+        finished = subprocess.run(
+            [*answering, *command, name, definitions], stdout=subprocess.PIPE, text=True
+        )
+        assert finished.returncode == 0, finished.stdout
+        return answer.read()[:-1], finished.stdout
+
+
+def find_faults(gpu_model, nvrtc, thorough):
+    hardware, library = HARDWARE[gpu_model], {12: locate.nvrtc_12, 13: locate.nvrtc_13}[nvrtc]()
     kernels = kernels_of(hardware, thorough)
 
     def faults(kernel):
         purpose, is_tuned = kernels[kernel]
-        cubin, log = _cgemm._compile(hardware["generation"], *kernel, nvrtc)
+        cubin, log = compile_kernel(library, hardware["generation"], *kernel)
         assert cubin.startswith(b"\x7fELF") and "bytes spill stores" in log
         # The second is how ptxas says that it has made wgmma synchronous.
         found = re.findall(r"[1-9]\d* bytes spill stores|Potential Performance Loss.*", log) * is_tuned
@@ -81,7 +98,7 @@ def print_faults(gpu_model, nvrtc, thorough):
         return f"{purpose}: {'; '.join(found)}\n" if found else ""
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        print(*pool.map(faults, kernels), sep="", end="")
+        return "".join(pool.map(faults, kernels))
 
 
 @pytest.mark.parametrize("nvrtc", [12, 13])
@@ -92,9 +109,7 @@ def test_kernels_compile_without_spills(gpu_model, nvrtc, request):
         pytest.skip("beside a GPU, this runs only with --thorough")
     if nvrtc == 13 and not list(distributions(name="nvidia-cuda-nvrtc")) and not os.environ.get("CI"):
         pytest.skip("NVRTC 13's wheel is not installed")
-    # In a process of its own: an NVRTC that another library has loaded would be preferred.
-    call = f"import {__name__} as tests; tests.print_faults{gpu_model, nvrtc, thorough}"
-    faults = run_python("-c", call, timeout=3600)
+    faults = find_faults(gpu_model, nvrtc, thorough)
     assert not faults, faults
 
 

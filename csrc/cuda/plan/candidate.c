@@ -59,12 +59,13 @@ bool candidate_weigh(Candidate *candidate, const Hardware *hardware, const Probl
 
 bool candidate_stand_in(Candidate *stand_in, const Candidate *best, const Hardware *hardware,
                         const Problem *problem, int64_t limit) {
-  static const double COMPILE_SECONDS = 1;
   *stand_in = *best;
   stand_in->general = true;
-  return candidate_weigh(stand_in, hardware, problem) &&
-         stand_in->seconds < best->seconds + COMPILE_SECONDS &&
-         stand_in->workspace_bytes <= MINIMUM(limit, hardware->memory_bytes / 3);
+  if (!candidate_weigh(stand_in, hardware, problem)) return false;
+  // Where the best finds no room another plan runs, with other bits. So the stand-in must find none either.
+  stand_in->workspace_bytes = MAXIMUM(stand_in->workspace_bytes, best->workspace_bytes);
+  return stand_in->seconds < best->seconds + COMPILE_SECONDS &&
+         stand_in->workspace_bytes <= MINIMUM(limit, best->workspace_bytes + hardware->memory_bytes / 8);
 }
 
 Status candidate_define(Step **steps, const Hardware *hardware, const Problem *problem,

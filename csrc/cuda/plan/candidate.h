@@ -36,9 +36,11 @@ bool candidate_add_steps(Plan *plan, const Problem *problem, const Candidate *ca
 // Sets its time, workspace and steps. False if it does not suit the problem, or has too many steps.
 bool candidate_weigh(Candidate *candidate, const Hardware *hardware, const Problem *problem);
 
+static const double COMPILE_SECONDS = 1;
+
 // The stand-in gives the same bits as `best` with general kernels: operands are packed, one tile adds in the
 // same order and leaves its sums in the workspace, and one kernel for all types and layouts runs the
-// epilogue. False if it would take more than `limit` bytes, or longer than compiling does.
+// epilogue. False if it would take more than `limit` bytes, much of the GPU, or longer than compiling does.
 bool candidate_stand_in(Candidate *stand_in, const Candidate *best, const Hardware *hardware,
                         const Problem *problem, int64_t limit);
 

@@ -243,9 +243,9 @@ static void explore(TilingSearch *search, const Nest *nest) {
 // A step's problem at made-up addresses, since the planner reads only their alignment and equality.
 static void sketch_step(Problem *problem, const PanelStep *step, const Nest *nest, const Tiling *tiling) {
   char *addresses[ROLES];
-  for (int i = 0; i < ROLES; i++) addresses[i] = role_stand_in(i);
+  for (int i = 0; i < ROLES; i++) addresses[i] = role_placeholder(i);
   if (tiling->shared && step->origin[AXIS_M] == step->origin[AXIS_N]) addresses[ROLE_B] = addresses[ROLE_A];
-  step_problem(problem, step, addresses, role_stand_in(ROLES), nest, tiling);
+  step_problem(problem, step, addresses, role_placeholder(ROLES), nest, tiling);
 }
 
 static Status ask_planner(double *seconds, int64_t *workspace_bytes, const PanelStep *step,
