@@ -102,14 +102,20 @@ source_hash: str  # Of csrc/, by csrc/embed.py.
 # For the tracer: the names of ElementTypes and Operations by number, and a program's limits.
 _type_names: tuple[str, ...]
 _operation_names: tuple[str, ...]
+_operand_counts: tuple[int, ...]
+_most_arguments: int
 _most_instructions: int
 _most_constants: int
 
 # For factors of these ranks: csrc/core/product.h's pairs of axes.
 def _axes(a_rank: int, b_rank: int, /) -> list[tuple[int, int]]: ...
 
-# For `gemm`'s arguments, of any shapes: the type of the sums, and that of the result.
-def _types(*arguments: Any, **options: Any) -> tuple[np.dtype[Any], np.dtype[Any]]: ...
+# For `gemm`'s arguments, of any shapes, or PyTorch's types in place of arrays: the names of the type of the
+# sums, and of that of the result.
+def _types(*arguments: Any, **options: Any) -> tuple[str, str]: ...
+
+# `gemm`, blind to PyTorch's modes and autocast. It returns NotImplemented for a call that it would hand on.
+def _gemm_here(*arguments: Any, **options: Any) -> Any: ...
 
 # `gemm` with `sums` in place of a @ b. The types of a and b stand where they would:
 # _finish(sums, a.dtype, b.dtype, alpha, beta, c, ...).

@@ -103,9 +103,11 @@ def _reciprocal(program: Program, x: Value) -> Value:
 
 
 def _log_add_exp(program: Program, x: Value, y: Value) -> Value:
-    larger, smaller = program.apply("MAXIMUM", x, y), program.apply("MINIMUM", x, y)
+    # The gradient of a tie goes to the second operand, so each gets its half.
+    larger, smaller = program.apply("MAXIMUM", x, y), program.apply("MINIMUM", y, x)
     difference = program.apply("SUBTRACT", smaller, larger)  # NaN for equal infinities.
-    gap = program.apply("WHERE", _compare(program, "EQUAL", x, y), program.literal(0, x.dtype), difference)
+    is_number = _compare(program, "EQUAL", difference, difference)
+    gap = program.apply("WHERE", is_number, difference, program.literal(0, x.dtype))
     return program.apply("ADD", larger, program.apply("LOG1P", program.apply("EXP", gap)))
 
 
@@ -118,7 +120,10 @@ def _other_leg(program: Program, x: Value) -> Value:
 
 def _hyperbolic_cosine(program: Program, x: Value) -> Value:
     half = program.literal(0.5, x.dtype)
-    root = program.apply("EXP", program.apply("MULTIPLY", program.apply("ABSOLUTE", x), half))
+    size = program.apply(
+        "MAXIMUM", x, program.apply("NEGATIVE", x)
+    )  # ABSOLUTE would lose the curvature at 0.
+    root = program.apply("EXP", program.apply("MULTIPLY", size, half))
     # exp(x) itself would overflow too soon.
     large = program.apply("MULTIPLY", program.apply("MULTIPLY", root, half), root)
     return program.apply("ADD", large, program.apply("DIVIDE", program.literal(0.25, x.dtype), large))

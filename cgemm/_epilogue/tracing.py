@@ -1,5 +1,6 @@
 """Turns an epilogue into a program, by calling it on stand-ins for arrays."""
 
+import functools
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .activations import ACTIVATIONS
+from .formula import Formula, of_program, to_program
 from .numbers import is_pythons, notes_of_type
 from .program import INT64, TYPE_NAMES, Number, Program
 from .promotion import Typing, common_typing, result_typing
@@ -42,6 +44,9 @@ def trace(
     """
     if isinstance(epilogue, Recording):
         return epilogue(arguments, argument_types, sum_type, linear_type, float_type, is_short, has_int64)
+    if isinstance(epilogue, Formula):
+        instructions, constants, dtype = to_program(epilogue, _DTYPES[sum_type])
+        return instructions, constants, _TYPE_NUMBERS[dtype], _NO_TYPE, 0
     program = Program(_DTYPES[float_type], INT64 if has_int64 else np.dtype("int32"))
     summed = _DTYPES[sum_type]
     typing = result_typing(summed, _DTYPES[linear_type], [Typing(summed, summed)])
@@ -72,6 +77,13 @@ def trace(
         _TYPE_NUMBERS[typing.nominal] if sets_type else _NO_TYPE,
         max(result._notes.oversized, key=abs, default=0) if sets_type and type(result) is Traced else 0,
     )
+
+
+@functools.cache
+def formula_of_name(name: str, dtype: str) -> Formula:
+    """A named activation to the full accuracy of `dtype`, a float or complex type of 32 bits or more."""
+    summed, real = TYPE_NAMES.index(dtype), TYPE_NAMES.index(np.finfo(dtype).dtype.name)
+    return of_program(*trace(name, (), (), summed, summed, real, False)[:2])
 
 
 def _argument(program: Program, number: int, element_type: int) -> Traced:
@@ -106,3 +118,6 @@ class Recording:
         if types not in self._traces:
             self._traces[types] = trace(self.function, arguments, *types)
         return self._traces[types]
+
+    def latest(self) -> Trace:
+        return next(reversed(self._traces.values()))

@@ -1,4 +1,4 @@
-"""Sends the calls that PyTorch must see, for gradients or for compiling, to the custom operator."""
+"""Takes the calls that PyTorch must see: for gradients, autocast, transforms, dispatch modes or compiling."""
 
 import contextlib
 import sys
@@ -12,74 +12,126 @@ from torch import Tensor
 
 from .._call.arguments import PARAMETERS, POSITIONAL
 from .._epilogue import tracing
-from .operator import result_type
-from .schema import multiply
-from .tensors import refuse_tangent, without_names
+from .._epilogue.activations import ACTIVATIONS
+from .._epilogue.numbers import is_pythons
+from . import operator, routes  # noqa: F401  The first implements the operator.
+from .result_types import result_type, trace_function
+from .schema import Operands, Options, call_operator
+from .tensors import PLAIN_CLASSES, torch_makes_a_graph, without_names
 
 _NUMBERS = type(None), int, float, complex, torch.SymInt, torch.SymFloat
 _NAMES = tuple(PARAMETERS)
 
 
-def _call_operator(**given: Any) -> Tensor:
-    """`cgemm.gemm` for tensors that require gradients, or that stand for others while a graph is made."""
-    a, b, alpha, beta, c = (given.get(name) for name in POSITIONAL)
-    epilogue, out_dtype = given.get("epilogue"), given.get("out_dtype")
-    for name, is_given in [
-        ("an epilogue that is a function", callable(epilogue)),
-        ("out", given.get("out") is not None),
-        ("epilogue_args", bool(given.get("epilogue_args"))),
-        ("progress", bool(given.get("progress"))),
-    ]:
-        if is_given:
-            remedy = (
-                'pass a name, as in epilogue="gelu"' if name.startswith("an epilogue") else "leave it out"
+def _gemm(
+    a: Any,
+    b: Any,
+    alpha: Any = None,
+    beta: Any = None,
+    c: Any = None,
+    *,
+    epilogue_args: Any = (),
+    out: Any = None,
+    stream: Any = None,
+    progress: Any = None,
+    **options: Any,
+) -> Any:
+    """The C module has checked the options."""
+    if torch._C._is_any_autocast_enabled():
+        a, b, c = _autocast(a, b, c, out is not None or "out_dtype" in options)
+        if not (torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()):
+            others = {"epilogue_args": epilogue_args, "out": out, "stream": stream, "progress": progress}
+            result = _cgemm._gemm_here(a, b, alpha, beta, c, **others, **options)
+            if result is not NotImplemented:
+                return result
+    operands = a, b, alpha, beta, c, *epilogue_args
+    if out is not None or progress or not _are_ready(operands):
+        if out is not None or progress or not isinstance(_owner(operands), Tensor):
+            return _gemm_unseen(operands, options | {"out": out, "stream": stream, "progress": progress})
+        operands = _as_tensors(operands)
+    epilogue = options.get("epilogue")
+    if epilogue is not None and (epilogue_args or type(epilogue) is not str or epilogue not in ACTIVATIONS):
+        if callable(epilogue):
+            options["epilogue"], options["out_dtype"] = trace_function(
+                operands, options.get("out_dtype"), epilogue
             )
-            raise TypeError(
-                f"gemm cannot be differentiated or exported with {name}: {remedy}, or, if no gradient is "
-                "needed, detach the tensors or call it under torch.no_grad()"
-            )
-    if not isinstance(epilogue, str | None):
-        raise TypeError(f"epilogue must be a name or a function, not {type(epilogue).__name__}")
-    for name, x in given.items():
-        if name in POSITIONAL and isinstance(x, Tensor):
-            refuse_tangent(x, name)  # The operator would pass for a constant.
-    _check_owner([x for x in (a, b, c, alpha, beta) if not isinstance(x, _NUMBERS)])
-    operands: tuple[Any, ...] = _tensor(a), _tensor(b)
-    operands += tuple(x if isinstance(x, _NUMBERS) else _tensor(x) for x in (alpha, beta))
-    if type(c) in (bool, int, float, complex):  # As a tensor it will have a width, which must not count.
-        out_dtype = result_type(*operands, c, out_dtype=out_dtype, epilogue=epilogue)
-    operands += (None if c is None else _tensor(c),)
-    device, stream, memory_limit = given.get("device"), given.get("stream"), given.get("memory_limit")
-    with contextlib.nullcontext() if stream is None else _ordered_with(stream, operands):
-        return multiply(
-            *operands,
-            out_dtype=_dtype(out_dtype),
-            conj_a=bool(given.get("conj_a")),
-            conj_b=bool(given.get("conj_b")),
-            epilogue=epilogue,
-            precision=given.get("precision"),
-            run_on=None if device is None else str(device),
-            run_with=given.get("kernel"),
-            memory_limit=None if memory_limit is None else int(min(memory_limit, sys.maxsize)),
+            operands = *operands[:5], *(x for x in operands[5:] if isinstance(x, Tensor))
+        else:
+            result_type(operands, None, epilogue)  # Says what is wrong with it.
+    if type(c) in (bool, int, float, complex):  # As a tensor it has a width, which must not count.
+        as_given = *operands[:4], c, *operands[5:]
+        options["out_dtype"] = result_type(as_given, options.get("out_dtype"), options.get("epilogue"))
+    if stream is None:
+        return routes.multiply(operands, options)
+    with _ordered_with(stream, operands):
+        return routes.multiply(operands, options)
+
+
+def _autocast(a: Any, b: Any, c: Any, has_result_type: bool) -> tuple[Any, Any, Any]:
+    """As for `torch.addmm`. Converting `c` only keeps it from widening the result."""
+
+    def convert(x: Any) -> Any:
+        if not isinstance(x, Tensor) or not x.is_floating_point() or x.dtype == torch.float64:
+            return x
+        kind = "cuda" if x.is_cuda else "cpu" if x.is_cpu else None
+        return x.to(torch.get_autocast_dtype(kind)) if kind and torch.is_autocast_enabled(kind) else x
+
+    return convert(a), convert(b), c if has_result_type else convert(c)
+
+
+def _are_ready(operands: Operands) -> bool:
+    """Whether `_as_tensors` would leave them as they are, as in the common call."""
+    for position, x in enumerate(operands):
+        if type(x) in PLAIN_CLASSES:
+            if any(getattr(x, "names", ())):
+                return False
+        elif not (1 < position < 5 if x is None else position in (2, 3) and is_pythons(x)):
+            return False
+    return True
+
+
+def _as_tensors(operands: Operands) -> Operands:
+    a, b, alpha, beta, c, *arguments = operands
+    return (
+        _tensor(a),
+        _tensor(b),
+        *(x if isinstance(x, _NUMBERS) else _tensor(x) for x in (alpha, beta)),
+        None if c is None else _tensor(c),
+        *(x if is_pythons(x) else _tensor(x) for x in arguments),
+    )
+
+
+def _gemm_unseen(operands: Operands, options: Options) -> Any:
+    """For what the operator cannot express. A mode that only watches must do without seeing it."""
+    if not (torch._C._is_tracing() or torch_makes_a_graph()):
+        result = _cgemm._gemm_here(*operands[:5], epilogue_args=operands[5:], **options)
+        if result is not NotImplemented:
+            return result
+    if options["out"] is None and not options["progress"]:
+        owner = type(_owner(operands))
+        raise TypeError(
+            f"the result would be like the operand of type {owner.__module__}.{owner.__name__}, which cannot "
+            "carry gradients: make that a PyTorch tensor"
         )
+    name = "progress" if options["out"] is None else "out"
+    raise TypeError(
+        f"cgemm cannot be differentiated, transformed or exported with {name}: leave it out, or, if no "
+        "gradient is needed, pass plain tensors that are detached or call it under torch.no_grad()"
+    )
 
 
 def _on_gpu(x: Any) -> bool:
     return bool(x.is_cuda if isinstance(x, Tensor) else _cgemm.TensorView(x).device != "cpu")
 
 
-def _check_owner(operands: list[Any]) -> None:
-    if all(isinstance(x, Tensor) for x in operands):
-        return
+def _owner(operands: Operands) -> Any:
+    """The operand whose library the result belongs to."""
+    a, b, alpha, beta, c, *arguments = operands
+    arrays = [x for x in (a, b, c, *arguments, alpha, beta) if not isinstance(x, _NUMBERS)]
     jax = sys.modules.get("jax")
-    owners = [x for x in operands if _on_gpu(x)]
-    owners += [x for x in operands if isinstance(x, Tensor) or (jax and isinstance(x, jax.Array))]
-    if not isinstance(owners[0], Tensor):
-        owner = type(owners[0])
-        raise TypeError(
-            f"the result would be like the operand of type {owner.__module__}.{owner.__name__}, which cannot "
-            "carry gradients: make that a PyTorch tensor"
-        )
+    owners = [x for x in arrays if _on_gpu(x)]
+    owners += [x for x in arrays if isinstance(x, Tensor) or (jax and isinstance(x, jax.Array))]
+    return owners[0]
 
 
 def _tensor(x: Any) -> Tensor:
@@ -91,13 +143,6 @@ def _tensor(x: Any) -> Tensor:
         return torch.from_dlpack(_cgemm.to_device(view, view.device))
     plain = np.asarray(view.__array__(copy=True), view.dtype.newbyteorder("="), order="C")
     return torch.from_dlpack(_cgemm.TensorView(plain))
-
-
-def _dtype(dtype: Any) -> Any:
-    if dtype is None or isinstance(dtype, torch.dtype):
-        return dtype
-    name = dtype.rpartition(".")[2] if isinstance(dtype, str) else None  # As from str(tensor.dtype).
-    return getattr(torch, name if name and name in _cgemm._type_names else np.dtype(dtype).name)
 
 
 @contextlib.contextmanager
@@ -126,14 +171,17 @@ def _gemm_in_graph(*arguments: Any, **options: Any) -> Any:
         and not callable(named.get("epilogue"))
         and all(named.get(name) is None for name in ("out", "stream", "progress"))
     )
-    return _call_operator(**named) if in_graph else _gemm_between_graphs(*arguments, **options)
+    if not in_graph or named.get("epilogue_args"):
+        return _gemm_between_graphs(*arguments, **options)
+    a, b, c = _autocast(named["a"], named["b"], named.get("c"), named.get("out_dtype") is not None)
+    return call_operator((a, b, named.get("alpha"), named.get("beta"), c), named)
 
 
 def _gemm_between_graphs(*arguments: Any, **options: Any) -> Any:
     return _cgemm.gemm(*arguments, **options)
 
 
-gemm = _call_operator
+gemm = _gemm
 
 
 def substitute_in_graphs() -> None:

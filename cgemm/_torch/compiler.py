@@ -1,4 +1,4 @@
-"""Introduces `gemm` to torch.compile, which cannot look into a C function, without importing PyTorch."""
+"""Introduces `gemm` to torch.compile and to the counter of operations, without importing PyTorch."""
 
 import functools
 from types import ModuleType
@@ -15,6 +15,15 @@ def _introduce(compiler: ModuleType) -> None:
         substitute_in_graphs()
 
 
+def _introduce_flops(counter: ModuleType) -> None:
+    # A counter copies the formulas when it is made, which may be before the first call.
+    if not refusal("torch"):
+        from .operator import count_flops
+
+        counter.register_flop_formula(counter.torch.ops.cgemm.gemm)(count_flops)
+
+
 @functools.cache  # The compiler refuses a second introduction, as by a reload of the package.
 def introduce_gemm() -> None:
     when_imported("torch._dynamo", _introduce)
+    when_imported("torch.utils.flop_counter", _introduce_flops)

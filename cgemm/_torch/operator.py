@@ -1,20 +1,24 @@
-"""Implements `torch.ops.cgemm.gemm`: its values, and its results' shapes and types."""
+"""Implements `torch.ops.cgemm.gemm`, for compilers, dispatch modes and tensors that have no memory."""
 
+import math
 from typing import Any
 
 import _cgemm
-import numpy as np
 import torch
 from torch import Tensor
 
 from .._call.shapes import product_shape
-from . import gradients
-from .schema import gemm_operands
+from . import batching, gradients
+from .result_types import result_type
+from .schema import gemm_operands, gemm_options
 
 
-def _run(*arguments: Any, run_on: str | None = None, run_with: str | None = None, **options: Any) -> Tensor:
-    operands = (x.detach() if isinstance(x, Tensor) else x for x in gemm_operands(*arguments))
-    return _cgemm.gemm(*operands, device=run_on, kernel=run_with, **options)
+def _run(*arguments: Any, **options: Any) -> Tensor:
+    operands = [x.detach() if isinstance(x, Tensor) else x for x in gemm_operands(*arguments)]
+    result = _cgemm._gemm_here(*operands[:5], epilogue_args=operands[5:], **gemm_options(**options))
+    if result is NotImplemented:
+        raise TypeError("cgemm::gemm was handed a tensor that has no memory of its own")
+    return result
 
 
 def _broadcast(size: Any, other: Any) -> Any:
@@ -22,28 +26,38 @@ def _broadcast(size: Any, other: Any) -> Any:
     return torch.broadcast_shapes((size,), (other,))[0]
 
 
-def _specimen(x: Any) -> Any:
-    """Something real that counts as `x` does towards the result's type."""
-    if isinstance(x, Tensor):
-        import ml_dtypes  # noqa: F401  Names the narrow floats. After PyTorch, it can take a second to load.
-
-        return np.zeros((), str(x.dtype).removeprefix("torch."))
-    return {torch.SymBool: True, torch.SymInt: 1, torch.SymFloat: 1.0}.get(type(x), x)
-
-
-def result_type(*operands: Any, **options: Any) -> Any:
-    return getattr(torch, _cgemm._types(*map(_specimen, operands), **options)[1].name)
-
-
-def _describe(*arguments: Any, out_dtype: Any = None, epilogue: Any = None, **options: Any) -> Tensor:
+def _describe(*arguments: Any, **options: Any) -> Tensor:
     a, b, *_ = operands = gemm_operands(*arguments)
-    dtype = result_type(*operands, out_dtype=out_dtype, epilogue=epilogue)
+    dtype = result_type(operands, options.get("out_dtype"), gemm_options(**options).get("epilogue"))
     # Beside a meta tensor nothing is computed, so the result must have no elements to read either.
     tensors = [x for x in operands if isinstance(x, Tensor)]
     first = max(tensors, key=lambda x: (x.is_meta, x.is_cuda))
     return first.new_empty(product_shape(tuple(a.shape), tuple(b.shape), _broadcast), dtype=dtype)
 
 
+def _save(ctx: Any, inputs: tuple[Any, ...], keyword_only_inputs: dict[str, Any], output: Tensor) -> None:
+    gradients.save(ctx, gemm_operands(*inputs), gemm_options(**keyword_only_inputs), output)
+
+
+def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    a, b, alpha, beta, c, *arguments = gradients.backward(ctx, gradient)
+    # The dispatcher drops trailing arguments that have their default values.
+    return (a, b, None, None, c, alpha, beta, *arguments)[: len(ctx.needs_input_grad)]
+
+
+def _map(info: Any, axes: tuple[Any, ...], *arguments: Any, **options: Any) -> tuple[Tensor, int]:
+    operands = gemm_operands(*arguments)
+    a, b, _, _, c, alpha, beta, *rest = axes + (None,) * 5
+    axes = (a, b, alpha, beta, c, *rest)[: len(operands)]
+    return batching.multiply_batch(info.batch_size, axes, operands, gemm_options(**options)), 0
+
+
+def count_flops(a_shape: Any, *_: Any, out_shape: Any, **options: Any) -> Any:
+    """As PyTorch counts those of `addmm`: the product alone."""
+    return 2 * math.prod(out_shape) * a_shape[-1]
+
+
 torch.library.impl("cgemm::gemm", "default", _run)
 torch.library.register_fake("cgemm::gemm", _describe)
-torch.library.register_autograd("cgemm::gemm", gradients.backward, setup_context=gradients.save)
+torch.library.register_autograd("cgemm::gemm", _backward, setup_context=_save)
+torch.library.register_vmap("cgemm::gemm", _map)

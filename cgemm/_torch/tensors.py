@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+PLAIN_CLASSES = frozenset({torch.Tensor, torch.nn.Parameter})
+
 
 def _handle_offset(tensor: Any) -> int:
     """Where a tensor's object holds `_cdata`. Reading that attribute would add 0.1 us for each operand."""
@@ -27,6 +29,7 @@ def torch_parts(tensor: Any) -> tuple[Any, ...]:
         torch._C._increment_version,
         torch._C._is_tracing,
         torch._C._len_torch_dispatch_stack,
+        torch._C._is_any_autocast_enabled,
         torch.Tensor.__dlpack_c_exchange_api__,
         _handle_offset(tensor),
         *(ctypes.cast(function, ctypes.c_void_p).value for function in storage_functions),
@@ -39,8 +42,7 @@ def torch_makes_a_graph() -> bool:
 
 def without_names(tensor: Any) -> Any:
     """Most of PyTorch's operations refuse a named tensor."""
-    is_named = not torch.compiler.is_compiling() and any(getattr(tensor, "names", ()))
-    return tensor.rename(None) if is_named else tensor
+    return tensor.rename(None) if any(getattr(tensor, "names", ())) else tensor
 
 
 def empty_beside(tensor: Any, shape: tuple[int, ...], dtype: Any) -> Any:
@@ -49,7 +51,12 @@ def empty_beside(tensor: Any, shape: tuple[int, ...], dtype: Any) -> Any:
 
 def refuse_unless_lazy(tensor: Any, name: str) -> None:
     """For a tensor that PyTorch would not export: only the operator can take those that have no memory."""
-    if tensor.is_meta or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+    functorch = torch._C._functorch
+    if (
+        tensor.is_meta
+        or functorch.is_functorch_wrapped_tensor(tensor)
+        or functorch.is_legacy_batchedtensor(tensor)
+    ):
         return
     if tensor.device.type not in ("cpu", "cuda"):
         raise ValueError(f"{name} is on {tensor.device}, which is neither the host nor a CUDA GPU")
@@ -57,6 +64,5 @@ def refuse_unless_lazy(tensor: Any, name: str) -> None:
     raise TypeError(f"{name} is a {kind} tensor, which is not supported")
 
 
-def refuse_tangent(tensor: Any, name: str) -> None:
-    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
-        raise TypeError(f"{name} has a forward-mode gradient, which cgemm does not compute")
+def has_tangent(tensor: Any) -> bool:
+    return torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None

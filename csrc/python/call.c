@@ -16,7 +16,16 @@ Operand *call_add(Call *call, int role) {
   return operand;
 }
 
+// An operand of which only the type is known.
+static Status add_type(Call *call, int role, PyObject *dtype, const char *name) {
+  Operand *operand = call_add(call, role);
+  operand_start(operand, NULL, name);
+  return dtype_read(&operand->view.type, &operand->is_long_long, dtype, name);
+}
+
 static Status add_operand(Call *call, int role, PyObject *object, const char *name) {
+  if (call->entry->takes_types && strcmp(class_name(object), "torch.dtype") == 0)
+    return add_type(call, role, object, name);
   Operand *operand = call_add(call, role);
   TRY(operand_read(operand, object, name));
   operand->is_number = operand_is_number(operand);
@@ -29,13 +38,6 @@ static Status add_operand(Call *call, int role, PyObject *object, const char *na
                 class_name(object));
   call->delegate = MAXIMUM(call->delegate, library);
   return STATUS_OK;
-}
-
-// An operand of which only the type is known.
-static Status add_type(Call *call, int role, PyObject *dtype, const char *name) {
-  Operand *operand = call_add(call, role);
-  operand_start(operand, NULL, name);
-  return dtype_read(&operand->view.type, &operand->is_long_long, dtype, name);
 }
 
 static Status add_factor(Factor *factor, Call *call, PyObject *object, const char *name) {
@@ -126,10 +128,11 @@ static Status read_call(Call *call) {
   if (call->delegate) return STATUS_OK;
   TRY(job_locate(job));
   call->model = find_model(call);
-  bool recording = false;  // A recording would hold the result's allocation, and nothing that fills it.
-  if (call->entry->keeps_gradients && call->model && call->model->library == LIBRARY_TORCH)
-    TRY(torch_is_recording(&recording));
-  if (recording) call->delegate = LIBRARY_TORCH_OPERATOR;
+  bool intervenes = false;
+  if (call->entry->keeps_gradients && !call->entry->stays_here && call->model &&
+      call->model->library == LIBRARY_TORCH)
+    TRY(torch_intervenes(&intervenes));
+  if (intervenes) call->delegate = LIBRARY_TORCH_OPERATOR;
   if (call->delegate) return STATUS_OK;
   for (int i = 0; job->device != ON_HOST && i < call->operand_count; i++)
     if (call->operands[i].awaits_stream) TRY(dlpack_read(&call->operands[i], job->stream));
@@ -156,7 +159,10 @@ Status call_check(Call *call) {
 }
 
 static PyObject *delegate(const Call *call) {
-  OWNED PyObject *module = PyImport_ImportModule(DELEGATES[call->delegate]);
+  if (call->entry->stays_here) Py_RETURN_NOTIMPLEMENTED;
+  static PyObject *modules[COUNT_OF(DELEGATES)];  // Importing one again costs as much as a small product.
+  if (!modules[call->delegate]) modules[call->delegate] = PyImport_ImportModule(DELEGATES[call->delegate]);
+  PyObject *module = modules[call->delegate];
   OWNED PyObject *function = module ? PyObject_GetAttrString(module, call->entry->name) : NULL;
   OWNED PyObject *given = function ? arguments_by_name(&call->arguments) : NULL;
   return given ? PyObject_VectorcallDict(function, NULL, 0, given) : NULL;

@@ -25,6 +25,9 @@ typedef struct Entry {
   Status (*answer)(PyObject **answer, Call *call);
   enum { LEADS_NOTHING, LEADS_HARDWARE, LEADS_SUMS } leads;  // After sums, `a` and `b` are types.
   bool keeps_gradients;  // Only such a call may be handed to PyTorch or Dask.
+  bool
+      stays_here;  // In place of that it returns NotImplemented, and it ignores PyTorch's modes and autocast.
+  bool takes_types;  // One of PyTorch's types may stand for an array.
 } Entry;
 
 // Reads the arguments, answers, and releases them. NULL stands for an exception.

@@ -1,6 +1,5 @@
 // What a call would do, without running it: explain, and the private functions that Python and tuning use.
 #include "python/call.h"
-#include "python/dtypes.h"
 #include "python/functions.h"
 
 // Takes the reference to `item`.
@@ -54,13 +53,12 @@ static Status answer_explain(PyObject **plan, Call *call) {
 
 static Status answer_types(PyObject **pair, Call *call) {
   const ProductTypes *types = &call->job.product.types;
-  TRY_PYTHON(*pair = Py_BuildValue("NN", dtype_of(types->sum),
-                                   dtype_of_view(&(TensorView){.type = types->result}, call->is_long_long)));
+  TRY_PYTHON(*pair = Py_BuildValue("ss", type_name(types->sum), type_name(types->result)));
   return STATUS_OK;
 }
 
 DEFINE_ENTRY(explain_function, .name = "explain", .answer = answer_explain)
-DEFINE_ENTRY(types_function, .name = "_types", .answer = answer_types)
+DEFINE_ENTRY(types_function, .name = "_types", .answer = answer_types, .takes_types = true)
 DEFINE_ENTRY(plan_function, .name = "_plan", .answer = answer_plan, .leads = LEADS_HARDWARE)
 
 PyObject *axes_function(PyObject *Py_UNUSED(module), PyObject *arguments) {

@@ -6,7 +6,7 @@
 
 // gemm.c and explain.c: those that take gemm's arguments, and the shape rule.
 typedef PyObject *LikeGemm(PyObject *module, PyObject *const *values, Py_ssize_t count, PyObject *keywords);
-LikeGemm gemm_function, finish_function, explain_function, types_function, plan_function;
+LikeGemm gemm_function, gemm_here_function, finish_function, explain_function, types_function, plan_function;
 PyObject *axes_function(PyObject *module, PyObject *arguments);
 
 // runtime.c: the GPU's memory, devices and compiler.

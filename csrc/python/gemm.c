@@ -71,4 +71,5 @@ static Status run(PyObject **result, Call *call) {
 }
 
 DEFINE_ENTRY(gemm_function, .name = "gemm", .answer = run, .keeps_gradients = true)
+DEFINE_ENTRY(gemm_here_function, .name = "gemm", .answer = run, .keeps_gradients = true, .stays_here = true)
 DEFINE_ENTRY(finish_function, .name = "_finish", .answer = run, .leads = LEADS_SUMS)

@@ -17,6 +17,7 @@ static PyMethodDef functions[] = {
     {"release_memory", release_memory_function, METH_NOARGS, RELEASE_MEMORY_HELP},
     // For the package's Python, its tests and its benchmark. _cgemm-stubs describes them.
     {"_types", AS_METHOD(types_function), FAST, NULL},
+    {"_gemm_here", AS_METHOD(gemm_here_function), FAST, NULL},
     {"_axes", axes_function, METH_VARARGS, NULL},
     {"_finish", AS_METHOD(finish_function), FAST, NULL},
     {"_plan", AS_METHOD(plan_function), FAST, NULL},
@@ -58,6 +59,11 @@ static Status fill(PyObject *module) {
   // What the tracer shares with core/program.h.
   TRY(add_names(module, "_type_names", type_name, TYPE_COUNT));
   TRY(add_names(module, "_operation_names", operation_name, OPERATION_COUNT));
+#define COUNT_OPERANDS(name, operand_count, operand_types) [OPERATION_##name] = (operand_count),
+  static const int64_t operand_counts[OPERATION_COUNT] = {FOR_EACH_OPERATION(COUNT_OPERANDS)};
+  OWNED PyObject *counts = tuple_of_integers(operand_counts, OPERATION_COUNT);
+  TRY_PYTHON(PyModule_AddObjectRef(module, "_operand_counts", counts) == 0);
+  TRY_PYTHON(PyModule_AddIntConstant(module, "_most_arguments", PROGRAM_MOST_ARGUMENTS) == 0);
   TRY_PYTHON(PyModule_AddIntConstant(module, "_most_instructions", PROGRAM_MOST_INSTRUCTIONS) == 0);
   TRY_PYTHON(PyModule_AddIntConstant(module, "_most_constants", PROGRAM_MOST_CONSTANTS) == 0);
   return STATUS_OK;

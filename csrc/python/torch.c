@@ -8,7 +8,7 @@ typedef int32_t (*StorageQuery)(void *tensor, int64_t *answer);
 // Found when the first tensor is seen.
 static struct {
   PyObject *module, *forward_mode, *is_grad_enabled, *increment_version, *is_tracing, *count_modes;
-  PyObject *dtype_keyword, *dtypes[TYPE_COUNT];
+  PyObject *is_autocasting, *dtype_keyword, *dtypes[TYPE_COUNT];
   const DlpackExchange *exchange;
   StorageQuery storage_offset, storage_bytes;
   Py_ssize_t handle_offset;  // Of that pointer, in a tensor's object.
@@ -19,10 +19,10 @@ static Status torch_start(PyObject *tensor) {
   OWNED PyObject *parts = call_function("cgemm._torch.tensors", "torch_parts", "(O)", tensor);
   PyObject *module = NULL, *table = NULL;
   unsigned long long storage_offset = 0, storage_bytes = 0;
-  TRY_PYTHON(parts &&
-             PyArg_ParseTuple(parts, "OOOOOOOnKK", &module, &torch.forward_mode, &torch.is_grad_enabled,
-                              &torch.increment_version, &torch.is_tracing, &torch.count_modes, &table,
-                              &torch.handle_offset, &storage_offset, &storage_bytes));
+  TRY_PYTHON(parts && PyArg_ParseTuple(parts, "OOOOOOOOnKK", &module, &torch.forward_mode,
+                                       &torch.is_grad_enabled, &torch.increment_version, &torch.is_tracing,
+                                       &torch.count_modes, &torch.is_autocasting, &table,
+                                       &torch.handle_offset, &storage_offset, &storage_bytes));
   TRY_PYTHON(torch.exchange = PyCapsule_GetPointer(table, TABLE_NAME));
   if (torch.exchange->major != 1 || !torch.exchange->borrow)
     return fail(STATUS_TYPE_ERROR, "this PyTorch lends no tensors through DLPack 1: upgrade cgemm");
@@ -83,8 +83,9 @@ static Status read_lazy_state(Operand *operand) {
   if (operand->needs_gradient)
     TRY(is_true(&operand->needs_gradient, PyObject_CallNoArgs(torch.is_grad_enabled)));
   PyObject *level = PyDict_GetItem(torch.forward_mode, names._current_level);
-  if (!level || !PyLong_Check(level) || PyLong_AsLong(level) < 0) return STATUS_OK;
-  return discard(call_function("cgemm._torch.tensors", "refuse_tangent", "(Os)", tensor, operand->name));
+  if (operand->needs_gradient || !level || !PyLong_Check(level) || PyLong_AsLong(level) < 0) return STATUS_OK;
+  return is_true(&operand->needs_gradient,
+                 call_function("cgemm._torch.tensors", "has_tangent", "(O)", tensor));
 }
 
 Status torch_read(Operand *operand) {
@@ -112,12 +113,15 @@ Status torch_read(Operand *operand) {
   return STATUS_OK;
 }
 
-Status torch_is_recording(bool *recording) {
-  TRY(is_true(recording, PyObject_CallNoArgs(torch.is_tracing)));
-  OWNED PyObject *modes = PyObject_CallNoArgs(torch.count_modes);
-  TRY_PYTHON(modes);
-  if (*recording || !PyObject_IsTrue(modes)) return STATUS_OK;
-  return is_true(recording, call_function("cgemm._torch.tensors", "torch_makes_a_graph", "()"));
+Status torch_intervenes(bool *intervenes) {
+  PyObject *const questions[] = {torch.is_tracing, torch.count_modes, torch.is_autocasting};
+  *intervenes = false;
+  for (int i = 0; i < COUNT_OF(questions) && !*intervenes; i++) {
+    OWNED PyObject *answer = PyObject_CallNoArgs(questions[i]);
+    TRY_PYTHON(answer);
+    *intervenes = PyObject_IsTrue(answer) == 1;
+  }
+  return STATUS_OK;
 }
 
 // Not through the exchange table, whose tensors cannot be resized, and ignore record_stream.

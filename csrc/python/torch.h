@@ -5,8 +5,8 @@
 // A tensor with no memory of its own becomes a LIBRARY_TORCH_OPERATOR.
 Status torch_read(Operand *operand);
 
-// Whether torch.jit.trace or make_fx is making a graph of real tensors. Only after torch_read.
-Status torch_is_recording(bool *recording);
+// Whether torch.jit.trace, a dispatch mode or autocast is on. Only after torch_read.
+Status torch_intervenes(bool *intervenes);
 
 // A new tensor like `model`, with the shape and type of `view`, whose `data` it sets.
 Status torch_allocate(PyObject **tensor, TensorView *view, PyObject *model);

@@ -145,8 +145,7 @@ def test_what_cannot_be_differentiated_says_so(leaf):
     x = leaf(3, 3)
     plain = x.detach()
     for call, message in [
-        (lambda: cgemm.gemm(x, x, epilogue=lambda d: d + 1), "function"),
-        (lambda: cgemm.gemm(plain, plain, epilogue=lambda d, y: d + y, epilogue_args=(x,)), "function"),
+        (lambda: cgemm.gemm(x, x, progress=True), "progress"),
         (lambda: cgemm.gemm(x, x, out=torch.empty_like(x)), "out"),
         (lambda: cgemm.gemm(plain, plain, out=x), "out"),
         (lambda: cgemm.gemm(x, x, out_dtype="int32"), "int32"),
@@ -156,30 +155,21 @@ def test_what_cannot_be_differentiated_says_so(leaf):
             call()
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit:DeprecationWarning")
-def test_forward_mode_says_so(leaf):
-    x = leaf(3, 3).detach()
-    with torch.autograd.forward_ad.dual_level():
-        torch.testing.assert_close(cgemm.gemm(x, x), x @ x)
-        with pytest.raises(TypeError, match="forward-mode"):
-            cgemm.gemm(x, torch.autograd.forward_ad.make_dual(x, x))
-    with pytest.raises(TypeError, match="forward-mode"):
-        torch.func.jvp(cgemm.gemm, (x, x), (x, x))
-
-
 def test_bad_shapes_raise_as_without_gradients(leaf):
     with pytest.raises(ValueError, match=r"\(3, 4\)"):
         cgemm.gemm(leaf(3, 4), leaf(3, 4))
 
 
-@pytest.mark.parametrize("case", ["plain", "layer", "complex"])
+@pytest.mark.parametrize("case", ["plain", "layer", "complex", "function"])
 def test_opcheck(leaf, case):
     a, b = leaf(2, 3, 4), leaf(5, 4).T.detach().requires_grad_()
     cgemm.gemm(a, b)  # Defines the operator.
+    sine_of_product = "SUM float64 0;ARGUMENT float64 0;MULTIPLY float64 0 1;SIN float64 2"
     arguments, options = {
         "plain": ((a, b), {}),
         "layer": ((a, b, 0.5, None, leaf(5)), {"epilogue": "gelu"}),
         "complex": ((leaf(4, dtype=torch.complex128), b, 2j), {"conj_a": True}),
+        "function": ((a, b, None, None, None, leaf(), None, leaf(5)), {"formula": sine_of_product}),
     }[case]
     assert set(torch.library.opcheck(torch.ops.cgemm.gemm.default, arguments, options).values()) == {
         "SUCCESS"
@@ -228,8 +218,10 @@ def test_recorders_of_real_tensors_see_the_product(leaf, recorder):
     x = leaf(3, 3).detach()
     recorded = record(lambda x: cgemm.gemm(x, x, 2, epilogue="relu"), x)
     torch.testing.assert_close(recorded(x + 1), torch.relu(2 * (x + 1) @ (x + 1)))
-    with pytest.raises(TypeError, match="exported with an epilogue that is a function"):
-        record(lambda x: cgemm.gemm(x, x, epilogue=abs), x)
+    recorded = record(lambda x: cgemm.gemm(x, x, epilogue=lambda d, p: abs(d) * p, epilogue_args=(x,)), x)
+    torch.testing.assert_close(recorded(x + 1), abs((x + 1) @ (x + 1)) * (x + 1))
+    with pytest.raises(TypeError, match="exported with out"):
+        record(lambda x: cgemm.gemm(x, x, out=torch.empty_like(x)), x)
 
 
 def test_other_dispatch_modes_take_any_epilogue():
