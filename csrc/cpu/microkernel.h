@@ -176,6 +176,9 @@ DEFINE_MICROKERNEL(outer, 6)
 #if GROUP == 1
 #include "cpu/vector_microkernels.h"
 #endif
+#if SUM_TYPE == TYPE_FLOAT32 || SUM_TYPE == TYPE_FLOAT64
+#include "cpu/thin_microkernels.h"
+#endif
 
 static const MultiplyAdd KERNEL(kernels) = {
     .a_type = A_TYPE,
@@ -200,6 +203,10 @@ static const MultiplyAdd KERNEL(kernels) = {
 #if GROUP == 1
     .sweep = {1, {KERNEL(sweep)}},
     .lone_dot = {1, {KERNEL(lone_dot)}},
+#endif
+#if SUM_TYPE == TYPE_FLOAT32 || SUM_TYPE == TYPE_FLOAT64
+    .thin_sweep = {1, {KERNEL(thin_sweep)}},
+    .thin_dot = {1, {KERNEL(thin_dot)}},
 #endif
 };
 

@@ -3,6 +3,7 @@
 #include "cpu/prefetch.h"
 
 enum { STRIP_ROWS = 6 };  // Real rows in a fragment of sums. A complex row counts twice.
+enum { MOST_THIN = 4 };
 
 // sums = a @ b, or sums += a @ b, for a few rows. Strides are bytes, and nothing need be aligned.
 // Packed and unpacked operands differ only in their strides, so the same microkernels serve both.
@@ -65,6 +66,8 @@ struct MultiplyAdd {
   // The same, for a result of one row and of one element. They add in another order, so they cannot serve the
   // edges of a larger result, which may have to be symmetric.
   Microkernels sweep, lone_dot;
+  // For one row by a dense b of few columns, and of few rows. Only for real floats.
+  Microkernels thin_sweep, thin_dot;
   const BlockLoops *loops;  // With the next, a unit's; else NULL.
   BlockKernel *block;
 };

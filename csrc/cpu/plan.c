@@ -87,8 +87,21 @@ static const MultiplyAdd *choose_multiply_add(const Oriented *oriented, Route ro
   }
 }
 
+// Whether one row meets a dense b that is short along the axis which the route reads.
+static bool is_thin(const MultiplyAdd *multiply_add, const Oriented *oriented, Route route) {
+  if (oriented->m > 1 || route == ROUTE_PACKED || !multiply_add->thin_dot.most_rows) return false;
+  const MatrixView lines = route == ROUTE_DOT ? matrix_transpose(&oriented->b) : oriented->b;
+  if (lines.columns > MOST_THIN || lines.rows < 64 || !matrix_holds(&lines, multiply_add->b_type))
+    return false;
+  if (lines.columns == 1) return route == ROUTE_DIRECT;
+  return matrix_has_contiguous_rows(&oriented->a) && matrix_has_contiguous_rows(&lines) &&
+         lines.row_stride == lines.columns * lines.column_stride;
+}
+
 static const Microkernels *choose_microkernels(const MultiplyAdd *multiply_add, const Oriented *oriented,
                                                Route route) {
+  if (is_thin(multiply_add, oriented, route))
+    return route == ROUTE_DOT ? &multiply_add->thin_dot : &multiply_add->thin_sweep;
   if (route == ROUTE_DOT)
     return oriented->n == 1 && oriented->m == 1 ? &multiply_add->lone_dot : &multiply_add->dot;
   return route == ROUTE_DIRECT && oriented->m == 1 && oriented->k >= 2 * STREAMED_ROWS ? &multiply_add->sweep
@@ -139,7 +152,8 @@ static int64_t even_part(int64_t size, int64_t most, int64_t grain) {
 
 // Then no block of b needs to fit any cache.
 static bool sweeps_in_place(const CpuPlan *plan) {
-  return plan->microkernels == &plan->multiply_add->sweep && plan->b_in_place;
+  const MultiplyAdd *own = plan->multiply_add;
+  return (plan->microkernels == &own->sweep || plan->microkernels == &own->thin_sweep) && plan->b_in_place;
 }
 
 // Whether b is read a few long rows at a time, as it comes from memory.
@@ -185,7 +199,9 @@ static CycleCosts estimate_costs(const CpuPlan *plan, const Oriented *oriented) 
   const MatrixView b = plan->route == ROUTE_DOT ? matrix_transpose(&oriented->b) : oriented->b;
   const Epilogue *epilogue = &oriented->problem->epilogue;
   CycleCosts costs;
-  if (plan->route == ROUTE_DOT) {
+  if (plan->microkernels == &multiply_add->thin_dot || plan->microkernels == &multiply_add->thin_sweep) {
+    costs.result = n == 1 ? k : 1.5 * k / lanes;
+  } else if (plan->route == ROUTE_DOT) {
     const double width = plan->microkernels == &multiply_add->lone_dot ? 1.5 : 4 * ceil(n / 4);
     costs.result = (ceil(k / lanes) * multiply_add->cycles * (m == 2 ? 1.5 : 2) + 3 * blocks) * width / n;
   } else {

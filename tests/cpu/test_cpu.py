@@ -46,9 +46,12 @@ def multiply_every_way():
             ((3, 21), "nn"),
             ((83, 1045), "nn"),
             ((83, 3), "nt"),
+            *(((thin, 1099), "nn") for thin in (1, 2, 3, 4)),
+            *(((4099, thin), "nt") for thin in (2, 3, 4)),
         ]:
             for kernel in KERNELS[1:]:
                 cpu.check(*operands(1, n, k, dtype, layout=layout), kernel=kernel)
+        cpu.check(*operands(1, 1, 2051, dtype, step=3), kernel="cpu_direct")
     a, b = operands(20, 37, 9, "float32", values="whole")
     np.testing.assert_array_equal(
         gemm(a, b, 2, 3, b[0], epilogue="relu"), np.maximum(2 * a @ b + 3 * b[0], 0)
