@@ -12,7 +12,8 @@ import numpy as np
 from .fusions import FUSIONS, Fusion
 
 SCOREBOARD = Path(__file__).with_name("scoreboard.csv")
-GROUPS = ["half", "shapes", "types", "slices", "fused", "call", "host", "cpu", "random", "start", "programs"]
+GROUPS = ["half", "shapes", "types", "slices", "fused", "call", "host", "cpu"]
+GROUPS += ["random", "cpu_random", "start", "programs"]
 LAYOUTS = ["nn", "nt", "tn", "tt", "gram"]
 PRECISIONS = ["", "native", "tf32"]
 # The type of each operand type's result.
@@ -82,7 +83,7 @@ class Case:
 
     @property
     def result_type(self) -> str:
-        if self.on_host and self.operand_type in ("int8", "uint8"):
+        if self.on_host and self.peer != "torch" and self.operand_type in ("int8", "uint8"):
             return self.operand_type  # As numpy.matmul's.
         return self.fusion.result_type if self.fusion else RESULT_TYPES[self.operand_type]
 
@@ -91,8 +92,9 @@ class Case:
         return "int" in self.operand_type
 
     @property
-    def numpy_is_serial(self) -> bool:
-        return self.batch > 1 or self.operand_type not in ("float32", "float64", "complex64", "complex128")
+    def peer_is_serial(self) -> bool:
+        has_blas = self.operand_type in ("float32", "float64", "complex64", "complex128")
+        return self.group == "cpu" and self.peer != "torch" and (self.batch > 1 or not has_blas)
 
     @property
     def operations(self) -> int:
@@ -119,4 +121,15 @@ def random_cases(count: int, seed: int) -> list[Case]:
         m, n, k = (multiple * max(1, round(16384 ** generator.random() / multiple)) for _ in range(3))
         dtype = ("bfloat16", "float32", "float64")[index % 3]
         cases.append(Case("random", dtype, 1, m, n, k, LAYOUTS[int(4 * generator.random())]))
+    return cases
+
+
+def random_cpu_cases(count: int, seed: int) -> list[Case]:
+    """Sizes are log-uniform from 1 to 4096, so that most cases have a thin side."""
+    generator = random.Random(seed)
+    cases = []
+    for index in range(count):
+        m, n, k = (round(4096 ** generator.random()) for _ in range(3))
+        dtype = ("float32", "float64")[index % 2]
+        cases.append(Case("cpu", dtype, 1, m, n, k, LAYOUTS[int(4 * generator.random())]))
     return cases

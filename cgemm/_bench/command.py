@@ -14,7 +14,7 @@ import _cgemm
 import cgemm
 
 from . import acceleration, measure, plans, report, start
-from .cases import GROUPS, LAYOUTS, SCOREBOARD, Case, random_cases, read_cases
+from .cases import GROUPS, LAYOUTS, SCOREBOARD, Case, random_cases, random_cpu_cases, read_cases
 from .plot import plot
 from .programs import PROGRAMS
 from .worker import Worker, WorkerError
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.epilog = "The output and the names of kernels may change in any release."
     add = parser.add_argument_group("cases").add_argument
-    add("--group", nargs="+", choices=GROUPS, help="of the scoreboard, or 200 random shapes; in a sweep, "
+    add("--group", nargs="+", choices=GROUPS, help="of the scoreboard, or random shapes; in a sweep, "
         "call, host and cpu choose how it is timed")  # fmt: skip
     add("--m", nargs="+", type=int, help="rows of the result")
     add("--n", nargs="+", type=int, help="columns of the result (default: m)")
@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="such as bfloat16 or float32:native (default: float32); without --m, a filter",
     )
     add("--layout", nargs="+", choices=LAYOUTS, help="n is C order, t its transpose; without --m, a filter")
-    add("--seed", type=int, default=0, help="of the group random")
+    add("--seed", type=int, default=0, help="of the groups random and cpu_random")
     add("--cases", type=Path, metavar="CSV", help="use these in place of the scoreboard")
     add("--only", nargs="+", choices=PROGRAMS, metavar="NAME", help="these of the group programs")
     add = parser.add_argument_group("timing").add_argument
@@ -84,8 +84,11 @@ def chosen_cases(arguments: argparse.Namespace, has_gpu: bool) -> list[Case]:
         raise ValueError("a sweep needs --m")
     cases = read_cases(arguments.cases or SCOREBOARD)
     if arguments.group:
-        cases += [] if arguments.cases else random_cases(200, arguments.seed)
-        cases = [case for group in arguments.group for case in cases if case.group == group]
+        groups = {group: [case for case in cases if case.group == group] for group in arguments.group}
+        if not arguments.cases:
+            groups["random"] = random_cases(200, arguments.seed)
+            groups["cpu_random"] = random_cpu_cases(100, arguments.seed)
+        cases = [case for group in arguments.group for case in groups[group]]
     elif not has_gpu:
         cases = [case for case in cases if case.group == "cpu"]
     return [
@@ -146,7 +149,7 @@ def run_cases(arguments: argparse.Namespace) -> Iterator[report.Row]:
     allowed = threads_allowed()
     by_threads: dict[int, list[Case]] = {}
     for case in cases:
-        by_threads.setdefault(1 if case.group == "cpu" and case.numpy_is_serial else allowed, []).append(case)
+        by_threads.setdefault(1 if case.peer_is_serial else allowed, []).append(case)
     cpu = f"{plans.cpu_name()} ({allowed} threads)"
     hardware = f"{gpu} and {cpu}" if gpu else cpu
     print(hardware, report.HEADING, sep="\n", flush=True)

@@ -96,9 +96,9 @@ class HostTrial(Trial):
         return reading
 
     def measure_peers(self) -> list[Reading]:
-        readings = []
+        readings, make_call = [], peers.cpu_call if self.case.group == "cpu" else peers.host_call
         for name in self.case.peer.split() or ["numpy", *["cupy", "torch"] * (self.case.group == "host")]:
-            if not self.case.fusion and (call := peers.host_call(name, *self.host.operands())):
+            if not self.case.fusion and (call := make_call(name, *self.host.operands())):
                 start = time.perf_counter()
                 result = call()
                 seconds = time.perf_counter() - start

@@ -52,6 +52,22 @@ def _torch_call(torch: Any, product: Product) -> Call | None:
     return lambda: multiply(a, b, out=out)
 
 
+def cpu_call(peer: str, a: Any, b: Any) -> Call | None:
+    """As `host_call`, with no GPU."""
+    if peer != "torch":
+        return host_call("numpy", a, b)
+    try:
+        import torch
+    except ImportError:
+        return None
+    # PyTorch does not know the types of ml_dtypes.
+    x, y = (torch.from_numpy(z.view(f"i{z.itemsize}")).view(getattr(torch, z.dtype.name)) for z in (a, b))
+    if a.dtype == np.int8:
+        return lambda: torch._int_mm(x, y).numpy()
+    bits = getattr(torch, f"int{8 * a.itemsize}")
+    return lambda: (x @ y).view(bits).numpy().view(a.dtype)
+
+
 def host_call(peer: str, a: Any, b: Any) -> Call | None:
     """From NumPy operands to a new NumPy result."""
     if peer == "numpy":

@@ -13,7 +13,7 @@ from support import run_python
 
 from cgemm._bench import measure, peers
 from cgemm._bench.arrays import NumPyArrays, TorchArrays, make_products
-from cgemm._bench.cases import RESULT_TYPES, SCOREBOARD, Case, random_cases, read_cases
+from cgemm._bench.cases import RESULT_TYPES, SCOREBOARD, Case, random_cases, random_cpu_cases, read_cases
 from cgemm._bench.verify import Verifier
 from cgemm._bench.worker import Worker, WorkerError
 
@@ -29,6 +29,16 @@ def test_random_cases_repeat_and_cover_the_range():
     assert sizes.min() == 1 and 10_000 < sizes.max() <= 16384
     assert not (sizes[1::2] % 8).any()
     assert len({(case.dtype, case.layout) for case in cases}) == 12
+    on_cpu = random_cpu_cases(100, 0)
+    assert {case.group for case in on_cpu} == {"cpu"}
+    assert len({(case.dtype, case.layout) for case in on_cpu}) == 8
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "int8"])
+def test_pytorch_is_a_peer_on_the_cpu(dtype):
+    pytest.importorskip("torch")
+    ours, peer = measure.compare(Case("cpu", dtype, 1, 24, 16, 40, "nt", peer="torch"), None, 0.002, False)
+    assert ours.right and peer.name == "torch" and peer.error <= 2 * ours.error
 
 
 @pytest.mark.parametrize("dtype", RESULT_TYPES)
