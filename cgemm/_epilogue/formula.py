@@ -145,9 +145,14 @@ def stages(formula: Formula, argument_count: int) -> tuple[Stage, ...]:
     """Cuts a formula into some that are within a program's limits, which a derivative need not be."""
     steps, found = list(read(formula)), list[Stage]()
     while not _fits(steps):
-        parts = {i: needed_for(steps, i) for i, step in enumerate(steps) if step.operands}
-        cut = max((i for i in parts if _fits(parts[i])), key=lambda i: len(parts[i]))
-        steps[cut] = Step("ARGUMENT", steps[cut].dtype, (), argument_count + len(found))
-        found.append(_stage(parts[cut]))
+        fitting: dict[int, set[int]] = {}  # The steps that fit in a program with all that they need.
+        for i, step in enumerate(steps):
+            if all(x in fitting for x in step.operands):
+                needed = {i}.union(*(fitting[x] for x in step.operands))
+                if _fits([steps[x] for x in needed]):
+                    fitting[i] = needed
+        cut = max(fitting, key=lambda i: len(fitting[i]))
+        found.append(_stage(needed_for(steps, cut)))
+        steps[cut] = Step("ARGUMENT", steps[cut].dtype, (), argument_count + len(found) - 1)
         steps = needed_for(steps, len(steps) - 1)
     return *found, _stage(steps)

@@ -1,6 +1,7 @@
 """Takes the calls that PyTorch must see: for gradients, autocast, transforms, dispatch modes or compiling."""
 
 import contextlib
+import math
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -10,20 +11,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._call.arguments import PARAMETERS, POSITIONAL
-from .._epilogue import tracing
 from .._epilogue.activations import ACTIVATIONS
 from .._epilogue.numbers import is_pythons
-from . import operator, routes  # noqa: F401  The first implements the operator.
-from .result_types import result_type, trace_function
-from .schema import Operands, Options, call_operator
-from .tensors import PLAIN_CLASSES, torch_makes_a_graph, without_names
+from . import layers, operator, routes  # noqa: F401  Importing it implements the operator.
+from .result_types import result_type, trace_function, working_type
+from .schema import Operands, Options, torch_type
+from .tensors import PLAIN_CLASSES, has_names, torch_makes_a_graph, without_names
 
 _NUMBERS = type(None), int, float, complex, torch.SymInt, torch.SymFloat
-_NAMES = tuple(PARAMETERS)
+_FLOAT32 = torch.finfo(torch.float32)
 
 
-def _gemm(
+def gemm(
     a: Any,
     b: Any,
     alpha: Any = None,
@@ -37,18 +36,23 @@ def _gemm(
     **options: Any,
 ) -> Any:
     """The C module has checked the options."""
-    if torch._C._is_any_autocast_enabled():
-        a, b, c = _autocast(a, b, c, out is not None or "out_dtype" in options)
-        if not (torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()):
-            others = {"epilogue_args": epilogue_args, "out": out, "stream": stream, "progress": progress}
-            result = _cgemm._gemm_here(a, b, alpha, beta, c, **others, **options)
-            if result is not NotImplemented:
-                return result
+    is_autocasting = torch._C._is_any_autocast_enabled()
+    if is_autocasting:
+        a, b, c = autocast(a, b, c, out is not None or "out_dtype" in options)
+    if not options and alpha is beta is out is stream is progress is None and layers.is_layer(a, b, c):
+        return layers.apply(a, b, c)
+    if is_autocasting and not (torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()):
+        others = {"epilogue_args": epilogue_args, "out": out, "stream": stream, "progress": progress}
+        result = _cgemm._gemm_here(a, b, alpha, beta, c, **others, **options)
+        if result is not NotImplemented:
+            return result
     operands = a, b, alpha, beta, c, *epilogue_args
     if out is not None or progress or not _are_ready(operands):
         if out is not None or progress or not isinstance(_owner(operands), Tensor):
             return _gemm_unseen(operands, options | {"out": out, "stream": stream, "progress": progress})
         operands = _as_tensors(operands)
+    if is_pythons(c):
+        operands = *operands[:4], _number_as_tensor(c, operands, options.get("out_dtype")), *operands[5:]
     epilogue = options.get("epilogue")
     if epilogue is not None and (epilogue_args or type(epilogue) is not str or epilogue not in ACTIVATIONS):
         if callable(epilogue):
@@ -58,7 +62,7 @@ def _gemm(
             operands = *operands[:5], *(x for x in operands[5:] if isinstance(x, Tensor))
         else:
             result_type(operands, None, epilogue)  # Says what is wrong with it.
-    if type(c) in (bool, int, float, complex):  # As a tensor it has a width, which must not count.
+    if is_pythons(c):  # As a tensor it has a width, which must not count.
         as_given = *operands[:4], c, *operands[5:]
         options["out_dtype"] = result_type(as_given, options.get("out_dtype"), options.get("epilogue"))
     if stream is None:
@@ -67,7 +71,7 @@ def _gemm(
         return routes.multiply(operands, options)
 
 
-def _autocast(a: Any, b: Any, c: Any, has_result_type: bool) -> tuple[Any, Any, Any]:
+def autocast(a: Any, b: Any, c: Any, has_result_type: bool) -> tuple[Any, Any, Any]:
     """As for `torch.addmm`. Converting `c` only keeps it from widening the result."""
 
     def convert(x: Any) -> Any:
@@ -83,7 +87,7 @@ def _are_ready(operands: Operands) -> bool:
     """Whether `_as_tensors` would leave them as they are, as in the common call."""
     for position, x in enumerate(operands):
         if type(x) in PLAIN_CLASSES:
-            if any(getattr(x, "names", ())):
+            if has_names(x):
                 return False
         elif not (1 < position < 5 if x is None else position in (2, 3) and is_pythons(x)):
             return False
@@ -96,9 +100,23 @@ def _as_tensors(operands: Operands) -> Operands:
         _tensor(a),
         _tensor(b),
         *(x if isinstance(x, _NUMBERS) else _tensor(x) for x in (alpha, beta)),
-        None if c is None else _tensor(c),
+        c if c is None or is_pythons(c) else _tensor(c),
         *(x if is_pythons(x) else _tensor(x) for x in arguments),
     )
+
+
+def _number_as_tensor(c: Any, operands: Operands, out_dtype: Any) -> Tensor:
+    """Made on the device, so that a graph can capture it, and no wider than the sums that it is added to."""
+    owner, dtype = _owner(operands), torch_type(np.result_type(c))
+    types = [x.dtype for x in operands[:4] if isinstance(x, Tensor)]
+    wide = working_type(*types, torch_type(out_dtype) or torch.float32)
+    has_floats = any(x.is_floating_point or x.is_complex for x in types[:2])
+    is_in_range = all(
+        x == 0 or not math.isfinite(x) or _FLOAT32.tiny <= abs(x) <= _FLOAT32.max for x in (c.real, c.imag)
+    )
+    if has_floats and is_in_range and wide.to_real() == torch.float32:
+        dtype = torch.complex64 if isinstance(c, complex) else torch.float32
+    return torch.full((), c, dtype=dtype, device=owner.device)
 
 
 def _gemm_unseen(operands: Operands, options: Options) -> Any:
@@ -157,37 +175,3 @@ def _ordered_with(stream: Any, operands: tuple[Any, ...]) -> Iterator[None]:
     current.wait_stream(given)
     yield
     given.wait_stream(current)
-
-
-def _gemm_in_graph(*arguments: Any, **options: Any) -> Any:
-    """What torch.compile reads in place of `gemm`. What the operator cannot express breaks the graph."""
-    named = dict(zip(POSITIONAL, arguments, strict=False), **options)
-    in_graph = (
-        len(named) == len(arguments) + len(options)
-        and all(name in _NAMES for name in options)
-        and all(isinstance(named.get(name), Tensor) for name in ("a", "b"))
-        and (named.get("c") is None or isinstance(named["c"], Tensor))
-        and not any(isinstance(named.get(name), np.ndarray) for name in ("alpha", "beta"))
-        and not callable(named.get("epilogue"))
-        and all(named.get(name) is None for name in ("out", "stream", "progress"))
-    )
-    if not in_graph or named.get("epilogue_args"):
-        return _gemm_between_graphs(*arguments, **options)
-    a, b, c = _autocast(named["a"], named["b"], named.get("c"), named.get("out_dtype") is not None)
-    return call_operator((a, b, named.get("alpha"), named.get("beta"), c), named)
-
-
-def _gemm_between_graphs(*arguments: Any, **options: Any) -> Any:
-    return _cgemm.gemm(*arguments, **options)
-
-
-gemm = _gemm
-
-
-def substitute_in_graphs() -> None:
-    global gemm, _gemm_between_graphs
-    # Between graphs the compiler takes over every Python frame, even those that the C function calls.
-    gemm, _gemm_between_graphs, tracing.trace = map(
-        torch.compiler.disable, (gemm, _gemm_between_graphs, tracing.trace)
-    )
-    torch.compiler.substitute_in_graph(_cgemm.gemm)(_gemm_in_graph)

@@ -10,7 +10,7 @@ from .._libraries.versions import refusal
 def _introduce(compiler: ModuleType) -> None:
     # Optimisers load the compiler too, so an old PyTorch is refused only when `gemm` gets a tensor.
     if not refusal("torch"):
-        from .call import substitute_in_graphs
+        from .graphs import substitute_in_graphs
 
         substitute_in_graphs()
 

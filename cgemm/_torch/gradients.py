@@ -100,9 +100,8 @@ def _kept_with_epilogue(ctx: Any, tensors: list[Any], kept: list[Any], result: T
         return *tensors[:5], *arguments, None, None
 
     # The sums are needed: keep them, or copies of the rest to compute them from, if smaller. Higher gradients
-    # pass through either, but PyTorch has turned gradients off, and for the operator skips autograd too.
-    key = torch._C.DispatchKey.AutogradFunctionality
-    with torch.enable_grad(), torch._C._SetExcludeDispatchKeyGuard(key, False):
+    # pass through either, but PyTorch has turned gradients off.
+    with torch.enable_grad():
         copied_bytes = sum(x.numel() * x.dtype.itemsize for x in rest)
         if (copied_bytes > result.numel() * wide.itemsize) is True:  # A symbolic size is not asked.
             options = formulas.product_options(ctx.options) | {"out_dtype": wide}
@@ -168,6 +167,10 @@ def _join_broadcast_axes(shape: Any, left: Tensor, right: Tensor) -> tuple[Tenso
     )
 
 
+def is_by_columns(strides: tuple[int, ...]) -> bool:
+    return len(strides) > 1 and strides[-2] == 1 and strides[-1] != 1
+
+
 def _factor_gradient(
     layout: Layout, left: Tensor, right: Tensor, alpha: Any, conjugates: tuple[bool, bool], options: Options
 ) -> Tensor:
@@ -176,7 +179,7 @@ def _factor_gradient(
     is_plain = len(shape) == left.ndim == right.ndim == 2
     if not is_plain:
         left, right = _join_broadcast_axes(shape, left, right)
-    by_columns = len(shape) > 1 and strides[-2] == 1 and strides[-1] != 1
+    by_columns = is_by_columns(strides)
     if by_columns:
         left, right, conjugates = right.mT, left.mT, conjugates[::-1]
     if left.is_complex() or right.is_complex():
@@ -196,8 +199,16 @@ def _refuse_freed(x: Tensor) -> None:
             pass
 
 
-def _widen(x: Tensor | None) -> Tensor | None:
-    return x.to(working_type(x.dtype)) if x is not None and x.requires_grad else x
+def unpack(ctx: Any, gradient: Tensor) -> list[Any]:
+    """The gradient, then the saved tensors."""
+    found = [gradient, *ctx.saved_tensors]
+    for x in found[1:]:
+        if x is not None:
+            _refuse_freed(x)
+    if not torch.is_grad_enabled():
+        return found
+    # A higher gradient has a term for each use, which are added before rounding.
+    return [x.to(working_type(x.dtype)) if x is not None and x.requires_grad else x for x in found]
 
 
 def _through_formula(
@@ -224,12 +235,8 @@ def _through_formula(
 
 def backward(ctx: Any, gradient: Any) -> list[Tensor | None]:
     """A gradient, or None, for each operand."""
-    saved, is_recorded = ctx.saved_tensors, torch.is_grad_enabled()
-    for x in saved:
-        if x is not None:
-            _refuse_freed(x)
-    if is_recorded:  # A higher gradient has a term for each use, which are added before rounding.
-        gradient, *saved = map(_widen, (gradient, *saved))
+    is_recorded = torch.is_grad_enabled()
+    gradient, *saved = unpack(ctx, gradient)
     operands, (result, sums) = with_numbers(ctx, saved[:-2]), saved[-2:]
     a, b, alpha, beta, c = operands[:5]
     a_layout, b_layout, alpha_layout, beta_layout, c_layout = ctx.layouts[:5]

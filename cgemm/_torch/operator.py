@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from .._call.shapes import product_shape
-from . import batching, gradients
+from . import routes
 from .result_types import result_type
-from .schema import gemm_operands, gemm_options
+from .schema import call_operator, gemm_operands, gemm_options
 
 
 def _run(*arguments: Any, **options: Any) -> Tensor:
@@ -35,21 +35,21 @@ def _describe(*arguments: Any, **options: Any) -> Tensor:
     return first.new_empty(product_shape(tuple(a.shape), tuple(b.shape), _broadcast), dtype=dtype)
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], keyword_only_inputs: dict[str, Any], output: Tensor) -> None:
-    gradients.save(ctx, gemm_operands(*inputs), gemm_options(**keyword_only_inputs), output)
-
-
-def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    a, b, alpha, beta, c, *arguments = gradients.backward(ctx, gradient)
-    # The dispatcher drops trailing arguments that have their default values.
-    return (a, b, None, None, c, alpha, beta, *arguments)[: len(ctx.needs_input_grad)]
-
-
-def _map(info: Any, axes: tuple[Any, ...], *arguments: Any, **options: Any) -> tuple[Tensor, int]:
+def _differentiate(keys: Any, *arguments: Any, **options: Any) -> Tensor:
+    """`torch.library.register_autograd` would give every tangent as zero, with no error."""
     operands = gemm_operands(*arguments)
-    a, b, _, _, c, alpha, beta, *rest = axes + (None,) * 5
-    axes = (a, b, alpha, beta, c, *rest)[: len(operands)]
-    return batching.multiply_batch(info.batch_size, axes, operands, gemm_options(**options)), 0
+    if torch.autograd.forward_ad._current_level >= 0 and routes.have_tangents(operands):
+        return routes.transform(operands, gemm_options(**options))
+    if torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments):
+        return routes.record(call_operator, gemm_options(**options), *operands)
+    with torch._C._AutoDispatchBelowAutograd():
+        return _OPERATOR.redispatch(keys & torch._C._after_autograd_keyset, *arguments, **options)
+
+
+def _transform(keys: Any, *arguments: Any, **options: Any) -> Tensor:
+    if routes.is_functionalizing():
+        return _transform_by_default.call_boxed(keys, *arguments, **options)
+    return routes.transform(gemm_operands(*arguments), gemm_options(**options))
 
 
 def count_flops(a_shape: Any, *_: Any, out_shape: Any, **options: Any) -> Any:
@@ -57,7 +57,10 @@ def count_flops(a_shape: Any, *_: Any, out_shape: Any, **options: Any) -> Any:
     return 2 * math.prod(out_shape) * a_shape[-1]
 
 
-torch.library.impl("cgemm::gemm", "default", _run)
+_OPERATOR, _TRANSFORMS = torch.ops.cgemm.gemm.default, "FuncTorchDynamicLayerFrontMode"
+_transform_by_default = torch.library.get_kernel(_OPERATOR, _TRANSFORMS)
+_library = torch.library.Library("cgemm", "IMPL")
+_library.impl("gemm", _run, "CompositeExplicitAutograd")
+_library.impl("gemm", _differentiate, "Autograd", with_keyset=True)
+_library.impl("gemm", _transform, _TRANSFORMS, with_keyset=True)
 torch.library.register_fake("cgemm::gemm", _describe)
-torch.library.register_autograd("cgemm::gemm", _backward, setup_context=_save)
-torch.library.register_vmap("cgemm::gemm", _map)

@@ -3,6 +3,7 @@
 Gradients are products too, so the modules that compute them call back into this one.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import _cgemm
@@ -19,32 +20,52 @@ from .tensors import PLAIN_CLASSES, has_tangent
 def multiply(operands: Operands, options: Options) -> Tensor:
     """Autocast does not apply, and the epilogue is a name or a formula."""
     if _are_functorch_transforms_active():
-        transform = torch._C._functorch.peek_interpreter_stack().key()
-        if transform == torch._C._functorch.TransformType.Functionalize:  # Which takes no autograd.Function.
-            return _dispatch(operands, options)
-        return _Transformable.apply(options, *operands)
-    if forward_ad._current_level >= 0 and any(isinstance(x, Tensor) and has_tangent(x) for x in operands):
-        return _Transformable.apply(options, *operands)
+        return dispatch(operands, options) if is_functionalizing() else transform(operands, options)
+    if forward_ad._current_level >= 0 and have_tangents(operands):
+        return transform(operands, options)
     if _len_torch_dispatch_stack() or _is_tracing():
-        return _dispatch(operands, options)
+        return dispatch(operands, options)
     if torch.is_grad_enabled():
         needs_gradient = False
         for x in operands:
             if type(x) in PLAIN_CLASSES and _has_storage(x):
                 needs_gradient = needs_gradient or x.requires_grad
             elif x is not None and isinstance(x, Tensor):
-                return _dispatch(operands, options)
+                return dispatch(operands, options)
         if needs_gradient:
-            return _apply_eager(options, *operands)
+            return record(_compute, options, *operands)
     return _compute(operands, options)
+
+
+def is_only_recording() -> bool:
+    """Whether autograd is on, and nothing else that must see a product."""
+    return (
+        torch.is_grad_enabled()
+        and forward_ad._current_level < 0
+        and not (_are_functorch_transforms_active() or _len_torch_dispatch_stack() or _is_tracing())
+    )
+
+
+def is_functionalizing() -> bool:
+    """That one of torch.func's transforms takes operators, and no autograd.Function."""
+    functorch = torch._C._functorch
+    return bool(functorch.peek_interpreter_stack().key() == functorch.TransformType.Functionalize)
+
+
+def have_tangents(operands: Operands) -> bool:
+    return any(isinstance(x, Tensor) and has_tangent(x) for x in operands)
+
+
+def transform(operands: Operands, options: Options) -> Tensor:
+    return _Transformable.apply(options, *operands)
 
 
 def _compute(operands: Operands, options: Options) -> Tensor:
     result = _cgemm._gemm_here(*operands[:5], epilogue_args=operands[5:], **options)
-    return _dispatch(operands, options) if result is NotImplemented else result
+    return dispatch(operands, options) if result is NotImplemented else result
 
 
-def _dispatch(operands: Operands, options: Options) -> Tensor:
+def dispatch(operands: Operands, options: Options) -> Tensor:
     try:
         return call_operator(operands, options)
     except (TypeError, RuntimeError, AssertionError) as error:
@@ -63,26 +84,26 @@ def _dispatch(operands: Operands, options: Options) -> Tensor:
         ) from error
 
 
-class _Eager(torch.autograd.Function):  # type: ignore[misc]
-    """Skips the dispatcher, which costs many times as much as a small product."""
+class CgemmGemm(torch.autograd.Function):  # type: ignore[misc]
+    """Named for the `grad_fn` that users see."""
 
     @staticmethod
-    def forward(ctx: Any, options: Options, *operands: Any) -> Tensor:
-        result = _compute(operands, options)
+    def forward(ctx: Any, compute: Callable[..., Tensor], options: Options, *operands: Any) -> Tensor:
+        result = compute(operands, options)
         gradients.save(ctx, operands, options, result)
         return result
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return None, *gradients.backward(ctx, gradient)
+        return None, None, *gradients.backward(ctx, gradient)
 
 
-# Function.apply first looks for torch.func's transforms and their tensors, as `multiply` has done.
-_apply_eager = super(torch.autograd.Function, _Eager).apply
+# Function.apply first looks for torch.func's transforms and their tensors, as the callers have done.
+record = super(torch.autograd.Function, CgemmGemm).apply
 
 
 class _Transformable(torch.autograd.Function):  # type: ignore[misc]
-    """For torch.func and forward mode, which an operator's registered gradient does not serve."""
+    """For torch.func and forward mode."""
 
     @staticmethod
     def forward(options: Options, *operands: Any) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 PLAIN_CLASSES = frozenset({torch.Tensor, torch.nn.Parameter})
+has_names = getattr(torch.Tensor, "has_names", lambda _: False)  # Later releases have no named tensors.
 
 
 def _handle_offset(tensor: Any) -> int:
@@ -42,11 +43,13 @@ def torch_makes_a_graph() -> bool:
 
 def without_names(tensor: Any) -> Any:
     """Most of PyTorch's operations refuse a named tensor."""
-    return tensor.rename(None) if any(getattr(tensor, "names", ())) else tensor
+    return tensor.rename(None) if has_names(tensor) else tensor
 
 
 def empty_beside(tensor: Any, shape: tuple[int, ...], dtype: Any) -> Any:
-    return without_names(tensor).new_empty(shape, dtype=dtype)
+    """A plain tensor, where `new_empty` refuses names or one of torch.func's transforms wraps its result."""
+    with torch._C._DisableFuncTorch():
+        return without_names(tensor).new_empty(shape, dtype=dtype)
 
 
 def refuse_unless_lazy(tensor: Any, name: str) -> None:
@@ -65,4 +68,6 @@ def refuse_unless_lazy(tensor: Any, name: str) -> None:
 
 
 def has_tangent(tensor: Any) -> bool:
+    if torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.AutogradFunctionality):
+        return False  # Below autograd, the question fails an assertion.
     return torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None

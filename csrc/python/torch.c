@@ -124,6 +124,15 @@ Status torch_intervenes(bool *intervenes) {
   return STATUS_OK;
 }
 
+static Status find_data(TensorView *view, PyObject *tensor) {
+  TRY_PYTHON(tensor);
+  OWNED_OPERAND made;
+  operand_start(&made, Py_NewRef(tensor), "the result");
+  TRY(describe(&made));
+  view->data = made.view.data;
+  return STATUS_OK;
+}
+
 // Not through the exchange table, whose tensors cannot be resized, and ignore record_stream.
 Status torch_allocate(PyObject **tensor, TensorView *view, PyObject *model) {
   PyObject **dtype = &torch.dtypes[view->type];
@@ -132,15 +141,13 @@ Status torch_allocate(PyObject **tensor, TensorView *view, PyObject *model) {
   PyObject *const arguments[] = {model, shape, *dtype};
   TRY_PYTHON(shape);
   *tensor = PyObject_VectorcallMethod(names.new_empty, arguments, 2, torch.dtype_keyword);
-  if (!*tensor && PyErr_ExceptionMatches(PyExc_RuntimeError)) {  // As a named tensor raises.
+  Status status = find_data(view, *tensor);
+  if (status == STATUS_RAISED && PyErr_ExceptionMatches(PyExc_RuntimeError)) {
     PyErr_Clear();
-    *tensor = call_function("cgemm._torch.tensors", "empty_beside", "(OOO)", model, shape, *dtype);
+    Py_XSETREF(*tensor, call_function("cgemm._torch.tensors", "empty_beside", "(OOO)", model, shape, *dtype));
+    status = find_data(view, *tensor);
   }
-  TRY_PYTHON(*tensor);
-  OWNED_OPERAND made;
-  operand_start(&made, Py_NewRef(*tensor), "the result");
-  TRY(describe(&made));
-  view->data = made.view.data;
+  TRY(status);
   if (!view->data && !tensor_is_empty(view))
     return fail(STATUS_TYPE_ERROR,
                 "PyTorch gave a tensor without memory for the result, as it does under a fake mode");

@@ -13,9 +13,15 @@ special = pytest.importorskip("scipy.special")
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit:DeprecationWarning")
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)], autouse=True)
+# Each derivative is a kernel of its own, and tests/package/epilogue runs every operation on the GPU.
+ON_BOTH = pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True
+)
+
+
+@pytest.fixture(autouse=True)
 def device(request):
-    with torch.device(request.param):
+    with torch.device(getattr(request, "param", "cpu")):
         yield
 
 
@@ -78,6 +84,7 @@ def test_those_functions_use_every_operation():
     assert set(_cgemm._operation_names) - used == {"SHORT_SIGMOID", "SHORT_NORMAL_CDF"}
 
 
+@ON_BOTH
 def test_complex_operands():
     def call(a, b, p):
         return cgemm.gemm(a, b, conj_a=True, epilogue=lambda d, p: abs(d * p) + d.real, epilogue_args=(p,))
@@ -117,6 +124,7 @@ def test_a_derivative_past_the_limits_of_a_program():
     torch.testing.assert_close(*(torch.autograd.grad(y.sum(), inputs) for y in (found, expected)))
 
 
+@ON_BOTH
 def test_scales_of_an_integer_product():
     q, (scale,) = torch.full((2, 5), 127, dtype=torch.int8), leaves((2,), dtype=torch.float32)
     result = cgemm.gemm(q, q.T, epilogue=lambda d, s: d * s / 8, epilogue_args=(scale,), out_dtype="float16")
@@ -151,6 +159,7 @@ def test_curvature_where_the_slope_is_zero(function, expected):
     assert hessian.item() == expected
 
 
+@ON_BOTH
 def test_a_float16_sum_may_leave_the_range_of_its_type():
     assert gradient_at(lambda d: np.sqrt(d * d * 4096) / 64, 512, dtype=torch.float16) == 1
 
@@ -162,6 +171,7 @@ def test_backward_uses_the_numbers_that_forward_read():
     assert torch.autograd.grad(result, x)[0].tolist() == [2, 2]
 
 
+@ON_BOTH
 def test_a_linear_epilogue_keeps_no_sums_and_repeats_no_product():
     from torch.utils.flop_counter import FlopCounterMode
 

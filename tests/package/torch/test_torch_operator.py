@@ -116,6 +116,12 @@ def test_a_python_number_as_c_has_no_width(leaf):
     torch.testing.assert_close(cgemm.gemm(x, x, c=0.5), x @ x + 0.5)
 
 
+@pytest.mark.parametrize("c", [0.1, 3, 1e-50, 0.1j])
+def test_a_python_number_as_c_gives_the_same_bits_with_gradients(leaf, c):
+    x = leaf(20, 20, dtype=torch.float32)
+    assert torch.equal(cgemm.gemm(x, x, 0.3, c=c), cgemm.gemm(x.detach(), x.detach(), 0.3, c=c))
+
+
 def test_a_result_that_would_be_jaxs_is_refused():
     jax = pytest.importorskip("jax")
     with pytest.raises(TypeError, match=r"jax.*gradients"):
@@ -201,7 +207,7 @@ def test_compiles_with_inductor():
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_other_calls_run_between_graphs(leaf):
     def model(x, shift):
-        return cgemm.gemm(x * 2, x, epilogue=lambda d: d + shift) - 1
+        return cgemm.gemm(x * 2, x, epilogue=lambda d: d + shift, out=torch.empty_like(x)) - 1
 
     torch.compiler.reset()
     compiled, x = torch.compile(model, backend="aot_eager"), leaf(3, 3).detach()

@@ -64,12 +64,42 @@ TRANSFORMS = {
 
 @pytest.mark.parametrize("name", EPILOGUES)
 @pytest.mark.parametrize("transform", TRANSFORMS)
-def test_transforms(device, transform, name):
+def test_transforms(transform, name):
     torch.testing.assert_close(*(TRANSFORMS[transform](f, draw(*SHAPES)) for f in pair(name)))
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("transform", ["grad", "jvp", "per sample"])
+def test_transforms_on_the_gpu(transform):
+    with torch.device("cuda"):
+        test_transforms(transform, "function")
+
+
+@pytest.mark.parametrize("transform", ["grad", "jvp", "per sample", "functionalize"])
+def test_transforms_of_a_recorded_operator(transform):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    x, (ours, theirs) = draw(*SHAPES), pair("function")
+    torch.testing.assert_close(*(TRANSFORMS[transform](f, x) for f in (make_fx(ours)(*x), theirs)))
+
+
+@pytest.mark.filterwarnings("ignore:.*get_attr Node")
+def test_forward_mode_under_a_dispatch_mode_and_through_the_operator():
+    x, w = draw((3, 4), (4, 5))
+    torch.testing.assert_close(torch.func.linearize(lambda x: cgemm.gemm(x, w), x)[1](x + 1), (x + 1) @ w)
+    forward_ad = torch.autograd.forward_ad
+    with forward_ad.dual_level():
+        found = forward_ad.unpack_dual(torch.ops.cgemm.gemm(forward_ad.make_dual(x, x + 1), w))
+    torch.testing.assert_close(found.tangent, (x + 1) @ w)
+
+
+def test_a_product_of_constants_inside_a_transform(device):
+    (w,) = draw((3, 3))
+    torch.testing.assert_close(torch.func.grad(lambda x: (x * cgemm.gemm(w, w)).sum())(w), w @ w)
+
+
 @pytest.mark.parametrize("name", EPILOGUES)
-def test_forward_over_forward(device, name):
+def test_forward_over_forward(name):
     x = draw(*SHAPES)
     found, expected = (torch.func.jacfwd(torch.func.jacfwd(f, 0), 1)(*x) for f in pair(name))
     torch.testing.assert_close(found, expected)
@@ -85,7 +115,7 @@ def test_forward_over_forward(device, name):
     ],
     ids=str,
 )
-def test_vmap_over_any_of_the_operands(device, shapes):
+def test_vmap_over_any_of_the_operands(shapes):
     for axes in list(itertools.product([None, -1], repeat=6))[1:]:
         x = draw(*((*shape, 2) if axis else shape for shape, axis in zip(shapes, axes, strict=True)))
         torch.testing.assert_close(*(torch.vmap(f, axes)(*x) for f in pair("function")))

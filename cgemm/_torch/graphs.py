@@ -1,0 +1,76 @@
+"""What torch.compile reads in place of `gemm`."""
+
+from typing import Any
+
+import _cgemm
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._call.arguments import PARAMETERS, POSITIONAL
+from .._epilogue import tracing
+from . import call
+from .schema import call_operator
+
+_NAMES = tuple(PARAMETERS)
+
+
+def _gemm_in_graph(*arguments: Any, **options: Any) -> Any:
+    """What the operator cannot express breaks the graph."""
+    named = dict(zip(POSITIONAL, arguments, strict=False), **options)
+    extras = named.get("epilogue_args")
+    extras = () if extras is None else extras
+    in_graph = (
+        len(named) == len(arguments) + len(options)
+        and all(name in _NAMES for name in options)
+        and all(isinstance(named.get(name), Tensor) for name in ("a", "b"))
+        and (named.get("c") is None or isinstance(named["c"], Tensor))
+        and not any(isinstance(named.get(name), np.ndarray) for name in ("alpha", "beta"))
+        and isinstance(extras, (tuple, list))
+        and all(isinstance(x, Tensor) or type(x) in (int, float, complex) for x in extras)
+        and (len(extras) == 0 or callable(named.get("epilogue")))
+        and all(named.get(name) is None for name in ("out", "stream", "progress"))
+    )
+    if not in_graph:
+        return _gemm_between_graphs(*arguments, **options)
+    a, b, c = call.autocast(named["a"], named["b"], named.get("c"), named.get("out_dtype") is not None)
+    operands = a, b, named.get("alpha"), named.get("beta"), c
+    if not callable(named.get("epilogue")):
+        return call_operator(operands, named)
+    described = [x.dtype if isinstance(x, Tensor) else x for x in (*operands, *extras)]
+    traced = _trace(described, named.get("out_dtype"), named["epilogue"])
+    if traced is None:
+        return _gemm_between_graphs(*arguments, **options)
+    tensors = [x for x in extras if isinstance(x, Tensor)]
+    return call_operator(
+        (*operands, *tensors), {**named, "epilogue": None, "out_dtype": traced[1]}, traced[0]
+    )
+
+
+def _trace(described: list[Any], out_dtype: Any, epilogue: Any) -> Any:
+    """These need not be constants, so they are read from this frame and not passed."""
+    return _trace_for_caller()
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _trace_for_caller() -> tuple[str, Any] | None:
+    """After any failure the call runs between graphs, where a mistake of the user's is reported as usual."""
+    try:
+        from .guards import trace_and_guard  # A later PyTorch may lack what it imports.
+
+        return trace_and_guard()
+    except Exception:
+        return None
+
+
+def _gemm_between_graphs(*arguments: Any, **options: Any) -> Any:
+    return _cgemm.gemm(*arguments, **options)
+
+
+def substitute_in_graphs() -> None:
+    global _gemm_between_graphs
+    # Between graphs the compiler takes over every Python frame, even those that the C function calls.
+    call.gemm, _gemm_between_graphs, tracing.trace = map(
+        torch.compiler.disable, (call.gemm, _gemm_between_graphs, tracing.trace)
+    )
+    torch.compiler.substitute_in_graph(_cgemm.gemm)(_gemm_in_graph)
