@@ -73,10 +73,15 @@ TARGET INLINE Vector KERNEL(join)(Vector real, Vector imaginary) {
 // The sums of a few rows and vectors, which stay in registers for the whole depth.
 typedef Vector StripSums[STRIP_ROWS][PANEL_VECTORS];
 
+TARGET INLINE int KERNEL(offset)(Shape shape, int vector) {
+  return vector * VECTOR_BYTES - (vector == shape.vectors - 1 ? shape.overlap : 0);
+}
+
 // Returns b's first step.
 TARGET INLINE const char *KERNEL(start)(StripSums fragment, const Strip *strip, const char *b, Shape shape) {
   UNROLLED for (int v = 0; v < shape.vectors; v++) {
-    const Vector start = GROUP == BYTE_GROUP ? KERNEL(load)(b + v * VECTOR_BYTES, shape.bytes) : (Vector){0};
+    const Vector start =
+        GROUP == BYTE_GROUP ? KERNEL(load)(b + KERNEL(offset)(shape, v), shape.bytes) : (Vector){0};
     UNROLLED for (int row = 0; row < shape.rows * PARTS; row++) fragment[row][v] = start;
   }
   return GROUP == BYTE_GROUP ? b + strip->b_step : b;
@@ -86,7 +91,8 @@ TARGET INLINE const char *KERNEL(start)(StripSums fragment, const Strip *strip, 
 TARGET INLINE void KERNEL(step)(StripSums fragment, const char *a, int64_t a_row_stride, const char *b,
                                 Shape shape) {
   Vector b_row[PANEL_VECTORS];
-  UNROLLED for (int v = 0; v < shape.vectors; v++) b_row[v] = KERNEL(load)(b + v * VECTOR_BYTES, shape.bytes);
+  UNROLLED for (int v = 0; v < shape.vectors; v++) b_row[v] =
+      KERNEL(load)(b + KERNEL(offset)(shape, v), shape.bytes);
   UNROLLED for (int row = 0; row < shape.rows * PARTS; row++) {
     const Vector a_value = KERNEL(broadcast)(a + row / PARTS * a_row_stride + row % PARTS * sizeof(Lane));
     UNROLLED for (int v = 0; v < shape.vectors; v++) fragment[row][v] =
@@ -98,11 +104,13 @@ TARGET INLINE void KERNEL(commit)(StripSums fragment, const Strip *strip, char *
   const int64_t row_stride = strip->sums_row_stride;
   const bool accumulate = strip->accumulate;
   UNROLLED for (int row = 0; row < shape.rows; row++, sums += row_stride) {
+    Vector totals[PANEL_VECTORS];  // All are read before any is written, since they may overlap.
     UNROLLED for (int v = 0; v < shape.vectors; v++) {
-      Vector sum = KERNEL(join)(fragment[row * PARTS][v], fragment[row * PARTS + PARTS - 1][v]);
-      if (accumulate) sum += KERNEL(load)(sums + v * VECTOR_BYTES, shape.bytes);
-      KERNEL(store)(sums + v * VECTOR_BYTES, sum, shape.bytes);
+      totals[v] = KERNEL(join)(fragment[row * PARTS][v], fragment[row * PARTS + PARTS - 1][v]);
+      if (accumulate) totals[v] += KERNEL(load)(sums + KERNEL(offset)(shape, v), shape.bytes);
     }
+    UNROLLED for (int v = 0; v < shape.vectors; v++)
+        KERNEL(store)(sums + KERNEL(offset)(shape, v), totals[v], shape.bytes);
   }
 }
 
@@ -119,21 +127,22 @@ TARGET INLINE void KERNEL(outer_fragment)(const Strip *strip, const char *b, cha
   KERNEL(commit)(fragment, strip, sums, shape);
 }
 
-// Whole panels, then what is left a vector at a time.
+// Whole panels, then what is left in pairs: one vector alone has too few sums to hide an addition's latency.
 TARGET INLINE void KERNEL(outer)(const Strip *strip, int rows) {
   const char *b = strip->b;
   char *sums = strip->sums;
   int64_t left = strip->columns * TYPE_BYTES(SUM_TYPE);
   for (; left >= PANEL_BYTES; left -= PANEL_BYTES, sums += PANEL_BYTES, b += strip->b_stride)
-    KERNEL(outer_fragment)(strip, b, sums, (Shape){rows, PANEL_VECTORS, VECTOR_BYTES});
-  for (; left > 0; left -= VECTOR_BYTES, sums += VECTOR_BYTES, b += VECTOR_BYTES)
-    KERNEL(outer_fragment)(strip, b, sums, (Shape){rows, 1, (int)MINIMUM(left, VECTOR_BYTES)});
+    KERNEL(outer_fragment)(strip, b, sums, (Shape){rows, PANEL_VECTORS, VECTOR_BYTES, 0});
+  for (const int pair = 2 * VECTOR_BYTES; left > VECTOR_BYTES; left -= pair, sums += pair, b += pair)
+    KERNEL(outer_fragment)(strip, b, sums, (Shape){rows, 2, VECTOR_BYTES, (int)MAXIMUM(pair - left, 0)});
+  if (left > 0) KERNEL(outer_fragment)(strip, b, sums, (Shape){rows, 1, (int)left, 0});
 }
 
 // Where large products spend their time: a full strip by whole, packed panels. With the steps' strides known,
 // the unrolled loop is little but loads and multiply-adds. It pauses once for each row, to prefetch.
 TARGET static void KERNEL(packed)(const Strip *strip) {
-  const Shape shape = {STRIP_ROWS / PARTS, PANEL_VECTORS, VECTOR_BYTES};
+  const Shape shape = {STRIP_ROWS / PARTS, PANEL_VECTORS, VECTOR_BYTES, 0};
   const int64_t a_step = TYPE_BYTES(SUM_TYPE), a_row_stride = strip->a_row_stride;
   const int64_t turn_bytes = strip->steps / (shape.rows * UNROLLED_STEPS) * UNROLLED_STEPS * a_step;
   for (int64_t panel = 0; panel < strip->columns * a_step / PANEL_BYTES; panel++) {

@@ -18,9 +18,10 @@ typedef struct {
   bool accumulate;
 } Strip;
 
-// Of a fragment of sums. Only the bytes of a vector at the edge are not known to the compiler.
+// Of a fragment of sums. At the edge, a lone vector has fewer bytes, and the last of several overlaps its
+// neighbour. Only those two numbers are not known to the compiler.
 typedef struct {
-  int rows, vectors, bytes;
+  int rows, vectors, bytes, overlap;
 } Shape;
 
 typedef void Microkernel(const Strip *strip);

@@ -9,6 +9,7 @@
 
 enum {
   SMALL_BYTES = 16 << 10,  // An operand this small stays in the first-level cache, whatever its layout.
+  REREAD_BYTES = 24 << 10,
   NEAR_BYTES = 512,
   PACKED_STEPS = 320,
   STREAMED_ROWS = 8,  // Of b, read side by side on the direct route: few enough for the hardware to prefetch.
@@ -136,7 +137,8 @@ static void choose_layouts(CpuPlan *plan, const Oriented *oriented, Route route)
       (matrix_has_contiguous_rows(a) || (route == ROUTE_DIRECT && (is_small(a) || has_near_columns(a))));
   plan->b_in_place = route != ROUTE_PACKED && matrix_holds(b, multiply_add->b_type) &&
                      matrix_has_contiguous_rows(route == ROUTE_DOT ? &b_columns : b);
-  plan->triangle = route == ROUTE_PACKED && oriented->m > LOW_BAND_ROWS && problem_is_gram(oriented->problem);
+  const bool has_bands = route == ROUTE_PACKED || (route == ROUTE_DIRECT && oriented->k > PACKED_STEPS);
+  plan->triangle = has_bands && oriented->m > LOW_BAND_ROWS && problem_is_gram(oriented->problem);
   plan->band_rows = plan->triangle && oriented->m <= 8 * BAND_ROWS ? LOW_BAND_ROWS : BAND_ROWS;
   if (multiply_add->loops) plan->band_rows = plan->triangle ? BAND_ROWS : BLOCK_SIDE;
   plan->sums_in_out = matrix_holds(out, multiply_add->sum_type) && matrix_has_contiguous_rows(out) &&
@@ -171,6 +173,9 @@ static int64_t deepest_block(const CpuPlan *plan, const Oriented *oriented) {
   if (multiply_add->loops) return UNIT_BYTES / bytes * (bytes <= 2 && oriented->n <= 2 * BLOCK_SIDE ? 4 : 1);
   if (sweeps_in_place(plan)) return SWEPT_STEPS;
   if (streams_rows(plan, oriented)) return STREAMED_ROWS * MAXIMUM(1, 2048 / (oriented->n * bytes));
+  // In x.T @ x, every strip passes over the same rows of x, which should stay in the first-level cache.
+  if (plan->route == ROUTE_DIRECT && plan->triangle && !matrix_has_contiguous_rows(&oriented->a))
+    return MAXIMUM(4, REREAD_BYTES / (oriented->m * bytes) / STREAMED_ROWS) * STREAMED_ROWS;
   // A narrow b leaves room for long runs of a, which memory delivers faster.
   if (plan->a_in_place && oriented->n <= multiply_add->panel_columns)
     return DOT_BYTES / 2 / MAXIMUM(bytes, 8);
@@ -203,7 +208,8 @@ static CycleCosts estimate_costs(const CpuPlan *plan, const Oriented *oriented) 
     costs.result = n == 1 ? k : 1.5 * k / lanes;
   } else if (plan->route == ROUTE_DOT) {
     const double width = plan->microkernels == &multiply_add->lone_dot ? 1.5 : 4 * ceil(n / 4);
-    costs.result = (ceil(k / lanes) * multiply_add->cycles * (m == 2 ? 1.5 : 2) + 3 * blocks) * width / n;
+    costs.result =
+        (ceil(k / lanes) * multiply_add->cycles * (m >= 2 && m <= 16 ? 1.5 : 2) + 3 * blocks) * width / n;
   } else {
     // A step takes at least an addition's latency. It is slower at the edge, and from a large unpacked b.
     const double panels = floor(n / multiply_add->panel_columns), wide = multiply_add->panel_columns / lanes;
@@ -212,7 +218,9 @@ static CycleCosts estimate_costs(const CpuPlan *plan, const Oriented *oriented) 
                                ? 1
                                : 4 / MINIMUM(m, multiply_add->outer.most_rows);
     const double cycles = multiply_add->cycles * (plan->route == ROUTE_DIRECT && !is_small(&b) ? 1.3 : 1);
-    const double step = panels * MAXIMUM(wide * cycles, latency) + edge * MAXIMUM(1.7 * cycles, latency);
+    const double step = panels * MAXIMUM(wide * cycles, latency) +
+                        floor(edge / 2) * MAXIMUM(2.2 * cycles, latency) +
+                        fmod(edge, 2) * MAXIMUM(1.7 * cycles, latency);
     costs.result = (ceil(k / multiply_add->group) * step + 2 * blocks * (panels * wide + 2 * edge)) / n;
   }
   if (!plan->sums_in_out) costs.result += copy_cycles(&oriented->out, multiply_add->sum_type);
@@ -222,6 +230,8 @@ static CycleCosts estimate_costs(const CpuPlan *plan, const Oriented *oriented) 
             (plan->a_in_place ? 0 : copy_cycles(&oriented->a, multiply_add->a_type));
   costs.b = TYPE_BYTES(b.type) / 16.0 + (plan->b_in_place ? 0 : copy_cycles(&b, multiply_add->b_type));
   if (multiply_add->group > 1 && !multiply_add->loops) costs.b += 0.5;
+  if (plan->route == ROUTE_PACKED && !matrix_has_contiguous_rows(&b))  // Each panel is a copy of its own.
+    costs.b += 80 * blocks / (k * multiply_add->panel_columns);
   if (!plan->prefetches) costs.a *= 1.2;
   const int copies = !plan->a_in_place + !plan->b_in_place;
   const bool stacked = oriented->batch > 1 && plan->route != ROUTE_PACKED &&
@@ -373,10 +383,11 @@ void cpu_plan(CpuPlan *plan, const Problem *problem, Route route) {
       CpuPlan candidate = {.transposed = transposed};
       choose_layouts(&candidate, oriented, tried);
       const CycleCosts its = estimate_costs(&candidate, oriented);
-      candidate.cycles = (double)oriented->batch * tile_cycles(&its, oriented->m, oriented->n, oriented->k);
+      CycleCosts spent = its;
       if (candidate.triangle)
-        candidate.cycles *=
-            0.5 + 0.5 * (candidate.band_rows + candidate.multiply_add->panel_columns) / (double)oriented->m;
+        spent.result *= 0.5 + 0.5 * (double)(candidate.band_rows + plan_skipped_together(&candidate)) /
+                                  (double)oriented->m;
+      candidate.cycles = (double)oriented->batch * tile_cycles(&spent, oriented->m, oriented->n, oriented->k);
       if (candidate.cycles < plan->cycles) *plan = candidate, costs = its;
     }
   }

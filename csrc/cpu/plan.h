@@ -59,6 +59,11 @@ INLINE bool matrix_stacks(const MatrixView *view) {
   return view->rows == 1 || view->batch_strides[0] == view->rows * view->row_stride;
 }
 
+// A triangle's band leaves out columns in multiples of this.
+INLINE int64_t plan_skipped_together(const CpuPlan *plan) {
+  return plan->route == ROUTE_PACKED ? plan->multiply_add->panel_columns : plan->multiply_add->vector_columns;
+}
+
 // The memory for the slices' partial sums.
 INLINE int64_t plan_partial_bytes(const CpuPlan *plan, const Problem *problem) {
   if (plan->slices == 1) return 0;

@@ -98,11 +98,11 @@ static int64_t rows_needed(const CpuPlan *plan, const CpuTile *tile) {
 static void multiply_band(const Worker *worker, Strip strip, const MatrixView *a, const MatrixView *sums,
                           int64_t skipped) {
   const CpuPlan *plan = worker->plan;
-  const int64_t width = plan->multiply_add->panel_columns, panels_skipped = skipped ? skipped / width : 0;
+  const int64_t left_out = skipped ? skipped - skipped % plan_skipped_together(plan) : 0;
   fetch_a(&strip, plan, a, worker->scratch);
-  strip.b += panels_skipped * strip.b_stride;
-  strip.columns = sums->columns - panels_skipped * width;
-  strip.sums = matrix_at(sums, 0, panels_skipped * width), strip.sums_row_stride = sums->row_stride;
+  if (left_out) strip.b += left_out * strip.b_stride / plan->multiply_add->panel_columns;
+  strip.columns = sums->columns - left_out;
+  strip.sums = matrix_at(sums, 0, left_out), strip.sums_row_stride = sums->row_stride;
   if (plan->multiply_add->loops)
     plan->multiply_add->loops->multiply(&strip, plan->multiply_add, (int)a->rows);
   else if (plan->route == ROUTE_PACKED && strip.steps >= LEAST_PACKED_STEPS)

@@ -276,15 +276,14 @@ def test_a_progress_callback_may_multiply():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex64", "int8"])
-@pytest.mark.parametrize(("m", "k"), [(13, 40), (49, 30), (97, 500), (530, 70), (150, 5000)])
+@pytest.mark.parametrize(("m", "k"), [(13, 40), (49, 30), (41, 3000), (97, 500), (530, 70), (150, 5000)])
 @pytest.mark.parametrize("order", "CF")
 def test_a_triangle_is_mirrored_before_the_epilogue(cpu, dtype, m, k, order):
     x, c = np.asarray(draw((m, k), dtype), order=order), draw((m, m), dtype, seed=1)
     for kernel in KERNELS:
         gram = cpu.gemm(x, x.T, kernel=kernel)
         np.testing.assert_array_equal(gram, gram.T)
-    assert_product(gram, x, x.T)
-    cpu.check(x, x.T, 2, 3, c, out=c, kernel="cpu_packed")
+        cpu.check(x, x.T, 2, 3, (out := c.copy()), out=out, kernel=kernel)
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
