@@ -101,7 +101,7 @@ setup(
             "_cgemm",
             sources=[
                 str(path)
-                for folder in ("core", "cpu", "cuda", "run", "accelerate", "python")
+                for folder in ("core", "cpu", "cuda", "run", "accelerate", "xla", "python")
                 for path in Path("csrc", folder).rglob("*.c")
             ],
             include_dirs=["csrc"],

@@ -121,6 +121,13 @@ def _gemm_here(*arguments: Any, **options: Any) -> Any: ...
 # _finish(sums, a.dtype, b.dtype, alpha, beta, c, ...).
 def _finish(sums: Any, /, *arguments: Any, **options: Any) -> Any: ...
 
+# The attribute of XLA's custom call, from stand-ins for the arrays. Bit i of each mask is for the ith of a,
+# b, alpha, beta, c and `epilogue_args`: whether it is a buffer, and whether that is transposed.
+def _xla_description(masks: tuple[int, ...], /, *arguments: Any, **options: Any) -> bytes: ...
+
+# A capsule with that call's handler.
+def _xla_handler(is_for_gpu: bool, /) -> object: ...
+
 # The plan for `gemm`'s arguments on the GPU described, host arrays standing in for its own: `device`,
 # `kernel`, `seconds`, `workspace_bytes`, `candidates` as (name, seconds), and `steps`, each with `name`,
 # `definitions`, `blocks`, `threads` and `shared_bytes`.

@@ -1,4 +1,4 @@
-"""Results for JAX's arrays."""
+"""Results for the calls that read JAX's arrays themselves, and not through XLA."""
 
 from typing import Any
 
@@ -11,10 +11,15 @@ def jax_has_int64() -> bool:
     return bool(jax.dtypes.canonicalize_dtype("int64") == "int64")
 
 
-def jax_bytes(model: Any, size: int, dtype: Any) -> Any:
-    """Memory from JAX's pool, on the device of `model`, for a result of `size` bytes."""
+def check_result_type(dtype: Any) -> Any:
     if jax.dtypes.canonicalize_dtype(dtype) != dtype:
         raise TypeError(f"the result is {dtype}, which JAX holds only with jax_enable_x64: pass out_dtype")
+    return dtype
+
+
+def jax_bytes(model: Any, size: int, dtype: Any) -> Any:
+    """Memory from JAX's pool, on the device of `model`, for a result of `size` bytes."""
+    check_result_type(dtype)
     # JAX compiles for each new size, so there are only sixteen for each power of two.
     step = max(4096, 1 << max(size.bit_length() - 5, 0))
     with jax.ensure_compile_time_eval():

@@ -20,8 +20,9 @@ class Library(enum.IntEnum):
     JAX = 5
     NUMBA = 6
     TORCH_OPERATOR = 7
-    DASK = 8
-    CONTAINER = 9
+    JAX_TRACER = 8
+    DASK = 9
+    CONTAINER = 10
 
 
 _SPARSE = "a sparse matrix, which is not supported: make it dense first"
@@ -47,6 +48,7 @@ _CLASSES: dict[tuple[str, str], Library | Container | str] = {
     ("torch", "Tensor"): Library.TORCH,
     ("cupy", "ndarray"): Library.CUPY,
     ("jaxlib", "ArrayImpl"): Library.JAX,
+    ("jax", "Tracer"): Library.JAX_TRACER,
     ("numba", "DeviceNDArrayBase"): Library.NUMBA,
     ("dask", "Array"): Library.DASK,
     ("pandas", "NDFrame"): Container.PANDAS,
@@ -70,7 +72,6 @@ _CLASSES: dict[tuple[str, str], Library | Container | str] = {
     ("astropy", "Quantity"): _UNITS,
     ("pint", "Quantity"): _UNITS,
     ("unyt", "unyt_array"): _UNITS,
-    ("jax", "Tracer"): "being traced by JAX, and cgemm cannot run under jit, grad or vmap",
     ("scipy", "_spbase"): _SPARSE,
     ("cupyx", "spmatrix"): _SPARSE,
     ("sparse", "SparseArray"): _SPARSE,
@@ -93,7 +94,8 @@ def library_of(cls: type, name: str) -> Library:
         return Library.CONTAINER
     if isinstance(found, str):
         raise TypeError(f"{name} is {found}")
-    if found in (Library.TORCH, Library.JAX) and (reason := refusal(found.name.lower())):
+    package = {Library.TORCH: "torch", Library.JAX: "jax", Library.JAX_TRACER: "jax"}.get(found)
+    if package and (reason := refusal(package)):
         raise ImportError(reason)
     if found is Library.TORCH:
         import torch

@@ -2,10 +2,12 @@
 
 #include "python/dlpack.h"
 #include "python/dtypes.h"
+#include "python/jax.h"
 #include "python/reading.h"
 #include "python/torch.h"
 
 static const char *const DELEGATES[] = {[LIBRARY_TORCH_OPERATOR] = "cgemm._torch.call",
+                                        [LIBRARY_JAX_TRACER] = "cgemm._jax.call",
                                         [LIBRARY_DASK] = "cgemm._dask.call",
                                         [LIBRARY_CONTAINER] = "cgemm._containers.call"};
 
@@ -146,9 +148,13 @@ static void conjugate(TensorView *view) {
   if (TYPE_IS_COMPLEX(view->type)) view->flags ^= ELEMENT_CONJUGATED;
 }
 
-Status call_check(Call *call) {
+void call_conjugate(Call *call) {
   if (call->options.conj_a) conjugate(&call->roles[ROLE_A]->view);
   if (call->options.conj_b) conjugate(&call->roles[ROLE_B]->view);
+}
+
+Status call_check(Call *call) {
+  call_conjugate(call);
   TRY(job_check(&call->job));
   const Arguments *given = &call->arguments;
   const Factor *beta = &call->job.beta;
@@ -176,6 +182,8 @@ __attribute__((noinline)) static PyObject *answer_call(const Entry *entry, PyObj
   call.entry = entry, call.leading = skipped ? values[0] : Py_None;
   OR_RAISE(arguments_parse(&call.arguments, entry->name, values + skipped, count - skipped, keywords));
   PyObject *result = NULL;
+  if (entry->keeps_gradients && !entry->stays_here) OR_RAISE(jax_offer(&result, &call.arguments));
+  if (result) return result;
   Status status = read_call(&call);
   if (status == STATUS_OK && !call.delegate) status = entry->answer(&result, &call);
   if (status != STATUS_OK) raise_status(status);

@@ -23,8 +23,13 @@ typedef struct Entry {
   const char *name;
   // Makes what it returns, from a call that has been read as far as the types.
   Status (*answer)(PyObject **answer, Call *call);
-  enum { LEADS_NOTHING, LEADS_HARDWARE, LEADS_SUMS } leads;  // After sums, `a` and `b` are types.
-  bool keeps_gradients;  // Only such a call may be handed to PyTorch or Dask.
+  enum {
+    LEADS_NOTHING,
+    LEADS_HARDWARE,
+    LEADS_SUMS,
+    LEADS_MASKS
+  } leads;               // After sums, `a` and `b` are types.
+  bool keeps_gradients;  // Only such a call may be handed to PyTorch, JAX or Dask.
   bool
       stays_here;  // In place of that it returns NotImplemented, and it ignores PyTorch's modes and autocast.
   bool takes_types;  // One of PyTorch's types may stand for an array.
@@ -44,6 +49,9 @@ Operand *call_add(Call *call, int role);
 
 // Sets the product's types and program.
 Status call_choose_types(Call *call);
+
+// Applies conj_a and conj_b. call_check does it too.
+void call_conjugate(Call *call);
 
 // Checks what is left, and completes the job.
 Status call_check(Call *call);

@@ -25,3 +25,7 @@ PyObject *only_stand_ins_function(PyObject *module, PyObject *only);
 typedef PyObject *Function(PyObject *module, PyObject *arguments);
 Function configure_function, hook_blas_function, hook_matmul_function, torch_kernel_function, ledger_function,
     clear_ledger_function;
+
+// xla.c.
+LikeGemm xla_description_function;
+Function xla_handler_function;

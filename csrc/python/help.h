@@ -49,7 +49,7 @@ static const char GEMM_HELP[] =
     "Returns\n"
     "-------\n"
     "`out`, or a new array of the library of the first GPU operand, else of the first PyTorch\n"
-    "or JAX operand, else of NumPy. PyTorch tensors get gradients, and Dask arrays stay lazy.\n"
+    "or JAX operand, else of NumPy. PyTorch and JAX get gradients, and Dask arrays stay lazy.\n"
     "\n"
     "Raises\n"
     "------\n"

@@ -34,6 +34,8 @@ static PyMethodDef functions[] = {
     {"_torch_kernel", torch_kernel_function, METH_VARARGS, NULL},
     {"_ledger", ledger_function, METH_NOARGS, NULL},
     {"_clear_ledger", clear_ledger_function, METH_NOARGS, NULL},
+    {"_xla_description", AS_METHOD(xla_description_function), FAST, NULL},
+    {"_xla_handler", xla_handler_function, METH_VARARGS, NULL},
     {0}};
 
 static Status add_names(PyObject *module, const char *attribute, const char *(*name_of)(int), int count) {

@@ -15,6 +15,7 @@ typedef enum {
   LIBRARY_NUMBA,
   // These have no memory to read. A call is handed to the Python side of the last of them that it holds.
   LIBRARY_TORCH_OPERATOR,
+  LIBRARY_JAX_TRACER,
   LIBRARY_DASK,
   LIBRARY_CONTAINER,  // Such as a frame or an array in a file, or a list that holds one.
 } Library;

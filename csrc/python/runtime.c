@@ -7,6 +7,7 @@
 #include "cuda/report.h"
 #include "python/keep_alive.h"
 #include "python/operand.h"
+#include "xla/paths.h"
 
 static Status locate_with_gil(char *path, size_t capacity, const char *what) {
   OWNED PyObject *text = call_function("cgemm._machine.locate", what, "()");
@@ -18,6 +19,7 @@ static Status locate_with_gil(char *path, size_t capacity, const char *what) {
 }
 
 Status locate_through_python(char *path, size_t capacity, const char *what) {
+  if (paths_must_be_recalled) return paths_recall(path, capacity, what);
   return WITH_GIL(locate_with_gil(path, capacity, what));
 }
 

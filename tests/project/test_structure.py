@@ -27,7 +27,8 @@ BELOW = {
     "compiler": {"core", "cuda"},
     "run": {"core", "cuda", "cpu"},
     "accelerate": {"core", "cuda", "run"},
-    "python": {"core", "cuda", "cpu", "run", "accelerate"},
+    "xla": {"core", "cuda", "run"},
+    "python": {"core", "cuda", "cpu", "run", "accelerate", "xla"},
 }
 TYPE_NAME = re.compile(
     r"""^typedef\ (?:struct|union|enum)[^;{]*\{(?:[^\n]*|.*?\n)\}\ (\w+);  # With a body,

@@ -3,13 +3,13 @@
 import _cgemm
 import numpy as np
 import pytest
+from support.differentiable import FUNCTIONS
 
 import cgemm
 from cgemm._epilogue.formula import read
 from cgemm._torch.result_types import trace_function
 
 torch = pytest.importorskip("torch")
-special = pytest.importorskip("scipy.special")
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit:DeprecationWarning")
 
 
@@ -35,32 +35,6 @@ def gradient_at(function, x, upstream=1.0, dtype=torch.float64):
     a, one = torch.tensor([x], dtype=dtype, requires_grad=True), torch.ones(1, dtype=dtype)
     result = cgemm.gemm(a, one, epilogue=function)
     return torch.autograd.grad(result, a, torch.full_like(result, upstream))[0].item()
-
-
-UNARY = (
-    "negative positive absolute fabs sign square reciprocal sqrt exp exp2 expm1 log log1p log2 log10 tanh "
-    "sin cos tan arcsin arccos arctan sinh cosh degrees radians rint floor ceil trunc conjugate nan_to_num"
-)
-BINARY = (
-    "add subtract multiply divide floor_divide remainder power float_power minimum maximum fmin fmax "
-    "logaddexp arctan2"
-)
-FUNCTIONS = {
-    **{name: lambda d, p, name=name: getattr(np, name)(d * p) for name in UNARY.split()},
-    **{name: lambda d, p, name=name: getattr(special, name)(d - p) for name in ("erf", "expit", "ndtr")},
-    **{name: getattr(np, name) for name in BINARY.split()},
-    "remainder of several": lambda d, p: (9 * d) % p,
-    "negative absolute": lambda d, p: abs(p - 3 * d),
-    "powers": lambda d, p: d**2 + (d - 1) ** 3 * p**0.5 + d**0 + p**-1.5 + 2**d,
-    "where": lambda d, p: np.where(d > p, d * p, -d),
-    "logic": lambda d, p: np.select([(d > p) & ~(d < 0.35), (d <= p) ^ (p > 0.4) | (d == 0)], [d * d, p], d),
-    "clip": lambda d, p: np.clip(d, p, 0.4),
-    "integers": lambda d, p: d * (((9 * p).astype("int8") << 1) >> 1),
-    "unused argument": lambda d, p: d * d,
-    "unused sum": lambda d, p: p * p,
-    "through complex": lambda d, p: abs(np.exp(1j * d) + p) + np.angle(d + 1j * p) + np.sign(d + 1j * p).imag,
-    "to complex": lambda d, p: np.conj(np.sqrt(d + 1j * p)) * np.tanh(1j * d),
-}
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

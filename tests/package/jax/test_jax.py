@@ -1,7 +1,6 @@
 """JAX's arrays in and out."""
 
 import itertools
-import os
 
 import numpy as np
 import pytest
@@ -9,27 +8,19 @@ from support import ALL_TYPES, draw, run_python
 
 import cgemm
 
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Other tests share the GPU.
 jax = pytest.importorskip("jax")
 X = draw((64, 64), "float32", "whole")
 
 
-@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
-def device(request):
-    try:
-        return jax.devices(request.param)[0]
-    except RuntimeError as error:
-        pytest.skip(f"JAX has no GPU: {error}")
-
-
 @pytest.mark.parametrize("dtype", ALL_TYPES)
 def test_every_type_in_and_out(dtype):
-    values = draw((3, 4), dtype, "whole")
+    values, eye = draw((3, 4), dtype, "whole"), np.eye(4, dtype=bool)
     with jax.enable_x64(True):
         x = jax.device_put(values, jax.devices("cpu")[0])
-        result = cgemm.gemm(x, np.eye(4, dtype=bool), out_dtype=x.dtype)
-    assert isinstance(result, jax.Array)
-    np.testing.assert_array_equal(np.asarray(result), values, strict=True)
+        results = [cgemm.gemm(x, y, out_dtype=x.dtype) for y in (eye, jax.device_put(eye, x.device))]
+    for result in results:
+        assert isinstance(result, jax.Array)
+        np.testing.assert_array_equal(np.asarray(result), values, strict=True)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -58,13 +49,15 @@ def test_operands_may_be_dropped_at_once(device):
         np.testing.assert_array_equal(result, (values + shift) @ values)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_operands_and_results_may_be_donated_at_once(device, dtype):
+@pytest.mark.parametrize(
+    ("dtype", "options"), [("float32", {}), ("bfloat16", {}), ("float32", {"progress": False})], ids=str
+)
+def test_operands_and_results_may_be_donated_at_once(device, dtype, options):
     values = draw((2048, 2048) if device.platform == "gpu" else (64, 64), "float32", "whole")
     clear, expected = jax.jit(lambda x: x * 0, donate_argnums=0), values @ values
     for _ in range(3):  # The first pass compiles, which hides any race.
         x = jax.device_put(values.astype(dtype), device) + 0
-        result = cgemm.gemm(x, x, out_dtype="float32")
+        result = cgemm.gemm(x, x, out_dtype="float32", **options)
         cleared = clear(x)
         assert x.is_deleted() and not cleared.any()
         np.testing.assert_array_equal(jax.jit(jax.numpy.negative, donate_argnums=0)(result), -expected)
@@ -127,9 +120,49 @@ def test_what_jax_cannot_do(device):
         cgemm.gemm(x, x, out=x)
     with pytest.raises(TypeError, match="float64, which JAX holds only with jax_enable_x64"):
         cgemm.gemm(x, x, out_dtype="float64")
-    for transform in jax.jit, jax.grad:
-        with pytest.raises(TypeError, match="b is being traced by JAX"):
-            transform(lambda y: cgemm.gemm(x, y).sum())(x)
+
+
+@pytest.fixture
+def custom_calls(monkeypatch):
+    from cgemm._jax import primitives
+
+    found, multiply = [], primitives.multiply
+    monkeypatch.setattr(primitives, "multiply", lambda *given: found.append(given) or multiply(*given))
+    return found
+
+
+def test_which_eager_calls_are_custom_calls(custom_calls):
+    x = jax.device_put(X, jax.devices("cpu")[0])
+    for options, is_custom in [
+        ({}, True),
+        ({"epilogue": np.multiply, "epilogue_args": [1]}, True),
+        ({"c": 0 * x, "precision": "native", "memory_limit": 1e9}, True),
+        ({"c": 0 * X}, False),
+        ({"c": 0}, False),
+        ({"device": "cpu"}, False),
+        ({"progress": lambda *_: None}, False),
+    ]:
+        custom_calls.clear()
+        np.testing.assert_array_equal(cgemm.gemm(x, x, **options), X @ X, strict=True)
+        assert len(custom_calls) == is_custom, options
+
+
+def test_a_number_that_keeps_changing_is_not_compiled_each_time(custom_calls):
+    from cgemm._jax.call import _numbers_seen
+
+    x = jax.numpy.ones((2, 2))
+    _numbers_seen.cache_clear()
+    for step in range(40):
+        np.testing.assert_array_equal(cgemm.gemm(x, x, step), np.full((2, 2), 2 * step))
+    assert len(custom_calls) == 16
+    _numbers_seen.cache_clear()
+
+
+def test_subnormal_numbers_count_on_the_cpu():
+    """XLA's own code takes them as zero."""
+    a, b = np.full((3, 4), 2.0**-140, "float32"), np.full((4, 3), 2.0**100, "float32")
+    result = jax.jit(cgemm.gemm)(*jax.device_put((a, b), jax.devices("cpu")[0]))
+    np.testing.assert_array_equal(result, np.full((3, 3), 2.0**-38))
 
 
 @pytest.mark.parametrize("x64", [False, True])
