@@ -9,6 +9,7 @@ from ._accelerate.acceleration import Acceleration, accelerate
 from ._accelerate.notebook import load_ipython_extension as load_ipython_extension
 from ._accelerate.notebook import unload_ipython_extension as unload_ipython_extension
 from ._call.plan import Plan
+from ._epilogue.functions import logsumexp, topk
 from ._libraries.imports import when_imported as _when_imported
 from ._machine.thread_pool import register as _register_threads
 from ._torch.compiler import introduce_gemm as _introduce_gemm
@@ -21,8 +22,10 @@ __all__ = [
     "accelerate",
     "explain",
     "gemm",
+    "logsumexp",
     "release_memory",
     "to_device",
+    "topk",
 ]
 __version__ = "0.1.0"
 

@@ -13,7 +13,7 @@ from .labels import check_labels, labels_of
 
 
 def gemm(**given: Any) -> Any:
-    operands = _open(take_operands(given), given.get("out"))
+    operands = _open(take_operands(given), given)
     if any(kind_of(x) is Library.DASK for x in operands):
         from .._dask import call
 
@@ -22,18 +22,21 @@ def gemm(**given: Any) -> Any:
 
 
 def explain(**given: Any) -> Any:
-    opened = _open(take_operands(given), given.get("out"))
+    opened = _open(take_operands(given), given)
     return call_with(
         _cgemm.explain, *(x.placeholder() if isinstance(x, Stored) else x for x in opened), **given
     )
 
 
-def _open(named: dict[str, Any], out: Any) -> list[Any]:
+def _open(named: dict[str, Any], options: dict[str, Any]) -> list[Any]:
     """The operands as arrays, with no file read yet."""
     # Neither the length nor the index of a Dask frame is known until it is computed.
     named = {name: x.compute() if kind_of(x) is Container.DASK_FRAME else x for name, x in named.items()}
     opened = {name: open_container(x, name) for name, x in named.items()}
     indices, shape = name_axes({name: _shape(x, name) for name, x in opened.items()})
+    out = (
+        None if callable(options.get("epilogue")) else options.get("out")
+    )  # A function may reduce the shape.
     if out is not None and (own := _shape(out, "out")) != shape:
         raise ValueError(f"out has shape {own}, but the result has shape {shape}")
     check_labels({name: labels_of(x, name) for name, x in named.items()}, indices, shape)

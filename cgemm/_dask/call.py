@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import _cgemm
@@ -11,9 +12,10 @@ import dask.array as da
 import numpy as np
 
 from .._call.arguments import call_with, take_operands, view_of
-from .._call.shapes import DEPTH, Index, name_axes
+from .._call.shapes import DEPTH, Index, Shape, name_axes, product_shape
 from .._epilogue.tracing import Recording
 from .._libraries.stored import Stored
+from .reductions import check_lengths, merge_parts, reduce_block
 
 # Arrays with their indices, and numbers with None.
 Operands = list[tuple[Any, Any]]
@@ -33,9 +35,13 @@ def gemm(**options: Any) -> Any:
     recording = Recording(options.pop("epilogue")) if "epilogue" in options else None
     finishing = {"out_dtype": options.pop("out_dtype", None), "epilogue": recording}
     specimens = [np.zeros((), x.dtype) if hasattr(x, "dtype") else x for x in named.values()]
-    sum_type, result_type = call_with(_cgemm._types, *specimens, **finishing)
+    sum_type, *result_types = call_with(_cgemm._types, *specimens, **finishing)
     if recording:
         del recording.function
+    ending = recording.ending if recording else None
+    axes = ending.axes(len(shape), sum(len(indices[name]) > 1 for name in "ab")) if ending else ()
+    if ending:
+        check_lengths(ending, [shape[axis] for axis in axes])
 
     operands: Operands = [(x, indices[name] if hasattr(x, "shape") else None) for name, x in named.items()]
     operands = _chunk_alike(_wrap(operands), shape)
@@ -64,16 +70,48 @@ def gemm(**options: Any) -> Any:
             **settings,
         )
 
+    def conclude(
+        function: Callable[..., Any], inputs: Operands, shape_of: Callable[..., Shape], **settings: Any
+    ) -> Any:
+        """`function` makes a block of the result, whose shape `shape_of` finds from the same inputs."""
+        if not (recording and ending):
+            return blockwise(function, result_index, inputs, result_types[0], **settings)
+        if not axes:  # The product of two vectors is a single block, with nothing to merge.
+            flat = partial(function, epilogue=recording.with_ending(ending.results))
+            found = blockwise(flat, (), inputs, result_types[0], **settings)
+            return ending.assemble(
+                [
+                    found.map_blocks(itemgetter(i), dtype=x, meta=found._meta.astype(x))
+                    for i, x in enumerate(result_types)
+                ]
+            )
+        reduce = partial(reduce_block, function, recording, ending, axes[-1], shape_of)
+        return merge_parts(
+            blockwise(reduce, result_index, inputs, result_types[0], **settings),
+            ending,
+            axes,
+            result_types,
+            like,
+        )
+
     if a.numblocks[-1] == b.numblocks[b_index.index(DEPTH)] == 1:
         whole = partial(call_with, _cgemm.gemm, **finishing, **options)
-        return blockwise(whole, result_index, operands, result_type, concatenate=True)
+        return conclude(whole, operands, _shape_of_product, concatenate=True)
 
     part = partial(_multiply_part, out_dtype=sum_type, **options)
     parts = blockwise(part, (DEPTH, *result_index), operands[:2], sum_type)
     sums = parts.sum(axis=0, dtype=sum_type)
     placing = {name: options.get(name) for name in ("device", "memory_limit")}
     finish = partial(_finish, (a.dtype, b.dtype), **finishing, **placing)
-    return blockwise(finish, result_index, [(sums, result_index), *addends], result_type)
+    return conclude(finish, [(sums, result_index), *addends], _shape_of_sums)
+
+
+def _shape_of_product(a: Any, b: Any, *_: Any) -> Shape:
+    return product_shape(a.shape, b.shape)
+
+
+def _shape_of_sums(sums: Any, *_: Any) -> Shape:
+    return tuple(sums.shape)
 
 
 def _multiply_part(a: Any, b: Any, **options: Any) -> Any:

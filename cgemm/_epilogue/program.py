@@ -95,9 +95,9 @@ class Program:
         value = Value(value.position, dtype)
         return self.wrap(value) if dtype.kind in "iu" and not np.can_cast(source, dtype) else value
 
-    def finish(self, result: Value) -> tuple[bytes, tuple[Number, ...]]:
-        """The instructions, of which `result` is the last, and the constants."""
-        while result.position != len(self._positions) - 1:
+    def finish(self, result: Value | None) -> tuple[bytes, tuple[Number, ...]]:
+        """The instructions, of which `result` is the last, and the constants. Reductions need no result."""
+        while result and result.position != len(self._positions) - 1:
             result = self.apply("CONVERT", result)
         return b"".join(self._positions), tuple(self._constants)
 

@@ -1,5 +1,6 @@
 """What an epilogue receives in place of an array, and the NumPy functions that it answers."""
 
+import functools
 import math
 import sys
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from .elementwise import (
 from .numbers import NO_NOTES, Notes, common_narrow, is_pythons, notes_after, notes_of_type, rounded
 from .program import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, Program, Value
 from .promotion import Typing, common_typing, constant_typing, loop_types, result_typing
+from .reductions import METHODS, Reduced, reduce
 
 _LOGIC = {"bitwise_and", "bitwise_or", "bitwise_xor", "invert", *COMPARISONS}
 
@@ -32,6 +34,8 @@ def typing_of(x: Any, role: str) -> Typing:
     typing = x._typing if type(x) is Traced else constant_typing(x)
     if typing is not None:
         return typing
+    if type(x) is Reduced:
+        x._refuse()
     advice = "pass arrays through epilogue_args" if hasattr(x, "shape") or isinstance(x, list) else ""
     _refuse(f"the {type(x).__name__} that is {role}", advice)
 
@@ -185,6 +189,9 @@ class Traced(NDArrayOperatorsMixin):
             value = program.cast(value, dtype)
         return _typed(program, program.cast(value, program.working(dtype)), asked)
 
+    def _reduce(self, name: str, *settings: Any) -> Any:
+        return reduce(self._program, self._value, name, *settings)
+
     def __bool__(self) -> NoReturn:
         _refuse(
             "a truth value (if, and, or, not, min, max)", "use np.where, &, |, ~, np.minimum or np.maximum"
@@ -203,9 +210,11 @@ class Traced(NDArrayOperatorsMixin):
 
     __setitem__ = __getitem__
 
-    def __getattr__(self, name: str) -> NoReturn:
+    def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
+        if name in METHODS:
+            return functools.partial(_reduction, name, self, self)
         _refuse(f".{name}", "use NumPy's elementwise functions")
 
 
@@ -279,7 +288,22 @@ def _nan_to_num(_: Traced, x: Traced, *, nan: Any = 0.0, posinf: Any = None, neg
     return result
 
 
+def _reduction(
+    name: str, _: Traced, a: Traced, axis: Any = None, *others: Any, keepdims: Any = False, **options: Any
+) -> Any:
+    if refused := [f"{key}=" for key, x in options.items() if x is not None] or [
+        x for x in others if x is not None
+    ]:
+        _refuse(
+            f"{name} with {refused[0]}", "it takes axis and keepdims, and out_dtype sets the result's type"
+        )
+    return a._reduce(name, axis, keepdims)
+
+
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    **{getattr(np, name): functools.partial(_reduction, name) for name in (*METHODS, "count_nonzero")},
+    np.amin: functools.partial(_reduction, "min"),
+    np.amax: functools.partial(_reduction, "max"),
     np.where: _where,
     np.select: _select,
     np.nan_to_num: _nan_to_num,

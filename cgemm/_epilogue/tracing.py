@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from .activations import ACTIVATIONS
+from .ending import Ending, Result
 from .formula import Formula, of_program, to_program
 from .numbers import is_pythons, notes_of_type
 from .program import INT64, TYPE_NAMES, Number, Program
 from .promotion import Typing, common_typing, result_typing
+from .reductions import ending_of
 from .stand_in import Traced, typing_of, value_of
 
 # The instructions, their constants, the type of their value, the integer type that the result takes,
-# and a number that the value may be but that type cannot hold, or 0.
-Trace = tuple[bytes, tuple[Number, ...], int, int, int]
+# a number that the value may be but that type cannot hold, or 0, and any reductions.
+Trace = tuple[bytes, tuple[Number, ...], int, int, int, Ending | None]
 _NO_TYPE = -1
 
 # Floats narrower than float32 are computed in it, so ml_dtypes' need no NumPy type.
@@ -46,7 +48,7 @@ def trace(
         return epilogue(arguments, argument_types, sum_type, linear_type, float_type, is_short, has_int64)
     if isinstance(epilogue, Formula):
         instructions, constants, dtype = to_program(epilogue, _DTYPES[sum_type])
-        return instructions, constants, _TYPE_NUMBERS[dtype], _NO_TYPE, 0
+        return instructions, constants, _TYPE_NUMBERS[dtype], _NO_TYPE, 0, None
     program = Program(_DTYPES[float_type], INT64 if has_int64 else np.dtype("int32"))
     summed = _DTYPES[sum_type]
     typing = result_typing(summed, _DTYPES[linear_type], [Typing(summed, summed)])
@@ -67,6 +69,8 @@ def trace(
     else:
         raise TypeError(f"epilogue must be a name or a function, not {type(epilogue).__name__}")
 
+    if ending := ending_of(program, result):
+        return *program.finish(None), _NO_TYPE, _NO_TYPE, 0, ending
     typing = typing_of(result, "its result")
     if type(result) is not Traced:
         typing = common_typing(program, [typing])
@@ -76,6 +80,7 @@ def trace(
         _TYPE_NUMBERS[typing.computed],
         _TYPE_NUMBERS[typing.nominal] if sets_type else _NO_TYPE,
         max(result._notes.oversized, key=abs, default=0) if sets_type and type(result) is Traced else 0,
+        None,
     )
 
 
@@ -107,6 +112,10 @@ def _call(epilogue: Callable[..., Any], *inputs: Any) -> Any:
         ) from error
 
 
+class NotElementwiseError(TypeError):
+    """For a caller that cannot take reductions."""
+
+
 class Recording:
     """An epilogue for calls made later or elsewhere. Once `function` is deleted, it repeats its traces."""
 
@@ -119,5 +128,25 @@ class Recording:
             self._traces[types] = trace(self.function, arguments, *types)
         return self._traces[types]
 
+    @property
+    def ending(self) -> Ending | None:
+        return next(reversed(self._traces.values()))[-1]
+
+    def type_at(self, position: int) -> int:
+        """The ElementType of an instruction's values."""
+        return next(reversed(self._traces.values()))[0][6 * position + 1]
+
+    def with_ending(self, results: Sequence[Result]) -> "Recording":
+        """Repeats the same programs, but ends them in a tuple of other reductions."""
+        other, ending = Recording(None), Ending(tuple(results), tuple(range(len(results))))
+        other._traces = {types: (*traced[:-1], ending) for types, traced in self._traces.items()}
+        return other
+
     def latest(self) -> Trace:
+        """Of an elementwise function, which is all that a formula can hold."""
+        if self.ending:
+            raise NotElementwiseError(
+                "an epilogue that ends in a reduction cannot be differentiated, transformed or compiled: "
+                "call it eagerly, on arrays that need no gradient"
+            )
         return next(reversed(self._traces.values()))

@@ -11,7 +11,7 @@ import numpy as np
 from .._call.arguments import take_operands, view_of
 from .._epilogue.formula import Formula, of_program, read
 from .._epilogue.numbers import is_pythons
-from .._epilogue.tracing import Recording, Trace
+from .._epilogue.tracing import NotElementwiseError, Recording, Trace
 from . import primitives
 from .operands import Operands, Options, is_array, is_number, split, with_stand_ins
 from .results import check_result_type, jax_has_int64
@@ -40,7 +40,10 @@ def offer(given: dict[str, Any]) -> Any:
     # XLA would report a wrong kernel only as it runs.
     if not options.keys().isdisjoint((*_NOT_IN_XLA, "kernel")) or not _suit_xla(operands):
         return NotImplemented
-    prepared = _prepare(operands, options)
+    try:
+        prepared = _prepare(operands, options)
+    except NotElementwiseError:
+        return NotImplemented
     return NotImplemented if _numbers_keep_changing(*prepared) else primitives.multiply(*prepared)
 
 
@@ -105,7 +108,7 @@ def _prepare(operands: Operands, given: dict[str, Any]) -> tuple[Operands, Optio
     recording: Any = _recording_of_name(epilogue) if isinstance(epilogue, str) else epilogue
     if callable(epilogue):
         operands, recording = (*operands[:5], *arrays), _Recording(with_numbers)
-    summed, result = _cgemm._types(**with_stand_ins(operands), **given | {"epilogue": recording})
+    summed, result = _cgemm._types(**with_stand_ins(operands), **given | {"epilogue": recording})[:2]
     dtype = check_result_type(np.dtype(result))
     if callable(epilogue):
         epilogue = of_program(*recording.latest()[:2])

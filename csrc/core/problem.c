@@ -2,8 +2,9 @@
 
 bool problem_is_gram(const Problem *problem) {
   const MatrixView *a = &problem->a, *b = &problem->b;
-  return problem->k > 0 && problem->m == problem->n && a->data == b->data && a->type == b->type &&
-         a->flags == b->flags && a->row_stride == b->column_stride && a->column_stride == b->row_stride &&
+  return problem->k > 0 && !problem->epilogue.reduction && problem->m == problem->n && a->data == b->data &&
+         a->type == b->type && a->flags == b->flags && a->row_stride == b->column_stride &&
+         a->column_stride == b->row_stride &&
          memcmp(a->batch_strides, b->batch_strides, sizeof a->batch_strides) == 0;
 }
 
@@ -54,6 +55,54 @@ void problem_cut(Problem *problem, const int64_t origin[AXES], const int64_t siz
   }
 }
 
+void problem_piece_sizes(int64_t sizes[AXES], const Problem *problem, int64_t rows, int64_t columns) {
+  sizes[AXIS_K] = problem->k, sizes[AXIS_N] = columns;
+  for (int axis = AXIS_M; axis < AXES; rows /= problem->extents[axis++])
+    sizes[axis] = MAXIMUM(1, MINIMUM(rows, problem->extents[axis]));
+}
+
+void matrix_drop_unused_strides(MatrixView *view, const Batch *batch) {
+  if (view->rows == 1) view->row_stride = 0;
+  if (view->columns == 1) view->column_stride = 0;
+  for (int axis = 0; axis < BATCH_RANK; axis++)
+    if (batch->sizes[axis] == 1) view->batch_strides[axis] = 0;
+}
+
+// An axis as whole grains, which keep the pieces aligned, dealt out evenly.
+typedef struct {
+  int64_t grain, grains, pieces;
+} EvenCut;
+
+static EvenCut cut_evenly(int64_t extent, int64_t most) {
+  if (most >= extent) return (EvenCut){extent, 1, 1};
+  int64_t grain = 256;
+  while (grain > 1 && 4 * grain > most) grain /= 2;
+  const int64_t grains = DIVIDE_UP(extent, grain);
+  return (EvenCut){grain, grains, DIVIDE_UP(grains, most / grain)};
+}
+
+int64_t problem_piece_count(const Problem *problem, const int64_t sizes[AXES]) {
+  int64_t count = 1;
+  for (int axis = 0; axis < AXES; axis++) count *= cut_evenly(problem->extents[axis], sizes[axis]).pieces;
+  return count;
+}
+
+void problem_piece(Problem *piece, int64_t origin[AXES], const Problem *problem, const int64_t sizes[AXES],
+                   int64_t index) {
+  int64_t own[AXES];
+  for (int axis = 0; axis < AXES; axis++) {
+    const EvenCut cut = cut_evenly(problem->extents[axis], sizes[axis]);
+    const int64_t place = index % cut.pieces, each = cut.grains / cut.pieces,
+                  larger = cut.grains % cut.pieces;
+    origin[axis] = (place * each + MINIMUM(place, larger)) * cut.grain;
+    own[axis] = (each + (place < larger)) * cut.grain;
+    index /= cut.pieces;
+  }
+  *piece = *problem;
+  problem_cut(piece, origin, own);
+  FOR_EACH_ROLE (role, piece) matrix_drop_unused_strides(&piece->tensors[role], &piece->batch);
+}
+
 static void outline_coefficient(Coefficient *coefficient, ElementType type) {
   const bool is_one = !coefficient->address && scalar_equals(coefficient->value, type, 1);
   coefficient->value = scalar_convert(scalar_integer(is_one), TYPE_INT64, type);
@@ -101,7 +150,7 @@ static bool fold(Problem *problem, int axis, int into) {
 
 void problem_fold_batch(Problem *problem) {
   if (batch_count(&problem->batch) == 1 || problem->k == 0) return;
-  for (int into = AXIS_M; into >= AXIS_N; into--)
+  for (int into = AXIS_M; into >= (problem->epilogue.reduction ? AXIS_M : AXIS_N); into--)
     for (int axis = 0; axis < BATCH_RANK;) axis = fold(problem, axis, into) ? 0 : axis + 1;
 }
 

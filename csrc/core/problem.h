@@ -45,7 +45,8 @@ typedef struct {
   ElementType type;
   int argument_count;
   Coefficient alpha, beta;
-  const Program *program;  // NULL for none.
+  const Program *program;             // NULL for none.
+  const struct Reduction *reduction;  // The same. It takes the program's values in place of `out`.
 } Epilogue;
 
 // m, n and the batch are never empty. k is 0 when nothing is to be multiplied (also for a host alpha of 0):
@@ -92,7 +93,7 @@ INLINE int problem_next_role(const Problem *problem, int role) {
 // 0 along an axis that leaves the tensor unchanged.
 int64_t problem_stride(const Problem *problem, int role, int axis);
 
-// Whether b is a's transpose, which makes the sums symmetric.
+// Whether b is a's transpose, which makes the sums symmetric. A reduction has no use for that.
 bool problem_is_gram(const Problem *problem);
 
 // How many of an integer sum's low bytes can reach the result.
@@ -104,11 +105,24 @@ bool problem_sums_fit_32_bits(const Problem *problem);
 // The same product as out.T = b.T @ a.T.
 void problem_transpose(Problem *problem);
 
-// Turns batch axes along which one operand is broadcast into more rows or columns, where strides allow.
+// Turns batch axes along which one operand is broadcast into more rows or columns, where strides allow. A
+// reduction's columns stay as they are.
 void problem_fold_batch(Problem *problem);
 
 // Narrows the problem to the part from `origin`, of at most `sizes`.
 void problem_cut(Problem *problem, const int64_t origin[AXES], const int64_t sizes[AXES]);
+
+// The sizes of pieces of `columns` columns that have at most `rows` rows, over all their matrices.
+void problem_piece_sizes(int64_t sizes[AXES], const Problem *problem, int64_t rows, int64_t columns);
+
+// Pieces of at most `sizes` that differ little, so that none is too thin for the others' kernel. The first is
+// the largest.
+int64_t problem_piece_count(const Problem *problem, const int64_t sizes[AXES]);
+void problem_piece(Problem *piece, int64_t origin[AXES], const Problem *problem, const int64_t sizes[AXES],
+                   int64_t index);
+
+// Gives the axes of size 1 the stride of 0 that a Problem's have.
+void matrix_drop_unused_strides(MatrixView *view, const Batch *batch);
 
 // A made-up address for a role's tensor, aligned as an allocation is. Planners read nothing through it.
 INLINE char *role_placeholder(int role) {

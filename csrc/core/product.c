@@ -72,7 +72,7 @@ Status product_check_factor(const TensorView *view, const char *name) {
 int64_t product_depth(const Product *product) {
   const Coefficient *alpha = &product->alpha;
   if (product->sums || (!alpha->address && scalar_equals(alpha->value, product->types.epilogue, 0))) return 0;
-  return size_from_end(product->a, 1);
+  return product->reduction && product->reduction->length == 0 ? 0 : size_from_end(product->a, 1);
 }
 
 static bool is_same_view(const TensorView *view, const TensorView *out) {
@@ -90,7 +90,8 @@ bool product_clobbers(const Product *product, const TensorView *input) {
   // Each element of these is read just before the same element of out is written, and by nothing else.
   bool elementwise = input == product->c;
   for (int i = 0; i < product->argument_count; i++) elementwise |= input == product->arguments[i];
-  return !(elementwise && is_same_view(input, product->out)) && tensors_overlap(input, product->out);
+  return !(elementwise && !product->reduction && is_same_view(input, product->out)) &&
+         tensors_overlap(input, product->out);
 }
 
 typedef struct {
@@ -102,7 +103,8 @@ typedef struct {
 static Status visit_batch(void *context, const Batch *batch, Share part) {
   Visit *visit = context;
   visit->problem.batch = *batch;
-  if (batch_count(batch) == 1) return visit->visit(visit->context, &visit->problem, part);
+  if (batch_count(batch) == 1 || visit->problem.epilogue.reduction)
+    return visit->visit(visit->context, &visit->problem, part);
   Problem folded = visit->problem;
   problem_fold_batch(&folded);
   return visit->visit(visit->context, &folded, part);
@@ -120,7 +122,7 @@ Status product_visit(const Product *product, ProblemVisitor visit, void *context
   problem->k = product_depth(product);
   problem->sum_type = product->types.sum, problem->precision = product->precision;
   problem->epilogue = (Epilogue){product->types.epilogue, product->argument_count, product->alpha,
-                                 product->beta, product->program};
+                                 product->beta,           product->program,        product->reduction};
 
   const bool has_axis[] = {[AXIS_K] = true, [AXIS_N] = has_columns, [AXIS_M] = has_rows};
   Batches batches;
@@ -138,4 +140,32 @@ Status product_visit(const Product *product, ProblemVisitor visit, void *context
           (MatrixView){NULL, shape.rows, shape.columns, .type = tensor ? tensor->type : 0};
   }
   return batches_visit(&batches, visit_batch, &state);
+}
+
+typedef struct {
+  ProblemVisitor visit;
+  void *context;
+  int64_t limit;
+} BandVisit;
+
+static Status visit_bands(void *context, const Problem *problem, Share share) {
+  const BandVisit *bands = context;
+  Problem arranged = *problem, band;
+  if (problem->epilogue.reduction->transposed) problem_transpose(&arranged);
+  problem_fold_batch(&arranged);
+  int64_t sizes[AXES], origin[AXES];
+  reduction_band_sizes(sizes, &arranged, bands->limit);
+  const int64_t count = problem_piece_count(&arranged, sizes);
+  for (int64_t i = 0; i < count; i++) {
+    problem_piece(&band, origin, &arranged, sizes, i);
+    TRY(bands->visit(bands->context, &band, (Share){share.index * count + i, share.count * count}));
+  }
+  return STATUS_OK;
+}
+
+Status product_visit_bands(const Product *product, int64_t limit, ProblemVisitor visit, void *context) {
+  Product of_lines = *product;
+  product->reduction->results[0].data = product->out->data;
+  of_lines.out = &product->reduction->lines;
+  return product_visit(&of_lines, visit_bands, &(BandVisit){visit, context, limit});
 }

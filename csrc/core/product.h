@@ -3,6 +3,7 @@
 #include "core/batches.h"
 #include "core/problem.h"
 #include "core/promotion.h"
+#include "core/reduction.h"
 
 typedef struct {
   // By role, as in a Problem, but that a and b are there for their types even if they are not read.
@@ -16,6 +17,7 @@ typedef struct {
   Coefficient alpha, beta;
   ProductTypes types;
   const Program *program;
+  Reduction *reduction;  // Or NULL. Then `out` is its first result.
   Precision precision;
 } Product;
 
@@ -45,3 +47,6 @@ bool product_clobbers(const Product *product, const TensorView *input);
 // Visits one Problem as a rule, none for an empty result, and several for a batch of many separate axes.
 typedef Status (*ProblemVisitor)(void *context, const Problem *problem, Share part);
 Status product_visit(const Product *product, ProblemVisitor visit, void *context);
+
+// The same for a product with a reduction, in bands whose Partials take about `limit` bytes at most.
+Status product_visit_bands(const Product *product, int64_t limit, ProblemVisitor visit, void *context);

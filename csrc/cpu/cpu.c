@@ -3,6 +3,7 @@
 
 #include "core/threads.h"
 #include "cpu/processor.h"
+#include "cpu/reduction.h"
 #include "cpu/tile.h"
 
 static const char *const ROUTE_NAMES[ROUTE_COUNT] = {"cpu_packed", "cpu_direct", "cpu_dot"};
@@ -43,12 +44,14 @@ Status cpu_explain(CpuExplanation *explanation, const Problem *problem, const ch
                                           (plan.needs_scratch ? (int64_t)plan.workers * SCRATCH_BYTES : 0),
                        .seconds = plan.cycles / cpu_threads_worth(workers) / CYCLES_PER_SECOND +
                                   result_bytes / BYTES_PER_SECOND};
+  if (problem->epilogue.reduction) explanation->workspace_bytes += cpu_tally_bytes(problem, &plan);
   return STATUS_OK;
 }
 
 Status cpu_multiply(const Problem *problem, const char *kernel, const Monitor *monitor) {
   CpuPlan plan;
   TRY(make_plan(&plan, problem, kernel));
+  if (problem->epilogue.reduction) return cpu_reduce(problem, &plan, monitor);
   const bool stacked = problem->batch.sizes[0] > 1;
   if (!plan.transposed && !stacked) return schedule_and_run(problem, &plan, monitor);
   Problem arranged = *problem;

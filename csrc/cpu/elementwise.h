@@ -1,9 +1,17 @@
 // Loops over runs of plain, aligned, contiguous elements, compiled once for each vector width.
 #pragma once
 #include "core/operations.h"
+#include "core/partial.h"
 #include "core/program.h"
 
 typedef void Converter(char *restrict to, const char *restrict from, int64_t count);
+
+// Neighbours in a line that is being reduced.
+typedef struct {
+  const char *values;
+  int count;
+  int64_t index, step;  // Of the first, and from each to the next.
+} FoldRun;
 
 typedef struct {
   // [from][to]. Only the common pairs have an entry: convert.c goes round by a wider type for the others.
@@ -14,6 +22,7 @@ typedef struct {
   // By Operation. Inputs have no entry, and conversions are for convert_run.
   void (*apply[OPERATION_COUNT])(char *restrict values, const Instruction *instruction,
                                  const char *const operands[3], int count);
+  void (*fold)(Partial *partials, const Reducer *reducer, const FoldRun *run);
 } Loops;
 
 extern const Loops portable_loops, avx2_loops;

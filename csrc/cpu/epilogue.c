@@ -125,14 +125,43 @@ static int64_t lay_out_values(Interpreter *interpreter, char *memory, int64_t el
   return strip;
 }
 
-static void interpret(const Problem *problem, const Origin *origin, const MatrixView *sums) {
+static void store_strip(const Interpreter *interpreter) {
+  const MatrixView from = strip_view(interpreter, interpreter->result, interpreter->result_type);
+  const MatrixView to =
+      matrix_block(&interpreter->problem->out, &interpreter->origin, from.rows, from.columns);
+  cpu_copy_matrix(&to, &from);
+}
+
+static void fold_strip(const Interpreter *interpreter, const Folding *folding) {
+  const Reduction *reduction = interpreter->problem->epilogue.reduction;
+  const Origin *origin = &interpreter->origin;
+  const MatrixView *all = &folding->tally.partials;
+  char *partials = matrix_at(all, origin->row, origin->column / folding->part_columns) +
+                   matrix_batch_offset(all, origin->matrix);
+  for (int i = 0; i < reduction->reducer_count; i++) {
+    const Reducer *reducer = &reduction->reducers[i];
+    FoldRun run = {interpreter->values[reducer->position], (int)interpreter->columns,
+                   origin->row * reduction->row_step + origin->column * reduction->column_step,
+                   reduction->column_step};
+    for (int64_t row = 0; row < interpreter->rows; row++) {
+      interpreter->loops->fold((Partial *)(partials + row * all->row_stride) + reducer->offset, reducer,
+                               &run);
+      run.values += run.count * TYPE_BYTES(reducer->type), run.index += reduction->row_step;
+    }
+  }
+}
+
+static void interpret(const Problem *problem, const Origin *origin, const MatrixView *sums,
+                      const Folding *folding) {
   ALIGNED(CACHE_LINE) char memory[VALUES_BYTES];
   Interpreter interpreter;
   interpreter.problem = problem, interpreter.loops = processor()->set.loops;
   const int64_t strip = lay_out_values(&interpreter, memory, sums->rows * sums->columns);
 
-  // Sums that lie along columns are transposed on the way in, which takes a strip of some height.
-  const int64_t widest = matrix_has_contiguous_rows(sums) ? strip : MAXIMUM(STRIP_GRAIN, strip / 16);
+  // Sums that lie along columns are transposed on the way in, which takes a strip of some height. A fold's
+  // runs must not follow the block's height, which depends on the threads.
+  const int64_t widest =
+      folding || matrix_has_contiguous_rows(sums) ? strip : MAXIMUM(STRIP_GRAIN, strip / 16);
   const int64_t columns = MINIMUM(sums->columns, widest), rows = strip / columns;
   for (int64_t row = 0; row < sums->rows; row += rows) {
     for (int64_t column = 0; column < sums->columns; column += columns) {
@@ -142,9 +171,10 @@ static void interpret(const Problem *problem, const Origin *origin, const Matrix
       const MatrixView part = sums->data ? matrix_subview(sums, row, column, rows, columns) : *sums;
       run_linear_scaling(&interpreter, sums->data ? &part : NULL);
       if (problem->epilogue.program) run_program(&interpreter);
-      const MatrixView from = strip_view(&interpreter, interpreter.result, interpreter.result_type);
-      const MatrixView to = matrix_block(&problem->out, &interpreter.origin, from.rows, from.columns);
-      cpu_copy_matrix(&to, &from);
+      if (folding)
+        fold_strip(&interpreter, folding);
+      else
+        store_strip(&interpreter);
     }
   }
 }
@@ -154,6 +184,10 @@ void epilogue_finish(const Problem *problem, const Origin *origin, const MatrixV
     const MatrixView out = matrix_block(&problem->out, origin, sums->rows, sums->columns);
     if (out.data != sums->data) cpu_copy_matrix(&out, sums);
   } else {
-    interpret(problem, origin, sums);
+    interpret(problem, origin, sums, NULL);
   }
+}
+
+void epilogue_fold(const Folding *folding, const Origin *origin, const MatrixView *sums) {
+  interpret(folding->band, origin, sums, folding);
 }

@@ -1,6 +1,6 @@
-// The epilogue: from a block of finished sums, while they are in cache, to `out`.
+// The epilogue: from a block of finished sums, while they are in cache, to `out` or to a tally.
 #pragma once
-#include "core/problem.h"
+#include "core/reduction.h"
 
 // Where a block lies in the result.
 typedef struct {
@@ -20,3 +20,13 @@ bool epilogue_only_converts(const Problem *problem, ElementType sum_type);
 
 // `sums` may be the block of `out` itself. With no data, it stands for an empty product.
 void epilogue_finish(const Problem *problem, const Origin *origin, const MatrixView *sums);
+
+// A reduction under way. Each part of the tally is for a stretch of `part_columns`.
+typedef struct {
+  const Problem *band;
+  Tally tally;
+  int64_t part_columns;
+} Folding;
+
+// The same for a band, whose block must lie within one part.
+void epilogue_fold(const Folding *folding, const Origin *origin, const MatrixView *sums);

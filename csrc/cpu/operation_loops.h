@@ -2,6 +2,7 @@
 // LOOPS.
 #include "core/coefficient.h"
 #include "cpu/convert_loops.h"
+#include "cpu/fold_loops.h"
 
 TARGET INLINE void scale_as(char *restrict values, const char *restrict c, Scalar alpha, Scalar beta,
                             ElementType type, int count) {
@@ -53,4 +54,5 @@ TARGET INLINE void apply_as(char *restrict values, const char *const operands[3]
 FOR_EACH_OPERATION(DEFINE_OPERATION)
 
 #define OPERATION_ENTRY(name, ...) [OPERATION_##name] = apply_##name,
-const Loops LOOPS = {{FOR_EACH_CONVERTER(CONVERTER_ENTRY)}, scale, {FOR_EACH_OPERATION(OPERATION_ENTRY)}};
+const Loops LOOPS = {
+    {FOR_EACH_CONVERTER(CONVERTER_ENTRY)}, scale, {FOR_EACH_OPERATION(OPERATION_ENTRY)}, fold};

@@ -223,7 +223,10 @@ static CycleCosts estimate_costs(const CpuPlan *plan, const Oriented *oriented) 
                         fmod(edge, 2) * MAXIMUM(1.7 * cycles, latency);
     costs.result = (ceil(k / multiply_add->group) * step + 2 * blocks * (panels * wide + 2 * edge)) / n;
   }
-  if (!plan->sums_in_out) costs.result += copy_cycles(&oriented->out, multiply_add->sum_type);
+  if (epilogue->reduction)  // Lines are folded in runs, for which transposed sums must be turned back.
+    costs.result += plan->transposed ? 1.5 + 30 / MINIMUM(m, BAND_ROWS) : 0.5 + 30 / n;
+  else if (!plan->sums_in_out)
+    costs.result += copy_cycles(&oriented->out, multiply_add->sum_type);
   costs.result +=
       (epilogue->program ? 0.5 * epilogue->program->length : 0) + TYPE_BYTES(oriented->out.type) / 8.0;
   costs.a = TYPE_BYTES(oriented->a.type) / 16.0 +
@@ -337,8 +340,9 @@ int plan_useful_workers(const CpuPlan *plan, int threads) {
 
 // With nothing to multiply, only the epilogue runs, along the rows of `out`.
 static void plan_epilogue(CpuPlan *plan, const Problem *problem, Route route) {
-  const bool transposed = problem->n == 1 || (problem->m > 1 && llabs(problem->out.row_stride) <
-                                                                    llabs(problem->out.column_stride));
+  const bool transposed = !problem->epilogue.reduction &&
+                          (problem->n == 1 || (problem->m > 1 && llabs(problem->out.row_stride) <
+                                                                     llabs(problem->out.column_stride)));
   const Program *program = problem->epilogue.program;
   const int64_t columns = MINIMUM(transposed ? problem->m : problem->n, 1024);
   *plan = (CpuPlan){
@@ -396,6 +400,9 @@ void cpu_plan(CpuPlan *plan, const Problem *problem, Route route) {
     return;
   }
   choose_depths(plan, &orientations[plan->transposed]);
-  plan->workers = plan_useful_workers(plan, threads_available());
+  // A reduction's tiles decide the order of its sums, so they must not follow the threads.
+  const int workers = plan_useful_workers(plan, threads_available());
+  plan->workers = problem->epilogue.reduction ? 1 : workers;
   choose_tiles(plan, &orientations[plan->transposed], &costs);
+  plan->workers = workers;
 }

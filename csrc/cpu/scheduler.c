@@ -53,6 +53,8 @@ static Status run_tiles(const TileQueue *schedule, const Worker *worker, int64_t
                       MINIMUM(end - index, problem->batch.sizes[0] - tile.origin.matrix.along[0]));
       stack_multiply(problem, worker->plan, tile.origin.matrix, count, worker->scratch);
       done += count * problem->m * problem->n * problem->k;
+    } else if (worker->folding) {
+      TRY(tile_sweep(worker, &tile, schedule->finishing));
     } else if (schedule->finishing) {
       tile_finish(worker, &tile);
       done += tile.rows * tile.columns;
@@ -111,51 +113,64 @@ static Status run_schedule(TileQueue *schedule, double cycles, int workers) {
   return threads_run(work, schedule, MINIMUM(workers, schedule->count), workers);
 }
 
-// Adds the slices up, in order.
-static Status finish_slices(const Worker *worker) {
-  const Problem *problem = worker->problem;
-  const double cycles = (double)plan_partial_bytes(worker->plan, problem) / 4;
-  const int64_t rows = MINIMUM(problem->m, BAND_ROWS);
-  TileQueue schedule = {.worker = *worker,
-                        .finishing = true,
-                        .tile_rows = BAND_ROWS,
-                        .tile_columns = MAXIMUM(64, 256 / rows),
-                        .slices = 1};
-  return run_schedule(&schedule, cycles,
-                      (int)MAXIMUM(1, MINIMUM(worker->plan->workers, cycles / CLAIM_CYCLES)));
+// Sums the slices apart, and then adds them up, in order, in the schedule's own tiles.
+static Status run_slices(TileQueue *schedule) {
+  Worker *worker = &schedule->worker;
+  const CpuPlan *plan = worker->plan;
+  const int64_t bytes = plan_partial_bytes(plan, worker->problem);
+  worker->partial_sums = aligned_alloc(CACHE_LINE, ROUND_UP(bytes, CACHE_LINE));
+  if (!worker->partial_sums)
+    return fail(STATUS_MEMORY_ERROR, "cannot allocate %lld bytes for partial sums", (long long)bytes);
+  TileQueue summing = {.worker = *worker,
+                       .tile_rows = plan->tile_rows,
+                       .tile_columns = plan->tile_columns,
+                       .slices = plan->slices};
+  summing.worker.folding = NULL, schedule->finishing = true;
+  const double cycles = (double)bytes / 4;
+  Status status = run_schedule(&summing, plan->cycles, plan->workers);
+  if (status == STATUS_OK)
+    status = run_schedule(schedule, cycles, (int)MAXIMUM(1, MINIMUM(plan->workers, cycles / CLAIM_CYCLES)));
+  free(worker->partial_sums);
+  return status;
+}
+
+static Status run_watched(TileQueue *schedule, const Monitor *monitor) {
+  const Problem *problem = schedule->worker.problem;
+  const CpuPlan *plan = schedule->worker.plan;
+  schedule->finishing = problem->k == 0, schedule->slices = 1;
+  WorkDone progress = {.monitor = monitor};
+  if (monitor && plan->cycles > LONG_CALL_CYCLES) {
+    const double total = (double)batch_count(&problem->batch) * (double)problem->m * (double)problem->n *
+                         (double)MAXIMUM(problem->k, 1);
+    progress.total = (int64_t)MINIMUM(plan->triangle ? total / 2 : total, 0x1p62);
+    progress.next_poll = threads_clock() + POLL_SECONDS;
+    schedule->worker.progress = &progress;
+  }
+  const Status status =
+      plan->slices > 1 ? run_slices(schedule) : run_schedule(schedule, plan->cycles, plan->workers);
+  schedule->worker.progress = NULL;
+  return status;
 }
 
 Status schedule_and_run(const Problem *problem, const CpuPlan *plan, const Monitor *monitor) {
-  const int64_t batch = batch_count(&problem->batch);
   const int64_t stack = stack_limit(problem, plan);
-  if (batch == 1 && stack) {
+  if (batch_count(&problem->batch) == 1 && stack) {
     stack_multiply(problem, plan, (BatchCoordinate){{0}}, 1, NULL);
     return STATUS_OK;
   }
   TileQueue schedule = {.worker = {.problem = problem, .plan = plan},
-                        .finishing = problem->k == 0,
                         .tile_rows = plan->tile_rows,
                         .tile_columns = plan->tile_columns,
-                        .slices = plan->slices,
                         .stack_limit = stack};
-  WorkDone progress = {.monitor = monitor};
-  if (monitor && plan->cycles > LONG_CALL_CYCLES) {
-    const double total =
-        (double)batch * (double)problem->m * (double)problem->n * (double)MAXIMUM(problem->k, 1);
-    progress.total = (int64_t)MINIMUM(plan->triangle ? total / 2 : total, 0x1p62);
-    progress.next_poll = threads_clock() + POLL_SECONDS;
-    schedule.worker.progress = &progress;
-  }
-  const int64_t partial_bytes = plan_partial_bytes(plan, problem);
-  if (partial_bytes) {
-    schedule.worker.partial_sums = aligned_alloc(CACHE_LINE, ROUND_UP(partial_bytes, CACHE_LINE));
-    if (!schedule.worker.partial_sums)
-      return fail(STATUS_MEMORY_ERROR, "cannot allocate %lld bytes for partial sums",
-                  (long long)partial_bytes);
-  }
+  if (plan->slices > 1)
+    schedule.tile_rows = BAND_ROWS, schedule.tile_columns = MAXIMUM(64, 256 / MINIMUM(problem->m, BAND_ROWS));
+  return run_watched(&schedule, monitor);
+}
 
-  Status status = run_schedule(&schedule, plan->cycles, plan->workers);
-  if (status == STATUS_OK && plan->slices > 1) status = finish_slices(&schedule.worker);
-  free(schedule.worker.partial_sums);
-  return status;
+Status schedule_and_fold(const Problem *problem, const CpuPlan *plan, const Folding *folding, int64_t rows,
+                         int64_t columns, const Monitor *monitor) {
+  TileQueue schedule = {.worker = {.problem = problem, .plan = plan, .folding = folding},
+                        .tile_rows = rows,
+                        .tile_columns = columns};
+  return run_watched(&schedule, monitor);
 }

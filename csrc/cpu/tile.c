@@ -72,13 +72,24 @@ static int64_t columns_mirrored(const CpuPlan *plan, const CpuTile *tile, int64_
   return plan->triangle ? MAXIMUM(0, tile->origin.row + row - tile->origin.column) : 0;
 }
 
+static void hand_over(const Worker *worker, const Origin *origin, const MatrixView *sums) {
+  if (!worker->folding) {
+    epilogue_finish(worker->problem, origin, sums);
+  } else if (!worker->plan->transposed) {
+    epilogue_fold(worker->folding, origin, sums);
+  } else {
+    const MatrixView lines = matrix_transpose(sums);
+    epilogue_fold(worker->folding, &(Origin){origin->matrix, origin->column, origin->row}, &lines);
+  }
+}
+
 // Of a triangle, a band finishes the square on its diagonal, what lies past that, and the image of the
 // latter. The epilogue runs on both sides, since c and the arguments need not be symmetric.
 static void finish_band(const Worker *worker, const CpuTile *tile, int64_t row, const MatrixView *sums) {
   const int64_t skipped = columns_mirrored(worker->plan, tile, row);
   const Origin origin = {tile->origin.matrix, tile->origin.row + row, tile->origin.column + skipped};
   const MatrixView own = matrix_subview(sums, 0, skipped, sums->rows, sums->columns);
-  epilogue_finish(worker->problem, &origin, &own);
+  hand_over(worker, &origin, &own);
 
   const int64_t past = columns_mirrored(worker->plan, tile, row + sums->rows);
   if (!worker->plan->triangle || past >= sums->columns) return;
@@ -175,7 +186,7 @@ void tile_finish(const Worker *worker, const CpuTile *tile) {
     const MatrixView sums = problem->sums.data
                                 ? matrix_block(&problem->sums, &tile->origin, tile->rows, tile->columns)
                                 : matrix_of_rows(NULL, tile->rows, tile->columns, 0, problem->sum_type);
-    epilogue_finish(problem, &tile->origin, &sums);
+    hand_over(worker, &tile->origin, &sums);
     return;
   }
   for (int64_t row = 0, rows = rows_needed(plan, tile); row < rows; row += plan->band_rows) {
@@ -190,4 +201,22 @@ void tile_finish(const Worker *worker, const CpuTile *tile) {
     const MatrixView band = matrix_subview(&first, row, 0, plan->band_rows, tile->columns);
     finish_band(worker, tile, row, &band);
   }
+}
+
+Status tile_sweep(const Worker *worker, const CpuTile *sweep, bool finishing) {
+  const int64_t rows = worker->plan->tile_rows, columns = worker->plan->tile_columns;
+  for (int64_t row = 0; row < sweep->rows; row += rows) {
+    for (int64_t column = 0; column < sweep->columns; column += columns) {
+      CpuTile tile = *sweep;
+      tile.origin.row += row, tile.rows = MINIMUM(rows, sweep->rows - row);
+      tile.origin.column += column, tile.columns = MINIMUM(columns, sweep->columns - column);
+      if (!finishing) {
+        TRY(tile_multiply(worker, &tile));
+        continue;
+      }
+      tile_finish(worker, &tile);
+      if (worker->progress) TRY(progress_report(worker, tile.rows * tile.columns));
+    }
+  }
+  return STATUS_OK;
 }

@@ -20,7 +20,8 @@ typedef struct {
   const CpuPlan *plan;
   char *partial_sums;  // Slices x batch x m x n, when k is sliced.
   char *scratch;
-  WorkDone *progress;  // NULL unless the call is long.
+  WorkDone *progress;      // NULL unless the call is long.
+  const Folding *folding;  // NULL unless the sums are reduced.
   bool is_caller;
 } Worker;
 
@@ -35,6 +36,10 @@ Status tile_multiply(const Worker *worker, const CpuTile *tile);
 
 // Finishes a tile from sums made earlier: the slices', the problem's own, or none.
 void tile_finish(const Worker *worker, const CpuTile *tile);
+
+// A sweep is the tiles that share some of a tally's Partials, and so are made in order, by one worker. This
+// multiplies them, or with `finishing` takes their sums as tile_finish does.
+Status tile_sweep(const Worker *worker, const CpuTile *sweep, bool finishing);
 
 // Counts work done, polls the monitor when that is due, and says whether to go on.
 Status progress_report(const Worker *worker, int64_t multiply_adds);
@@ -51,3 +56,7 @@ void stack_multiply(const Problem *problem, const CpuPlan *plan, BatchCoordinate
 
 // scheduler.c deals the tiles out to threads. `problem` is already transposed, if the plan says so.
 Status schedule_and_run(const Problem *problem, const CpuPlan *plan, const Monitor *monitor);
+
+// The same for a reduction, in sweeps of this size.
+Status schedule_and_fold(const Problem *problem, const CpuPlan *plan, const Folding *folding, int64_t rows,
+                         int64_t columns, const Monitor *monitor);

@@ -140,6 +140,16 @@ Status gpu_multiply(const Device *device, CUstream stream, const Problem *proble
   }
 }
 
+Status gpu_multiply_panel(const Device *device, CUstream stream, const Problem *panel,
+                          const PlanOptions *options, const Allocator *allocator) {
+  PlanOptions own = *options;
+  double seconds;
+  int64_t bytes;
+  if (own.kernel && gpu_estimate(&seconds, &bytes, &device->hardware, panel, &own) != STATUS_OK)
+    own.kernel = NULL;
+  return gpu_multiply(device, stream, panel, &own, allocator);
+}
+
 Status gpu_copy(const Device *device, CUstream stream, const MatrixView *to, const MatrixView *from,
                 const Batch *batch) {
   Step step;

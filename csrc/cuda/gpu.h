@@ -18,6 +18,11 @@ typedef struct {
 Status gpu_multiply(const Device *device, CUstream stream, const Problem *problem, const PlanOptions *options,
                     const Allocator *allocator);
 
+// The same for one of several panels. The caller's kernel suits the first, and those that it does not suit,
+// such as a thin last one, go without.
+Status gpu_multiply_panel(const Device *device, CUstream stream, const Problem *panel,
+                          const PlanOptions *options, const Allocator *allocator);
+
 // For the tests: whether every call that has a stand-in runs it, whatever is compiled; and how many have run.
 extern atomic_bool gpu_uses_only_stand_ins;
 extern _Atomic int64_t gpu_stand_in_runs;

@@ -21,13 +21,16 @@ void plan_key_make(PlanKey *key, Problem *outline, const Problem *problem, Plann
                    const Device *device, const PlanOptions *options) {
   const Program *program = problem->epilogue.program;
   const int64_t words[] = {device->ordinal * 8 + planned * 2 + !options->kernel, options->workspace_limit,
-                           program ? program->length : 0};
+                           (program ? program->length : 0) * 2 + !problem->epilogue.reduction};
   key->length = 0;
   add(key, words, sizeof words);
   const size_t bytes = problem_outline(outline, problem);
-  outline->epilogue.program = NULL;
+  // Of a reduction, only the size of its Partials bears on a plan.
+  const Reduction *reduction = problem->epilogue.reduction;
+  outline->epilogue.program = NULL, outline->epilogue.reduction = NULL;
   add(key, outline, bytes);
-  outline->epilogue.program = program;
+  outline->epilogue.program = program, outline->epilogue.reduction = reduction;
+  if (reduction) add(key, &reduction->line_bytes, sizeof reduction->line_bytes);
   if (program) add(key, program->instructions, program->length * sizeof(Instruction));
   // A name too long to be a kernel's is refused before anything is stored under it.
   if (options->kernel) add(key, options->kernel, strnlen(options->kernel, GPU_NAME_BYTES));

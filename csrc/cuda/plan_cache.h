@@ -1,6 +1,6 @@
 // Remembers what was planned for recent problems, so that a repeated call neither plans nor looks for code.
 #pragma once
-#include "core/problem.h"
+#include "core/reduction.h"
 #include "cuda/device.h"
 #include "cuda/plan/options.h"
 
@@ -11,7 +11,7 @@ enum { PLAN_VALUE_BYTES = 2688 };
 
 typedef struct {
   size_t length;
-  char bytes[sizeof(Problem) + PROGRAM_MOST_INSTRUCTIONS * sizeof(Instruction) + GPU_NAME_BYTES + 32];
+  char bytes[sizeof(Problem) + PROGRAM_MOST_INSTRUCTIONS * sizeof(Instruction) + GPU_NAME_BYTES + 40];
 } PlanKey;
 
 // The key is the bytes of the `outline`. Whoever plans from that alone cannot depend on what the key lacks.

@@ -155,6 +155,7 @@ void call_conjugate(Call *call) {
 
 Status call_check(Call *call) {
   call_conjugate(call);
+  if (call->ending) TRY(call_place_reduction(call));
   TRY(job_check(&call->job));
   const Arguments *given = &call->arguments;
   const Factor *beta = &call->job.beta;
@@ -188,6 +189,7 @@ __attribute__((noinline)) static PyObject *answer_call(const Entry *entry, PyObj
   if (status == STATUS_OK && !call.delegate) status = entry->answer(&result, &call);
   if (status != STATUS_OK) raise_status(status);
   for (int i = 0; i < call.operand_count; i++) operand_release(&call.operands[i]);
+  Py_XDECREF(call.ending);
   return status == STATUS_OK && call.delegate ? delegate(&call) : result;
 }
 

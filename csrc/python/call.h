@@ -10,11 +10,13 @@ typedef struct {
   Library delegate;      // Whose Python side must take the call, or 0.
   bool is_long_long;     // Of the result.
   const Operand *model;  // The operand whose library the result belongs to; NULL for NumPy.
+  PyObject *ending;      // Owned: the reductions that the epilogue ends in, or NULL.
   int operand_count;
   Operand *roles[ROLES + 1];  // NULL where absent.
   // The rest is too large for a small call to clear.
   Job job;
   Program program;
+  Reduction reduction;
   Operand operands[QUEUE_MOST_ARRAYS];
 } Call;
 
@@ -52,6 +54,12 @@ Status call_choose_types(Call *call);
 
 // Applies conj_a and conj_b. call_check does it too.
 void call_conjugate(Call *call);
+
+// reduction.c: makes the product's reduction from the call's `ending`, and tells `given` about it. Its
+// results get their types once `given` is final, and its axes once the shapes are known.
+Status call_read_reduction(Call *call, GivenTypes *given);
+Status call_type_reduction(Call *call, const GivenTypes *given);
+Status call_place_reduction(Call *call);
 
 // Checks what is left, and completes the job.
 Status call_check(Call *call);

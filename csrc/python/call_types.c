@@ -98,7 +98,7 @@ static Status result_has_int64(bool *has_int64, const Operand *model) {
 }
 
 // Builds the program for the product's present types and arguments, and tells `given` about it.
-static Status build_program(Program *program, GivenTypes *given, const Call *call) {
+static Status build_program(Program *program, GivenTypes *given, Call *call) {
   const Arguments *arguments = &call->arguments;
   const Product *product = &call->job.product;
   bool has_int64 = true;
@@ -107,9 +107,9 @@ static Status build_program(Program *program, GivenTypes *given, const Call *cal
   OWNED PyObject *traced = (is_name ? trace_name : trace)(arguments, product, has_int64);
   const char *instructions = NULL;
   Py_ssize_t bytes = 0;
-  PyObject *numbers = NULL, *oversized = NULL;
-  TRY_PYTHON(traced && PyArg_ParseTuple(traced, "y#O!iiO", &instructions, &bytes, &PyTuple_Type, &numbers,
-                                        &given->value, &given->integer, &oversized));
+  PyObject *numbers = NULL, *oversized = NULL, *ending = NULL;
+  TRY_PYTHON(traced && PyArg_ParseTuple(traced, "y#O!iiOO", &instructions, &bytes, &PyTuple_Type, &numbers,
+                                        &given->value, &given->integer, &oversized, &ending));
   if (PyObject_IsTrue(oversized) && given->out == TYPE_NONE && given->out_dtype == TYPE_NONE) {
     PyErr_Format(PyExc_ValueError,
                  "epilogue's value may be %S, which its type %s cannot hold: pass out_dtype", oversized,
@@ -127,7 +127,8 @@ static Status build_program(Program *program, GivenTypes *given, const Call *cal
   given->has_doubles = false;
   for (int i = 0; i < program->length; i++)
     given->has_doubles |= TYPE_IS_DOUBLE(program->instructions[i].type);
-  return STATUS_OK;
+  Py_XSETREF(call->ending, ending == Py_None ? NULL : Py_NewRef(ending));
+  return call->ending ? call_read_reduction(call, given) : STATUS_OK;
 }
 
 Status call_choose_types(Call *call) {
@@ -142,5 +143,5 @@ Status call_choose_types(Call *call) {
     if (pass > 0 || traces_alike(&next, &traced)) break;
     *types = next;
   }
-  return types_check(&given);
+  return call->ending ? call_type_reduction(call, &given) : types_check(&given);
 }

@@ -51,9 +51,14 @@ static Status answer_explain(PyObject **plan, Call *call) {
   return STATUS_OK;
 }
 
-static Status answer_types(PyObject **pair, Call *call) {
+static Status answer_types(PyObject **answer, Call *call) {
   const ProductTypes *types = &call->job.product.types;
-  TRY_PYTHON(*pair = Py_BuildValue("ss", type_name(types->sum), type_name(types->result)));
+  const Reduction *reduction = call->job.product.reduction;
+  OWNED PyObject *list = Py_BuildValue("[ss]", type_name(types->sum), type_name(types->result));
+  TRY_PYTHON(list);
+  for (int i = 1; reduction && i < reduction->result_count; i++)
+    TRY(append(list, PyUnicode_FromString(type_name(reduction->results[i].type))));
+  TRY_PYTHON(*answer = PyList_AsTuple(list));
   return STATUS_OK;
 }
 

@@ -10,30 +10,47 @@
 // Taking the GIL back from another thread can cost milliseconds, far more than such a product.
 static bool is_tiny(const Job *job) {
   enum { MOST_MULTIPLY_ADDS = 1 << 15 };
-  const int64_t elements = job->result_bytes / TYPE_BYTES(job->result.type);
+  const int64_t results = job->result_bytes / TYPE_BYTES(job->result.type);
+  const double elements =
+      (double)results * (job->product.reduction ? (double)job->product.reduction->length : 1);
   return job->device == ON_HOST && !options_insist_on_gpu(&job->options) &&
-         (double)elements * (double)(product_depth(&job->product) + 1) <= MOST_MULTIPLY_ADDS;
+         elements * (double)(product_depth(&job->product) + 1) <= MOST_MULTIPLY_ADDS;
 }
 
-static Status add_result(Call *call) {
+static Status add_result(Call *call, int role, const TensorView *layout, int64_t bytes) {
   Job *job = &call->job;
-  Operand *result = call_add(call, ROLE_OUT);
+  Operand *result = call_add(call, role);
   operand_start(result, NULL, "the result");
   result->device = job->device, result->is_long_long = call->is_long_long;
-  if (job->device == ON_HOST) job->out = NULL;  // Which spares new memory the search for overlap.
-  tensor_assign(&result->view, &job->result);
+  tensor_assign(&result->view, layout);
   CUgraph graph = NULL;
   if (job->device != ON_HOST &&
       (call->model->library == LIBRARY_CGEMM || call->model->library == LIBRARY_OTHER))
     TRY(queue_graph(&graph, &job->queue));
-  return allocate_like(result, job->result_bytes, call->model, graph);
+  return allocate_like(result, bytes, call->model, graph);
+}
+
+// They are the call's last operands.
+static Status add_results(Call *call) {
+  Job *job = &call->job;
+  TRY(add_result(call, ROLE_OUT, &job->result, job->result_bytes));
+  if (job->device == ON_HOST) job->out = NULL;  // Which spares new memory the search for overlap.
+  Reduction *reduction = job->product.reduction;
+  for (int i = 1; reduction && i < reduction->result_count; i++) {
+    TensorView layout = {0};
+    int64_t bytes = 0;
+    TRY(reduction_result(&layout, &bytes, reduction, i));
+    TRY(add_result(call, ROLES, &layout, bytes));
+    reduction->results[i].data = call->roles[ROLES]->view.data;
+  }
+  return STATUS_OK;
 }
 
 static Status multiply(Call *call) {
   Job *job = &call->job;
   TRY(run_open(job));
   if (job->device != ON_HOST) job->queue.lender = lender_of(call->model);
-  Status status = job->out ? STATUS_OK : add_result(call);
+  Status status = job->out ? STATUS_OK : add_results(call);
   if (status == STATUS_OK) status = is_tiny(job) ? run_multiply(job) : WITHOUT_GIL(run_multiply(job));
   if (job->device != ON_HOST)
     status = hold_operands(&job->queue, call->operands, call->operand_count, status);
@@ -52,13 +69,27 @@ static PyObject *hand_over(const Operand *made, const Arguments *arguments) {
   }
 }
 
+// The results, in the structure that the epilogue returned.
+static PyObject *hand_over_reduced(const Call *call) {
+  const int count = call->reduction.result_count;
+  OWNED PyObject *arrays = PyList_New(count);
+  for (int i = 0; arrays && i < count; i++) {
+    PyObject *array = hand_over(call->roles[ROLE_OUT] + i, &call->arguments);
+    if (!array) return NULL;
+    PyList_SET_ITEM(arrays, i, array);
+  }
+  return arrays ? PyObject_CallMethod(call->ending, "assemble", "(O)", arrays) : NULL;
+}
+
 Status call_multiply(PyObject **result, Call *call) {
   const Operand *out = call->roles[ROLE_OUT];
   Progress progress;
   TRY(progress_start(&progress, call->arguments.progress));
   call->job.monitor = &progress.monitor;
   TRY(progress_finish(&progress, multiply(call)));
-  TRY_PYTHON(*result = out ? Py_NewRef(out->object) : hand_over(call->roles[ROLE_OUT], &call->arguments));
+  TRY_PYTHON(*result = out            ? Py_NewRef(out->object)
+                       : call->ending ? hand_over_reduced(call)
+                                      : hand_over(call->roles[ROLE_OUT], &call->arguments));
   return STATUS_OK;
 }
 

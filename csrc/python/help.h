@@ -29,6 +29,8 @@ static const char GEMM_HELP[] =
     "epilogue : str or function\n"
     "    \"relu\", \"gelu\", \"gelu_tanh\", \"silu\", \"sigmoid\", \"tanh\", or a function written with\n"
     "    operators and NumPy's elementwise functions. It is traced, and runs in the kernel.\n"
+    "    It may end in reductions, such as `d.argmin(axis=1)` or `cgemm.topk(d, 10)`, or a tuple of\n"
+    "    them. The product is then never stored whole.\n"
     "epilogue_args : tuple of arrays\n"
     "    The function's further arguments, each broadcast to the result's shape.\n"
     "precision : None, \"native\" or \"tf32\"\n"

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "cpu/cpu.h"
+#include "cuda/reduction.h"
 #include "run/placement.h"
 #include "run/run.h"
 #include "run/streaming/tiling_choice.h"
@@ -23,6 +24,12 @@ static Status explain_cpu(Explanation *explanation, const Problem *problem, cons
   return STATUS_OK;
 }
 
+static Status explain_gpu(Explanation *explanation, const Hardware *hardware, const Problem *problem,
+                          const PlanOptions *options) {
+  return (problem->epilogue.reduction ? gpu_explain_reduction : gpu_explain)(explanation, hardware, problem,
+                                                                             options);
+}
+
 Status run_explain(Explanation *explanation, int *device, Job *job, const Hardware *hardware) {
   const RunOptions *options = &job->options;
   const PlanOptions limits = {.kernel = options->kernel, .workspace_limit = options->memory_limit};
@@ -39,15 +46,15 @@ Status run_explain(Explanation *explanation, int *device, Job *job, const Hardwa
   if (job->device == ON_HOST && options_insist_on_gpu(options)) TRY(device_resolve(device, options->where));
   if (job->result_bytes == 0) return STATUS_OK;
   Problem problem;
-  TRY(product_visit(&job->product, keep_first, &problem));
-  if (hardware) return gpu_explain(explanation, hardware, &problem, &limits);
+  TRY(job_visit(job, keep_first, &problem));
+  if (hardware) return explain_gpu(explanation, hardware, &problem, &limits);
 
   const Device *gpu = NULL;
   TRY(job->device == ON_HOST ? host_place(&gpu, &problem, job, false) : device_describe(&gpu, job->device));
   *device = gpu ? gpu->ordinal : ON_HOST;
   if (gpu && job->device == ON_HOST)
     return tiling_explain(explanation, &gpu->hardware, &problem, limits.kernel, limits.workspace_limit);
-  TRY(gpu ? gpu_explain(explanation, &gpu->hardware, &problem, &limits)
+  TRY(gpu ? explain_gpu(explanation, &gpu->hardware, &problem, &limits)
           : explain_cpu(explanation, &problem, limits.kernel));
   explanation->workspace_bytes += bytes;
   return STATUS_OK;

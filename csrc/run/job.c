@@ -74,6 +74,10 @@ static Status check_shapes(Job *job) {
     if (view != product->a && view != product->b && view != product->out)
       TRY(product_check_addend(view, job->arrays[i]->name, result));
   }
+  if (product->reduction) {
+    TRY(reduction_check(product->reduction, result, product->sums || product->b->rank > 1));
+    TRY(reduction_result(result, &job->result_bytes, product->reduction, 0));
+  }
   if (job->out && job->out->read_only) return fail(STATUS_VALUE_ERROR, "out is read-only");
   if (job->out) TRY(product_check_out(product->out, result));
   if (!tensor_make_compact(result, &job->result_bytes) || job->result_bytes > LARGEST_SIZE)
@@ -99,18 +103,33 @@ Status job_check(Job *job) {
   return STATUS_OK;
 }
 
+// A band's Partials take a quarter of the GPU memory that the call may use.
+Status job_visit(const Job *job, ProblemVisitor visit, void *context) {
+  if (!job->product.reduction) return product_visit(&job->product, visit, context);
+  const int64_t limit = job->options.where == RUN_ON_CPU ? INT64_MAX : job->options.memory_limit / 4;
+  return product_visit_bands(&job->product, limit, visit, context);
+}
+
 bool job_reads(const Job *job, const Array *array) {
   const Product *product = &job->product;
   if (array == job->out || job->result_bytes == 0) return false;
+  if (product->reduction && product->reduction->length == 0) return false;
   for (int role = 0; role < ROLES; role++)
     if (product->tensors[role] == &array->view)
       return !role_lies_along(role, AXIS_K) || product_depth(product) > 0;
   return array == job->alpha.on_gpu || (array == job->beta.on_gpu && product->c);
 }
 
+static bool lies_as(const TensorView *out, const TensorView *result) {
+  for (int axis = 0; axis < out->rank; axis++)
+    if (out->sizes[axis] > 1 && out->strides[axis] != result->strides[axis]) return false;
+  return tensor_flags(out) == 0;
+}
+
 bool job_redirect_out(Job *job) {
   if (!job->out || job->result_bytes == 0) return false;
-  bool needed = job->out->device != job->device;
+  bool needed =
+      job->out->device != job->device || (job->product.reduction && !lies_as(&job->out->view, &job->result));
   for (int i = 0; !needed && i < job->array_count; i++)
     needed = job->arrays[i]->device == job->device && job_reads(job, job->arrays[i]) &&
              product_clobbers(&job->product, &job->arrays[i]->view);

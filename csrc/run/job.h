@@ -16,7 +16,8 @@ typedef struct {
 typedef struct {
   // The caller's to set, after job_start.
   RunOptions options;
-  Product product;  // Its types, program and precision. It points into the arrays, and follows their uploads.
+  Product
+      product;  // Its types, epilogue and precision. It points into the arrays, and follows their uploads.
   Factor alpha, beta;
   const Monitor *monitor;            // May be NULL.
   Status (*warn)(const char *text);  // The same.
@@ -45,9 +46,12 @@ Status job_locate(Job *job);
 // Checks the shapes, and completes the product. `out` may still be added later, as `result` describes it.
 Status job_check(Job *job);
 
+// Visits the product's Problems, which for a reduction are bands.
+Status job_visit(const Job *job, ProblemVisitor visit, void *context);
+
 // Whether the product reads any element of the array.
 bool job_reads(const Job *job, const Array *array);
 
-// Whether `out` is on the wrong side, or overlaps an input. If so, points the product at `result`, whose data
-// is left to the caller.
+// Whether `out` is on the wrong side, overlaps an input, or is not compact as a reduction needs. If so,
+// points the product at `result`, whose data is left to the caller.
 bool job_redirect_out(Job *job);

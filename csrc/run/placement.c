@@ -79,7 +79,8 @@ static Status warn_once(const Job *job) {
 Status host_place(const Device **device, const Problem *problem, const Job *job, bool will_run) {
   const RunOptions *options = &job->options;
   *device = NULL;
-  if (options->where == RUN_ON_CPU) return STATUS_OK;
+  const Reduction *reduction = problem->epilogue.reduction;
+  if (options->where == RUN_ON_CPU || (reduction && reduction->length == 0)) return STATUS_OK;
   if (options->where != RUN_ANYWHERE) return device_choose(device, options->where);
   const double work =
       (double)problem->m * (double)problem->n * (double)problem->k * (double)batch_count(&problem->batch);

@@ -101,10 +101,11 @@ static void give_back(Loan *loan, const Queue *queue) {
 }
 
 Status queue_borrow(char **address, Queue *queue, int64_t bytes) {
-  Loan *loan = &queue->loans[queue->loan_count++];
-  TRY(borrow(loan, queue, bytes));
+  Loan *loan = &queue->loans[queue->loan_count];
+  const Status status = borrow(loan, queue, bytes);
+  if (loan->address || loan->owner) queue->loan_count++;
   *address = loan->address;
-  return STATUS_OK;
+  return status;
 }
 
 static Status grow_workspace(Queue *queue, int64_t bytes) {

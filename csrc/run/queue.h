@@ -1,9 +1,10 @@
 // One call's use of a GPU: its context, its stream and that stream's order among the arrays', and the memory
 // that it borrows.
 #pragma once
+#include "core/partial.h"
 #include "cuda/gpu.h"
 
-enum { QUEUE_MOST_ARRAYS = ROLES + 3 };  // With alpha, beta and a new result.
+enum { QUEUE_MOST_ARRAYS = ROLES + 2 + MOST_REDUCED };  // With alpha, beta and new results.
 
 typedef struct {
   char *address;

@@ -5,6 +5,7 @@
 #include "core/threads.h"
 #include "cuda/background.h"
 #include "cuda/memory.h"
+#include "cuda/reduction.h"
 #include "run/placement.h"
 #include "run/transfer/lane.h"
 #include "run/uploads.h"
@@ -38,11 +39,11 @@ static Status run_on_host(Job *job) {
   int ordinal = 0;  // A GPU that is missing is an error for an empty result too.
   if (options_insist_on_gpu(&job->options)) TRY(device_resolve(&ordinal, job->options.where));
   HostRun run = {.job = job};
-  if (!job_redirect_out(job)) return product_visit(&job->product, multiply_on_host, &run);
+  if (!job_redirect_out(job)) return job_visit(job, multiply_on_host, &run);
   job->result.data = aligned_alloc(64, ROUND_UP(job->result_bytes, 64));
   if (!job->result.data)
     return fail(STATUS_MEMORY_ERROR, "the result, which out overlaps an input of, cannot be allocated");
-  Status status = product_visit(&job->product, multiply_on_host, &run);
+  Status status = job_visit(job, multiply_on_host, &run);
   if (status == STATUS_OK) status = run_copy(&job->out->view, &job->result, COPY_ON_HOST, NULL, job->monitor);
   free(job->result.data);
   return status;
@@ -58,13 +59,39 @@ static Status multiply_on_gpu(void *context, const Problem *problem, Share share
       &allocator);
 }
 
+typedef struct {
+  Job *job;
+  ReductionRoom room;  // For the first band, which is the largest.
+} GpuRun;
+
+static Status borrow_room(ReductionRoom *room, Queue *queue, const Problem *band, int64_t limit) {
+  enum { LEAST_BYTES = 4 << 20 };
+  for (;; limit = room->bytes / 2) {
+    TRY(reduction_room(room, &queue->device->hardware, band, limit));
+    const Status status = queue_borrow(&room->memory, queue, room->bytes);
+    if (status != STATUS_MEMORY_ERROR || room->bytes < LEAST_BYTES || room->tally_bytes > room->bytes / 4)
+      return status;
+  }
+}
+
+static Status reduce_on_gpu(void *context, const Problem *band, Share share) {
+  GpuRun *run = context;
+  Job *job = run->job;
+  const int64_t limit = job->options.memory_limit;
+  if (share.index == 0) TRY(borrow_room(&run->room, &job->queue, band, limit));
+  const Allocator allocator = queue_allocator(&job->queue);
+  return gpu_reduce(job->queue.device, job->stream, band, &run->room,
+                    &(PlanOptions){.kernel = job->options.kernel, .workspace_limit = limit}, &allocator);
+}
+
 static Status run_on_gpu(Job *job) {
   Queue *queue = &job->queue;
   int64_t bytes = 0;
   queue_add(queue, job->out->stream);
   TRY(queue_begin(queue));
   TRY(uploads_make(&bytes, job, queue));
-  TRY(product_visit(&job->product, multiply_on_gpu, job));
+  TRY(job->product.reduction ? job_visit(job, reduce_on_gpu, &(GpuRun){.job = job})
+                             : job_visit(job, multiply_on_gpu, job));
   if (job->product.out != &job->result) return STATUS_OK;
   return run_copy(&job->out->view, &job->result, job->out->device == ON_HOST ? COPY_DOWNLOAD : COPY_ON_GPU,
                   queue, job->monitor);

@@ -16,6 +16,7 @@ from support import ROOT, why_no_gpu
 from support.hardware import HARDWARE
 from support.stand_ins import only_stand_ins
 
+import cgemm
 from cgemm._machine import locate
 
 FAMILIES = {path.stem for path in ROOT.glob("csrc/kernels/*/*.cu")}
@@ -40,6 +41,7 @@ PRODUCTS = [
     ("float32", 65536, 4, 4, False, {}),
     ("float64", 3001, 2003, 1, True, {}),
     ("bfloat16", 1000, 1000, 1000, False, {}),
+    ("bfloat16", 4096, 4096, 4096, False, {"epilogue": lambda d: (cgemm.topk(d, 10), cgemm.logsumexp(d))}),
 ]
 
 

@@ -34,6 +34,11 @@ def allocation_of(array):
     return np.frombuffer((ctypes.c_uint8 * (high - low)).from_address(low), np.uint8)
 
 
+def arrays_in(result):
+    """Of a result that may be nested tuples."""
+    return [x for item in result for x in arrays_in(item)] if isinstance(result, tuple) else [result]
+
+
 class Buffer:
     """One allocation behind a call's arguments."""
 
@@ -91,6 +96,8 @@ class Backend:
         return array
 
     def get(self, result):
+        if isinstance(result, tuple):
+            return tuple(map(self.get, result))
         return result.numpy() if isinstance(result, cgemm.TensorView) else result
 
     def gemm(self, *arguments, **options):
@@ -159,9 +166,10 @@ class GPU(Backend):
             return super().gemm(*arguments, **options)
         _, moved, moved_options = self._move(arguments, options)
         with only_stand_ins():
-            early = cgemm.TensorView(cgemm.gemm(*moved, **moved_options)).numpy()
+            early = [cgemm.TensorView(x).numpy() for x in arrays_in(cgemm.gemm(*moved, **moved_options))]
         result = super().gemm(*arguments, **options)
-        assert_same_bits(early, np.asarray(result).astype(early.dtype))
+        for stand_in, best in zip(early, arrays_in(result), strict=True):
+            assert_same_bits(stand_in, np.asarray(best).astype(stand_in.dtype))
         return result
 
     def put(self, array):

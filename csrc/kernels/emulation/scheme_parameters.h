@@ -27,7 +27,7 @@ typedef struct {
   double magnitudes, squares;
   uint32_t largest, tails;  // The largest high word, less its sign, and the OR of the low words.
   uint32_t nonzero;
-} Tally;
+} SurveyTally;
 
 typedef struct {
   MatrixView source, surveys;  // Each matrix has one row of surveys, as long as its blocks have lines.
@@ -38,14 +38,14 @@ typedef struct {
 // What OPERATION_RESIDUE takes, for one plane.
 typedef struct {
   uint32_t inverse, modulus;
-} Reducer;
+} ResidueDivisor;
 
 typedef struct {
   const LineSurvey *surveys[2];  // All of a's, and all of b's.
   int64_t counts[2];
   int *admitted;
   // The multiplies' epilogue reads these from GPU memory, where this kernel puts them.
-  Reducer *reducers, reducer_values[MOST_PLANES];
+  ResidueDivisor *reducers, reducer_values[MOST_PLANES];
 } VerdictParameters;
 
 // Cutting turns lines of wide values into planes of bytes: `to` is the first, and is padded with zeros.

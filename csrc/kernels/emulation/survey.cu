@@ -13,13 +13,13 @@
 // lines' scales is a normal number.
 #define SQUARES_RANGE 0x1p900
 
-INLINE void tally_part(Tally *tally, double part) {
+INLINE void tally_part(SurveyTally *tally, double part) {
   const uint64_t bits = double_bits(part);
   tally->largest = MAXIMUM(tally->largest, (uint32_t)(bits >> 32) & ~FLOAT_SIGN);
   tally->tails |= (uint32_t)bits;
 }
 
-INLINE void tally_value(Tally *tally, Scalar value) {
+INLINE void tally_value(SurveyTally *tally, Scalar value) {
   tally_part(tally, value.real64);
   tally->nonzero += !scalar_equals(value, SUM_TYPE, 0);
   if (TYPE_IS_COMPLEX(SUM_TYPE)) {
@@ -31,13 +31,13 @@ INLINE void tally_value(Tally *tally, Scalar value) {
   }
 }
 
-INLINE void tally_join(Tally *tally, const Tally *other) {
+INLINE void tally_join(SurveyTally *tally, const SurveyTally *other) {
   tally->magnitudes += other->magnitudes, tally->squares += other->squares;
   tally->largest = MAXIMUM(tally->largest, other->largest), tally->tails |= other->tails;
   tally->nonzero += other->nonzero;
 }
 
-INLINE LineSurvey summarize(const Tally *tally, int64_t depth) {
+INLINE LineSurvey summarize(const SurveyTally *tally, int64_t depth) {
   const LineSurvey zeros = {0, 0, 0}, unfit = {float_from_bits(FLOAT_INFINITY), 0, 0};
   if (tally->largest == 0 && tally->tails == 0) return zeros;
   if (tally->nonzero <= SHORT_LINE) return unfit;
@@ -60,7 +60,7 @@ KERNEL(SURVEY_THREADS, 1) cgemm_survey(PARAMETERS SurveyParameters parameters) {
   const MatrixView source = matrix_select(&parameters.source, batch);
   const int64_t end = line < source.rows ? source.columns : 0;
 
-  Tally tally = {0, 0, 0, 0, 0};
+  SurveyTally tally = {0, 0, 0, 0, 0};
   ROLLED
   for (int64_t first = thread_index() / LINES * SURVEY_RUN; first < end; first += AT_ONCE * STEP) {
     uint32_t words[AT_ONCE][RUN_WORDS(SURVEY_RUN, FORM_TYPE(FROM_FORM))];
@@ -69,7 +69,7 @@ KERNEL(SURVEY_THREADS, 1) cgemm_survey(PARAMETERS SurveyParameters parameters) {
       UNROLL (j, SURVEY_RUN) tally_value(&tally, run_value(words[i], j, FROM_FORM, SUM_TYPE));
   }
 
-  Tally *tallies = (Tally *)shared_memory();
+  SurveyTally *tallies = (SurveyTally *)shared_memory();
   ROLLED
   for (int half = SURVEY_THREADS / 2; half >= LINES; half /= 2) {
     if (thread_index() / half == 1) tallies[thread_index()] = tally;

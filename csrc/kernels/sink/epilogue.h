@@ -123,8 +123,8 @@ INLINE Scalar epilogue_argument(const EpilogueState *epilogue, int index, int ro
 }
 #endif
 
-// The result's element at an offset from the origin, of PROGRAM_TYPE, from its sum of `sum_type`.
-INLINE Scalar epilogue_apply(const EpilogueState *epilogue, Scalar sum, ElementType sum_type, int row,
+// alpha * sum + beta * c at an offset from the origin, of EPILOGUE_TYPE, from a sum of `sum_type`.
+INLINE Scalar epilogue_scale(const EpilogueState *epilogue, Scalar sum, ElementType sum_type, int row,
                              int column) {
   const Scaling how = {
       EPILOGUE_TYPE,           SCALED, C_FORM != FORM_ABSENT, C_SCALED, ALPHA_FORM != FORM_ABSENT,
@@ -133,8 +133,14 @@ INLINE Scalar epilogue_apply(const EpilogueState *epilogue, Scalar sum, ElementT
   if (!TYPE_IS_INTEGER(sum_type)) sum = scalar_convert(sum, sum_type, PRODUCT_TYPE), sum_type = PRODUCT_TYPE;
   const Scalar c =
       how.has_c ? epilogue_read(epilogue, &epilogue->c, C_FORM, row, column, EPILOGUE_TYPE) : scalar_zero();
-  Scalar value =
-      linear_scaling(how, epilogue->alpha, scalar_convert(sum, sum_type, EPILOGUE_TYPE), epilogue->beta, c);
+  return linear_scaling(how, epilogue->alpha, scalar_convert(sum, sum_type, EPILOGUE_TYPE), epilogue->beta,
+                        c);
+}
+
+// The result's element there, of PROGRAM_TYPE.
+INLINE Scalar epilogue_apply(const EpilogueState *epilogue, Scalar sum, ElementType sum_type, int row,
+                             int column) {
+  Scalar value = epilogue_scale(epilogue, sum, sum_type, row, column);
 #if PROGRAM_LENGTH > 0
 #define READ_ARGUMENT(index, to) epilogue_argument(epilogue, index, row, column, to)
   PROGRAM_RUN(value, epilogue->parameters->constants);

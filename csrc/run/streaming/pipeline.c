@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
+#include "cpu/conclude.h"
 #include "cuda/memory.h"
+#include "cuda/reduction.h"
 #include "cuda/stream.h"
 #include "run/streaming/tiling_choice.h"
 #include "run/transfer/lane.h"
@@ -38,6 +40,7 @@ typedef struct {
   PanelStep next;
   PipelineStep *stages;  // A ring of STEPS_AHEAD.
   bool wrote;
+  Tally tally;  // Of a reduction.
 } Pipeline;
 
 static bool holds(const Slot *slot, const TensorPanel *panel) {
@@ -120,25 +123,27 @@ static Status lend_workspace(void *context, int64_t bytes, char **address) {
   return STATUS_OK;
 }
 
+static Status multiply(Pipeline *pipeline, const Problem *problem) {
+  const PlanOptions options = {.kernel = pipeline->kernel,
+                               .workspace_limit = pipeline->tiling.workspace_bytes,
+                               .stand_in_limit = pipeline->limit - pipeline->tiling.bytes,
+                               .defers = true};
+  return gpu_multiply_panel(pipeline->device, pipeline->lane->stream, problem, &options,
+                            &(Allocator){lend_workspace, pipeline});
+}
+
 static Status launch(Pipeline *pipeline) {
   const PipelineStep *stage = &pipeline->stages[pipeline->launched % STEPS_AHEAD];
   char *addresses[ROLES];
   for (int i = 0; i < ROLES; i++) addresses[i] = stage->slots[i] ? stage->slots[i]->address : NULL;
   Problem problem;
   step_problem(&problem, &stage->step, addresses, pipeline->sums, &pipeline->nest, &pipeline->tiling);
-  PlanOptions options = {.kernel = pipeline->kernel,
-                         .workspace_limit = pipeline->tiling.workspace_bytes,
-                         .stand_in_limit = pipeline->limit - pipeline->tiling.bytes,
-                         .defers = true};
-  // The caller's kernel suits the first panel. Those that it does not suit, such as a thin last one, go
-  // without.
-  double seconds;
-  int64_t bytes;
-  if (options.kernel &&
-      gpu_estimate(&seconds, &bytes, &pipeline->device->hardware, &problem, &options) != STATUS_OK)
-    options.kernel = NULL;
-  TRY(gpu_multiply(pipeline->device, pipeline->lane->stream, &problem, &options,
-                   &(Allocator){lend_workspace, pipeline}));
+  if (problem.epilogue.reduction) {
+    const Tally tally = tally_of_piece(&pipeline->tally, problem.epilogue.reduction, stage->step.origin);
+    TRY(gpu_fold(pipeline->device, pipeline->lane->stream, &problem, &tally));
+  } else {
+    TRY(multiply(pipeline, &problem));
+  }
   CUevent event = pipeline->lane->events[pipeline->launched++ % LANE_DEPTH];
   return driver_check(driver.record_event(event, pipeline->lane->stream), "multiplying a panel");
 }
@@ -160,7 +165,7 @@ static Status collect(Pipeline *pipeline, Staging *staging) {
 static Status conduct(void *context, Staging *staging, Headway *headway) {
   Pipeline *pipeline = context;
   const int64_t before = pipeline->launched + pipeline->computed;
-  if (pipeline->fetched == 0)
+  if (pipeline->fetched == 0 && pipeline->nest.problem.out.data)
     staging_prefault(staging, &pipeline->nest.problem.out, &pipeline->nest.problem.batch);
   TRY(collect(pipeline, staging));
   while (fetch(pipeline, staging)) headway->moved = true;
@@ -208,6 +213,26 @@ static Status divide_memory(Pipeline *pipeline) {
   return STATUS_OK;
 }
 
+// The tally lies at the end of the memory. Once every step has been folded into it, the host concludes.
+static Status run_reduction(Pipeline *pipeline, const Problem *band, const Monitor *monitor) {
+  const Tiling *tiling = &pipeline->tiling;
+  CUstream stream = pipeline->lane->stream;
+  char *on_gpu = pipeline->workspace + tiling->workspace_bytes;
+  TRY(gpu_open_tally(&pipeline->tally, stream, on_gpu, band, tiling->tally_parts));
+  TRY(staging_run(pipeline->device, tiling->moved_bytes, conduct, pipeline, monitor));
+
+  const size_t bytes = (size_t)tally_bytes(band, tiling->tally_parts);
+  char *on_host = malloc(bytes);
+  if (!on_host) return fail(STATUS_MEMORY_ERROR, "the partial results of the reduction cannot be allocated");
+  const Tally tally = tally_open(on_host, band, tiling->tally_parts);
+  Status status = driver_check(driver.download(on_host, (CUdeviceptr)on_gpu, bytes, stream),
+                               "downloading partial results");
+  if (status == STATUS_OK) status = stream_finish(stream);
+  if (status == STATUS_OK) status = cpu_conclude(band, &tally);
+  free(on_host);
+  return status;
+}
+
 static Status run(Pipeline *pipeline, const Problem *problem, int64_t limit, double patience,
                   const Monitor *monitor) {
   TRY(lane_take(&pipeline->lane, pipeline->device, LANE_FOR_KERNELS));
@@ -215,6 +240,7 @@ static Status run(Pipeline *pipeline, const Problem *problem, int64_t limit, dou
   TRY(stream_finish(pipeline->lane->stream));  // Now the other lanes may use the memory too.
   pipeline->total = step_count(&pipeline->nest, &pipeline->tiling);
   TRY(divide_memory(pipeline));
+  if (problem->epilogue.reduction) return run_reduction(pipeline, problem, monitor);
   return staging_run(pipeline->device, pipeline->tiling.moved_bytes, conduct, pipeline, monitor);
 }
 

@@ -26,9 +26,19 @@ static bool is_plain(const Problem *problem) {
          scalar_equals(epilogue->alpha.value, epilogue->type, 1);
 }
 
+// Its strides give the blocks of sums their layout.
+static MatrixView absent_out(const Problem *problem) {
+  MatrixView out = {NULL, problem->m, problem->n, problem->n, 1, .type = TYPE_UINT8};
+  for (int axis = 0; axis < BATCH_RANK; axis++) out.batch_strides[axis] = problem->m * problem->n;
+  return out;
+}
+
 void nest_describe(Nest *nest, const Problem *problem, bool transposed) {
   nest->problem = *problem;
-  problem_fold_batch(&nest->problem);
+  if (problem->epilogue.reduction)
+    nest->problem.out = absent_out(problem);
+  else
+    problem_fold_batch(&nest->problem);
   if (transposed) problem_transpose(&nest->problem);
   problem = &nest->problem;
   memcpy(nest->extents, problem->extents, sizeof nest->extents);
@@ -46,8 +56,13 @@ static bool has_mirror(const PanelStep *step, const Nest *nest) {
   return nest->symmetric && step->origin[AXIS_M] != step->origin[AXIS_N];
 }
 
+bool nest_finishes_apart(const Nest *nest, const Tiling *tiling) {
+  if (nest->problem.epilogue.reduction) return nest->problem.k > 0;
+  return parts(AXIS_K, nest, tiling) > 1 && !nest->plain;
+}
+
 static bool sums_aside(const PanelStep *step, const Nest *nest, const Tiling *tiling) {
-  return has_mirror(step, nest) || (parts(AXIS_K, nest, tiling) > 1 && !nest->plain);
+  return has_mirror(step, nest) || nest_finishes_apart(nest, tiling);
 }
 
 static void swap_axes(int64_t origin[AXES], int first, int second) {
@@ -83,7 +98,7 @@ bool step_advance(PanelStep *step, const Nest *nest, const Tiling *tiling) {
 
 int64_t step_count(const Nest *nest, const Tiling *tiling) {
   const int64_t depth = parts(AXIS_K, nest, tiling), rows = parts(AXIS_M, nest, tiling);
-  const int64_t per_block = depth + (depth > 1 && !nest->plain);
+  const int64_t per_block = depth + nest_finishes_apart(nest, tiling);
   int64_t count = nest->symmetric ? rows * per_block + rows * (rows - 1) / 2 * (depth + 2)
                                   : rows * parts(AXIS_N, nest, tiling) * per_block;
   for (int axis = AXIS_BATCH; axis < AXES; axis++) count *= parts(axis, nest, tiling);
@@ -97,6 +112,7 @@ bool step_uses(const PanelStep *step, int role, const Nest *nest, const Tiling *
 }
 
 bool step_completes_block(const PanelStep *step, const Nest *nest, const Tiling *tiling) {
+  if (nest->problem.epilogue.reduction) return false;
   if (step->phase != MULTIPLY) return true;
   return !sums_aside(step, nest, tiling) &&
          step->origin[AXIS_K] + tiling->panel[AXIS_K] >= nest->extents[AXIS_K];

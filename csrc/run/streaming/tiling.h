@@ -15,6 +15,7 @@ typedef struct {
 } Nest;
 
 // Folds the batch where it can. The outer loop is always over rows, so transposing puts it over the columns.
+// A reduction's band stays as it is, but has no `out`.
 void nest_describe(Nest *nest, const Problem *problem, bool transposed);
 
 // On the GPU each operand has some slots, of one panel each, which act as a cache.
@@ -24,13 +25,17 @@ typedef struct {
   bool shared;      // b's panels are found among a's.
   int slots[ROLES];
   int64_t slot_bytes[ROLES], sums_bytes, workspace_bytes;  // Multiples of 256.
-  int64_t bytes;                                           // All of these.
-  double moved_bytes, seconds;                             // Estimates.
+  int64_t tally_parts, tally_bytes;  // Of a reduction, whose Partials stay on the GPU to the end.
+  int64_t bytes;                     // All of these.
+  double moved_bytes, seconds;       // Estimates.
 } Tiling;
 
 // A block of the result is multiplied panel by panel along K. If its sums were kept aside, it is then
 // finished: the epilogue is applied to them, once. So is its mirror image, if the sums are symmetric.
 typedef enum { MULTIPLY, FINISH, FINISH_MIRROR } Phase;
+
+// Whether every block's sums are kept aside.
+bool nest_finishes_apart(const Nest *nest, const Tiling *tiling);
 
 // All zero is the first step.
 typedef struct {
@@ -43,6 +48,7 @@ bool step_advance(PanelStep *step, const Nest *nest, const Tiling *tiling);
 int64_t step_count(const Nest *nest, const Tiling *tiling);
 
 bool step_uses(const PanelStep *step, int role, const Nest *nest, const Tiling *tiling);
+// Whether it leaves a block of `out` to be downloaded.
 bool step_completes_block(const PanelStep *step, const Nest *nest, const Tiling *tiling);
 
 // The part of an operand that a step needs.

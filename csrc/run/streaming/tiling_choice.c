@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "cuda/plan/fold_steps.h"
 #include "cuda/plan_cache.h"
 
 enum {
@@ -101,7 +102,7 @@ static Traffic trace_shared(const Policy *policy, const TilingTrial *trial, cons
 static bool assign_slots(TilingTrial *trial, const Policy *policy, const TilingSearch *search) {
   const Nest *nest = search->nest;
   Tiling *tiling = &trial->tiling;
-  double bytes = (double)tiling->sums_bytes + (double)tiling->workspace_bytes;
+  double bytes = (double)tiling->sums_bytes + (double)tiling->workspace_bytes + (double)tiling->tally_bytes;
   trial->up = 0;
   FOR_EACH_ROLE (i, &nest->problem) {
     if (!tiling->slot_bytes[i]) continue;
@@ -167,8 +168,13 @@ static void measure_panels(TilingTrial *trial, const TilingSearch *search) {
     tiling->slot_bytes[i] = panel_bytes(nest, i, nest->problem.tensors[i].type, tiling->panel);
     trial->panel_cost[i] = cost_of_panel(i, tiling->slot_bytes[i], nest, tiling->panel);
   }
-  if ((trial->parts[AXIS_K] > 1 && !nest->plain) || (nest->symmetric && trial->parts[AXIS_M] > 1))
+  if (nest_finishes_apart(nest, tiling) || (nest->symmetric && trial->parts[AXIS_M] > 1))
     tiling->sums_bytes = panel_bytes(nest, ROLE_OUT, nest->problem.sum_type, tiling->panel);
+  if (nest->problem.epilogue.reduction) {
+    const int64_t each = ROUND_UP(tally_bytes(&nest->problem, 1), ALIGNMENT);
+    tiling->tally_parts = fold_parts(search->hardware, &nest->problem, tiling->panel, search->limit / 4);
+    tiling->tally_bytes = tiling->tally_parts * each;
+  }
   // A plan that wants workspace mostly wants room to pack its operands. The planner has the last word.
   const int64_t packed = tiling->slot_bytes[ROLE_A] + tiling->slot_bytes[tiling->shared ? ROLE_A : ROLE_B];
   tiling->workspace_bytes = MINIMUM(MINIMUM(search->whole_workspace, packed + packed / 8), search->limit / 3);
@@ -178,6 +184,8 @@ static void weigh(TilingSearch *search, const int64_t panel[AXES], bool shared) 
   TilingTrial trial = {.tiling.shared = shared};
   memcpy(trial.tiling.panel, panel, sizeof trial.tiling.panel);
   measure_panels(&trial, search);
+  const int64_t folded_bytes = MAXIMUM(trial.tiling.sums_bytes, panel[AXIS_N]);  // Also with no sums.
+  if (search->nest->problem.epilogue.reduction && folded_bytes > fold_panel_bytes(search->hardware)) return;
   for (int i = 0; i < COUNT_OF(POLICIES); i++) {
     if (!assign_slots(&trial, &POLICIES[i], search)) continue;
     trial.tiling.moved_bytes = trial.up + trial.down;
@@ -306,7 +314,7 @@ static Status tiling_choose(Tiling *tiling, Nest *nest, const Hardware *hardware
   for (search.narrowest = USUAL_NARROWEST; !search.best_nest && search.narrowest >= NARROWEST;
        search.narrowest /= 4) {
     explore(&search, nest);
-    if (!nest->symmetric) explore(&search, &transposed);
+    if (!nest->symmetric && !problem->epilogue.reduction) explore(&search, &transposed);
   }
   if (!search.best_nest)
     return fail(STATUS_MEMORY_ERROR,

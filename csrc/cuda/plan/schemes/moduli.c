@@ -61,7 +61,7 @@ static void derive(Moduli *moduli, const int *values, int count, bool is_complex
     // From u = x + jy and v = x - jy come x = (u + v) / 2 and y = (u - v) / 2j.
     for (int side = 0; side < planes; side++) {
       const int plane = planes * i + side;
-      moduli->reducers[plane] = (Reducer){inverse, modulus};
+      moduli->reducers[plane] = (ResidueDivisor){inverse, modulus};
       set_weight(remainders, 0, plane, others * divide_modulo(factor, others * planes, modulus));
       if (is_complex)
         set_weight(remainders, 1, plane,

@@ -4,7 +4,7 @@
 
 typedef struct {
   Modulus moduli[COMPLEX_MODULI];
-  Reducer reducers[MOST_PLANES];
+  ResidueDivisor reducers[MOST_PLANES];
   Remainders remainders;
 } Moduli;
 

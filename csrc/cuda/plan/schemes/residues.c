@@ -43,7 +43,7 @@ typedef struct {
   Batch batch;
   int axis;
   MatrixView a, b, sums;
-  Reducer *reducers;
+  ResidueDivisor *reducers;
 } ResiduePlanes;
 
 // What the guard leaves for the panels.
@@ -75,13 +75,13 @@ static ResiduePlanes reserve(Plan *plan, const Problem *panel, bool is_gram) {
   layout.a = reserve_residues(plan, &layout, panel->a);
   layout.b = is_gram ? layout.a : reserve_residues(plan, &layout, matrix_transpose(&panel->b));
   layout.sums = plan_reserve_matrices(plan, TYPE_UINT8, panel->m, panel->n, &layout.batch, NULL);
-  layout.reducers = (Reducer *)plan_reserve(plan, MOST_PLANES * sizeof(Reducer));
+  layout.reducers = (ResidueDivisor *)plan_reserve(plan, MOST_PLANES * sizeof(ResidueDivisor));
   return layout;
 }
 
 static MatrixView plane_numbers(const ResiduePlanes *layout, const Problem *panel, uint32_t *first) {
   MatrixView view = {.data = (char *)first, .rows = panel->m, .columns = panel->n, .type = TYPE_UINT32};
-  view.batch_strides[layout->axis] = sizeof(Reducer);
+  view.batch_strides[layout->axis] = sizeof(ResidueDivisor);
   return view;
 }
 
@@ -127,7 +127,7 @@ static MatrixView add_survey_step(Plan *plan, const Problem *problem, const Matr
   if (!step) return surveys;
   step->blocks = blocks;
   step->threads = SURVEY_THREADS;
-  step->shared_bytes = SURVEY_THREADS * sizeof(Tally);
+  step->shared_bytes = SURVEY_THREADS * sizeof(SurveyTally);
   *STEP_PARAMETERS(step, SurveyParameters) =
       (SurveyParameters){*source, surveys, own, divisor_of(padded / lines)};
   step_define(step, "SUM_TYPE", problem->sum_type);

@@ -1,0 +1,6 @@
+// The end of a reduction on the host: from a band's Partials, whoever has made them, to its results.
+#pragma once
+#include "core/reduction.h"
+
+// It uses up the tally.
+Status cpu_conclude(const Problem *band, const Tally *tally);

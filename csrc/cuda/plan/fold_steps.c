@@ -1,0 +1,108 @@
+#include "cuda/plan/fold_steps.h"
+
+#include "cuda/plan/epilogue_part.h"
+#include "cuda/plan/forms.h"
+#include "cuda/plan/run_steps.h"
+#include "kernels/reduction/fold_parameters.h"
+
+enum {
+  RESIDENT_WARPS = 32,  // On a multiprocessor.
+  WIDEST_BLOCK = 32 * 4 * FOLD_RUN,
+  SELECTION_BYTES = FOLD_THREADS / 32 * WAITING_CANDIDATES * sizeof(Partial),
+};
+
+static bool selects(const Reduction *reduction) {
+  for (int i = 0; i < reduction->reducer_count; i++)
+    if (reducer_selects(&reduction->reducers[i])) return true;
+  return false;
+}
+
+// One warp merges a line's parts, so past the root of its length they cost more than they save.
+int64_t fold_parts(const Hardware *hardware, const Problem *band, const int64_t panel[AXES], int64_t limit) {
+  int64_t rows = 1;
+  for (int axis = AXIS_M; axis < AXES; axis++) rows *= panel[axis];
+  const int64_t wanted = DIVIDE_UP((int64_t)RESIDENT_WARPS * hardware->multiprocessors, rows);
+  const int64_t balanced =
+      (int64_t)sqrt(4.0 * (double)band->n / (double)band->epilogue.reduction->line_bytes);
+  const int64_t affordable = MINIMUM(limit, TALLY_BYTES) / tally_bytes(band, 1);
+  return MAXIMUM(1, MINIMUM(MINIMUM(wanted, balanced), MINIMUM(affordable, panel[AXIS_N] / WIDEST_BLOCK)));
+}
+
+// The fewest lanes, as a shift, that take `count` things at `each` a lane, up to a warp.
+static int lane_shift_for(int64_t count, int64_t each) {
+  int shift = 0;
+  while (shift < 5 && each << shift < count) shift++;
+  return shift;
+}
+
+static RunGrid fold_grid(Step *step, const Batch *batch, int64_t rows, int64_t row_runs, int lane_shift) {
+  const RunGrid grid = run_grid(step, batch, rows, row_runs, 1, lane_shift);
+  step->threads = FOLD_THREADS, step->blocks = DIVIDE_UP(grid.runs << lane_shift, FOLD_THREADS);
+  return grid;
+}
+
+// Enough loads in flight to keep memory busy, while the values fit the registers and the code stays short.
+static int lane_runs(const Problem *piece) {
+  const Reduction *reduction = piece->epilogue.reduction;
+  int bytes = 0;
+  for (int i = 0; i < reduction->reducer_count; i++)
+    bytes += MAXIMUM(TYPE_BYTES(reduction->reducers[i].type), 4);
+  bytes = MAXIMUM(bytes, TYPE_BYTES(piece->sum_type));
+  const double instructions = epilogue_instructions(piece);
+  return bytes > 16 || instructions > 96 ? 1 : bytes > 4 || instructions > 48 ? 2 : 4;
+}
+
+static void define_reducers(Step *step, const Reduction *reduction) {
+  step_write(step, "#define REDUCERS(X)");
+  for (int i = 0; i < reduction->reducer_count; i++) {
+    const Reducer *reducer = &reduction->reducers[i];
+    step_write(step, " X(%d,%d,%d,%d,%d)", i, reducer->fold, reducer->type, reducer->position,
+               reducer_selects(reducer));
+  }
+  step_write(step, "\n");
+}
+
+void add_fold_step(Plan *plan, const Problem *piece, const Tally *tally) {
+  Step *step = plan_add_step(plan, "fold", 0);
+  if (!step) return;
+  const Reduction *reduction = piece->epilogue.reduction;
+  const int runs = lane_runs(piece), held = runs * FOLD_RUN;
+  const int64_t stretch = ROUND_UP(DIVIDE_UP(piece->n, tally->partials.columns), WIDEST_BLOCK);
+  // A few blocks each pay for the lanes' merge, but a row's lanes should read whole cache lines.
+  const int64_t length = MINIMUM(stretch, piece->n);
+  const int lane_shift =
+      selects(reduction) || tally->partials.columns > 1
+          ? 5
+          : MAXIMUM(lane_shift_for(length, (int64_t)4 * held), MINIMUM(lane_shift_for(length, held), 3));
+  FoldParameters *parameters = STEP_PARAMETERS(step, FoldParameters);
+  parameters->grid = fold_grid(step, &piece->batch, piece->m, DIVIDE_UP(piece->n, stretch), lane_shift);
+  parameters->sums = piece->sums, parameters->partials = tally->partials;
+  parameters->stretch = stretch, parameters->first_index = tally->first_index;
+  parameters->row_step = reduction->row_step, parameters->column_step = reduction->column_step;
+  memcpy(parameters->reducers, reduction->reducers, reduction->reducer_count * sizeof(Reducer));
+  step->shared_bytes = selects(reduction) ? reduction->reducer_count * SELECTION_BYTES : 0;
+
+  Problem unstored = *piece;  // The epilogue finds the edges in `out`.
+  unstored.out =
+      (MatrixView){tally->partials.data, piece->m, piece->n, .column_stride = 1, .type = TYPE_UINT8};
+  epilogue_attach(step, &parameters->epilogue, &unstored, false);
+  step_define(step, "SUMS_FORM", piece->sums.data ? view_form(&piece->sums) : FORM_ABSENT);
+  step_define(step, "RUNS", runs);
+  define_reducers(step, reduction);
+}
+
+void add_conclude_step(Plan *plan, const Problem *band, const Tally *tally) {
+  Step *step = plan_add_step(plan, "conclude", 0);
+  if (!step) return;
+  const Reduction *reduction = band->epilogue.reduction;
+  ConcludeParameters *parameters = STEP_PARAMETERS(step, ConcludeParameters);
+  const MatrixView partials = tally_by_lines(tally, reduction);
+  const int lane_shift = selects(reduction) ? 5 : lane_shift_for(partials.columns, 2);
+  parameters->grid = fold_grid(step, &band->batch, partials.rows, 1, lane_shift);
+  parameters->partials = partials, parameters->lines = band->out,
+  parameters->first_line = band_first_line(band);
+  parameters->reducer_count = reduction->reducer_count, parameters->result_count = reduction->result_count;
+  memcpy(parameters->reducers, reduction->reducers, reduction->reducer_count * sizeof(Reducer));
+  memcpy(parameters->results, reduction->results, reduction->result_count * sizeof(Reduced));
+  step->shared_bytes = SELECTION_BYTES;
+}

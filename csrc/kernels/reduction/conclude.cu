@@ -1,0 +1,68 @@
+// The conclude kernel: merges the parts of each line of a tally, in a fixed order, and stores its results. It
+// reads folds and types at run time, so one kernel serves every reduction.
+#include "kernels/reduction/lanes.h"
+#include "kernels/reduction/selection.h"
+#include "kernels/schedule/runs.h"
+
+INLINE const Partial *part_of(const Partial *first, const MatrixView *partials, int64_t part) {
+  return (const Partial *)((const char *)first + part * partials->column_stride);
+}
+
+INLINE void store_results(const ConcludeParameters *parameters, const Reducer *reducer, int64_t line,
+                          int64_t slot, Partial x) {
+  ROLLED
+  for (int i = 0; i < parameters->result_count; i++)
+    if (parameters->results[i].reducer.offset == reducer->offset)
+      reduced_store(&parameters->results[i], line, slot, x);
+}
+
+// The first part takes in the others, from their best.
+INLINE void select_from_parts(Partial *first, const Reducer *reducer, const MatrixView *partials) {
+  Selection selection;
+  selection_open(&selection, first, reducer->width, 0);
+  const int64_t others = partials->columns - 1, count = others * reducer->width;
+  ROLLED
+  for (int64_t start = 0; start < count; start += 32) {
+    const int64_t i = start + thread_index() % 32;
+    selection_offer(&selection,
+                    i < count ? part_of(first, partials, 1 + i % others)[reducer->width - 1 - i / others]
+                              : partial_empty());
+  }
+  selection_settle(&selection);
+}
+
+INLINE Partial merge_parts(const Partial *first, const Reducer *reducer, const MatrixView *partials,
+                           const RunGrid *grid) {
+  Partial merged = partial_empty();
+  ROLLED
+  for (int64_t part = run_lane(grid); part < partials->columns; part += run_lanes(grid))
+    merged = partial_merge(merged, *part_of(first, partials, part), reducer->fold, reducer->type);
+  return lanes_merge(merged, reducer->fold, reducer->type, run_lanes(grid));
+}
+
+KERNEL(FOLD_THREADS, 4) cgemm_conclude(PARAMETERS ConcludeParameters parameters) {
+  const RunGrid *grid = &parameters.grid;
+  const MatrixView *partials = &parameters.partials, *lines = &parameters.lines;
+  Work work;
+  const bool present = schedule_run(&work, grid, 1, 0, 0);
+  const int64_t line =
+      parameters.first_line + matrix_batch_offset(lines, work.batch) + work.row * lines->row_stride;
+  Partial *all = (Partial *)(matrix_at(partials, work.row, 0) + matrix_batch_offset(partials, work.batch));
+  follow_previous_kernel();
+  if (!warp_ballot(present)) return;
+
+  ROLLED
+  for (int i = 0; i < parameters.reducer_count; i++) {
+    const Reducer *reducer = &parameters.reducers[i];
+    Partial *first = all + reducer->offset;
+    const bool selects = reducer_selects(reducer);
+    if (selects && partials->columns > 1) select_from_parts(first, reducer, partials);
+    // Lanes share out the chosen, but all take part in a merge.
+    ROLLED
+    for (int64_t slot = selects ? run_lane(grid) : 0; slot < reducer->width;
+         slot += selects ? run_lanes(grid) : 1) {
+      const Partial x = selects ? first[slot] : merge_parts(first + slot, reducer, partials, grid);
+      if (present && (selects || run_lane(grid) == 0)) store_results(&parameters, reducer, line, slot, x);
+    }
+  }
+}

@@ -1,0 +1,30 @@
+// The parameters of the kernels that reduce. Host and GPU.
+#pragma once
+#include "core/partial.h"
+#include "kernels/parameters.h"
+
+enum {
+  FOLD_THREADS = 128,
+  FOLD_RUN = 4,            // Neighbours that a lane loads at once.
+  WAITING_CANDIDATES = 32  // That a warp keeps in shared memory, for each selection.
+};
+
+// A run of the grid is one part of a row: `stretch` columns, and the Partials that they are folded into.
+typedef struct {
+  RunGrid grid;
+  MatrixView sums, partials;
+  int64_t stretch;
+  int64_t first_index, row_step, column_step;
+  Reducer reducers[MOST_REDUCERS];
+  EpilogueParameters epilogue;
+} FoldParameters;
+
+// A run of the grid is a line. `lines` has no data, and gives each one's number as an offset.
+typedef struct {
+  RunGrid grid;
+  MatrixView partials, lines;
+  int64_t first_line;
+  int reducer_count, result_count;
+  Reducer reducers[MOST_REDUCERS];
+  Reduced results[MOST_REDUCED];
+} ConcludeParameters;
