@@ -171,7 +171,6 @@ def test_a_row_of_bytes_that_ends_inside_a_vector(gpu, columns):
     """ptxas inverts these predicates if their count is clamped at zero."""
     a, b = operands(200, columns, 160, "int8", layout="nt", align=16)
     out = place(np.zeros((200, columns), "int8"), align=16)
-    for kernel in gpu.explain(a, b, out=out).candidates:
-        if kernel.endswith("128x256"):
-            gpu.check(a, b, out=out, kernel=kernel)
+    if _cgemm._hardware(0)["generation"] == 90:
+        gpu.check(a, b, out=out, kernel="hopper_integer_128x256")
     gpu.check(a, b, out=out)

@@ -158,3 +158,16 @@ def test_an_endless_sum_is_refused():
 def test_an_unknown_kernel_is_refused_with_the_known_ones():
     with pytest.raises(ValueError, match=r"'fastest' is not among.*hopper_half"):
         plan("float16", 512, 512, 512, kernel="fastest")
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        "hopper_integer_128x256",
+        "hopper_half_128x256_triangle",
+        *(f"hopper_half_64x64_parts{count}" for count in (0, 1, -2, 5, 10**30)),
+    ],
+)
+def test_so_is_one_that_cannot_make_the_product(kernel):
+    with pytest.raises(ValueError, match="is not among"):
+        plan("float16", 512, 512, 512, kernel=kernel)

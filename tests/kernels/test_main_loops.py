@@ -10,6 +10,8 @@ import cgemm
 
 pytestmark = pytest.mark.small
 
+OUTER = "outer_scalar_4x1"
+
 
 @pytest.fixture
 def multiprocessors(gpu):
@@ -19,17 +21,8 @@ def multiprocessors(gpu):
     return hardware["multiprocessors"]
 
 
-def best_with(backend, part, *arguments, **options):
-    """The best candidate whose name has `part`."""
-    kernels = [name for name in backend.explain(*arguments, **options).candidates if part in name]
-    assert kernels, f"no candidate has {part}"
-    return kernels[0]
-
-
-def check_with(backend, part, *arguments, **options):
-    backend.check(
-        *arguments, kernel=best_with(backend, part, *arguments, **options), bound="exact", **options
-    )
+def check_with(backend, kernel, *arguments, **options):
+    backend.check(*arguments, kernel=kernel, bound="exact", **options)
 
 
 # With one stage, a tile's backlog must all leave at once. The last column of tiles has only part of one.
@@ -47,7 +40,7 @@ def test_blocks_that_take_several_large_tiles(gpu, multiprocessors, dtype, out_d
     m = 128 * multiprocessors // (2 if batch else 1) + 37
     a, b = operands(m, n, k, dtype, layout="nt", batch=batch, values="whole", align=16)
     c = place(draw((*batch, m, n), out_dtype, "whole"), align=16)
-    check_with(gpu, f"hopper_{tile}", a, b, 1, 2, c, out=output(c.shape, out_dtype, align=16))
+    check_with(gpu, f"hopper_{tile}_cluster", a, b, 1, 2, c, out=output(c.shape, out_dtype, align=16))
 
 
 @pytest.mark.parametrize("layout", ["nt", "tn"])
@@ -75,8 +68,7 @@ def test_a_backlog_with_a_program_and_in_place(gpu, multiprocessors):
     a, b = operands(128 * multiprocessors + 37, 392, 200, "float16", layout="nt", values="whole", align=16)
     c = place(draw((len(a), 392), "float32", "whole"), align=16)
     expected = np.maximum(a.astype(float) @ b.astype(float) + c, 0)
-    options = {"c": c, "out": c, "out_dtype": "float32", "epilogue": "relu"}
-    gpu.gemm(a, b, **options, kernel=best_with(gpu, "hopper_half_128x256", a, b, **options))
+    gpu.gemm(a, b, c=c, out=c, out_dtype="float32", epilogue="relu", kernel="hopper_half_128x256_cluster")
     np.testing.assert_array_equal(c, expected)
 
 
@@ -90,17 +82,23 @@ def test_tf32_rounds_both_operands_alike(gpu, multiprocessors):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("variant", ["copya", "copyb", "cluster_copya"])
+@pytest.mark.parametrize("variant", ["64x64_twin_copya_parts5", "64x64_copyb", "64x128_cluster_copya"])
 def test_rows_that_share_sectors_are_copied_by_threads(gpu, multiprocessors, variant, layout):
     # Each row is padded to an odd multiple of 16 bytes, and ends inside its last piece.
     a, b = operands(261, 197, 613, "float16", layout=layout, values="whole", align=16)
-    check_with(gpu, variant, a, b, out_dtype="float32")
+    check_with(gpu, f"hopper_half_{variant}", a, b, out_dtype="float32")
 
 
-@pytest.mark.parametrize(("dtype", "out_dtype"), [("bfloat16", "float32"), ("int8", "int32")])
-def test_copying_threads_take_several_tiles(gpu, multiprocessors, dtype, out_dtype):
+@pytest.mark.parametrize(
+    ("dtype", "out_dtype", "kernel"),
+    [
+        ("bfloat16", "float32", "hopper_half_64x64_copya"),
+        ("int8", "int32", "hopper_integer_64x64_twin_copyb"),
+    ],
+)
+def test_copying_threads_take_several_tiles(gpu, multiprocessors, dtype, out_dtype, kernel):
     a, b = operands(40, 24, 328, dtype, layout="nt", batch=(3 * multiprocessors,), values="whole", align=16)
-    check_with(gpu, "copy", a, b, out_dtype=out_dtype)
+    check_with(gpu, kernel, a, b, out_dtype=out_dtype)
 
 
 @pytest.mark.parametrize(
@@ -117,29 +115,48 @@ def test_sums_of_outer_products(gpu, dtype, layout, k, placement):
     for m, n in (1, 5), (70, 1), (203, 301):
         a, b = operands(m, n, k, dtype, layout=layout, batch=(2,), values="whole", **placement)
         c = place(draw((2, m, n), dtype, "whole"), **placement)
-        check_with(gpu, "outer", a, b, 3, 2, c, out=output(c.shape, dtype, **placement))
+        check_with(gpu, OUTER, a, b, 3, 2, c, out=output(c.shape, dtype, **placement))
 
 
 def test_outer_products_of_broadcast_operands_with_a_program(gpu):
     a, b = operands(1, 301, 2, "float32", values="whole")
     a = np.broadcast_to(a, (70, 2))
-    result = gpu.gemm(a, b, epilogue="relu", kernel=best_with(gpu, "outer", a, b, epilogue="relu"))
+    result = gpu.gemm(a, b, epilogue="relu", kernel=OUTER)
     np.testing.assert_array_equal(result, np.maximum(a @ b, 0))
 
 
 def test_an_outer_product_in_long_strips(gpu):
     rows = 64 * _cgemm._hardware(0)["multiprocessors"] + 3
-    check_with(gpu, "outer", *operands(rows, 301, 1, "float64", layout="nt", values="whole"))
+    check_with(gpu, OUTER, *operands(rows, 301, 1, "float64", layout="nt", values="whole"))
 
 
-@pytest.mark.parametrize("part", ["hopper", "copyb", "portable", "parts", "packb", "direct", "outer"])
-def test_each_kernel_waits_for_the_product_before_it(gpu, multiprocessors, part):
+@pytest.mark.parametrize(
+    "kernel", ["hopper_half_128x256", "hopper_half_128x128_parts3", "portable_half_64x64_parts2"]
+)
+def test_a_kernel_may_be_named_that_the_planner_would_not_list(gpu, multiprocessors, kernel):
+    a, b = operands(3, 5, 1100, "float16", values="whole")
+    assert kernel not in gpu.explain(a, b).candidates
+    assert gpu.explain(a, b, kernel=kernel).kernel == kernel
+    check_with(gpu, kernel, a, b)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "m", "n"),
+    [
+        ("hopper_half_64x64_twin", 136, 200),
+        ("hopper_half_64x64_copyb", 136, 200),
+        ("hopper_half_64x128_packb", 136, 200),
+        ("hopper_half_64x64_twin_copyb_parts5", 1032, 8),
+        ("portable_half_32x32", 136, 200),
+        ("direct_scalar_1x1", 16, 200),
+        (OUTER, 8, 200),
+    ],
+)
+def test_each_kernel_waits_for_the_product_before_it(gpu, multiprocessors, kernel, m, n):
     """Kernels start before their predecessor ends. Each here moves that one's rows down by one."""
-    m, n = {"direct": (16, 200), "outer": (8, 200), "parts": (1032, 8)}.get(part, (136, 200))
     start = draw((m, n), "float16", "whole")
     shift = cgemm.to_device(np.roll(np.eye(m, dtype=np.float16), 1, axis=0))
     x, y = cgemm.to_device(start), cgemm.to_device(np.zeros_like(start))
-    kernel = best_with(cgemm, part, shift, x, out=y)
     steps = multiprocessors + 1  # Few where the GPU is emulated, and nothing overlaps.
     for _ in range(steps):
         x, y = cgemm.gemm(shift, x, out=y, kernel=kernel), x

@@ -1,5 +1,6 @@
 """float32 and complex64 as two float16 halves: the accuracy promise on every kind of input, and its guard."""
 
+import _cgemm
 import numpy as np
 import pytest
 from support import draw, run_python
@@ -82,16 +83,16 @@ HARD = {
 FAMILIES = pytest.mark.parametrize("family", ["hopper", "portable"])
 
 
-def split_kernel(gpu, family, *arguments, parts=False, **options):
-    for kernel in gpu.explain(*arguments, **options).candidates:
-        if kernel.startswith(f"{family}_split") and ("parts" in kernel) == parts:
-            return kernel
-    return pytest.skip(f"this GPU has no such {family} kernel")
+def split_kernel(family, variant="64x64"):
+    generation = _cgemm._hardware(0)["generation"]
+    if generation < 80 or (family == "hopper" and generation != 90):
+        pytest.skip(f"this GPU has no such {family} kernel")
+    return f"{family}_split_{variant}"
 
 
 def check_hard(gpu, family, name, dtype="float32"):
     a, b, bound = HARD[name](*ordinary("normal", dtype))
-    gpu.check(a, b, bound=bound, kernel=split_kernel(gpu, family, a, b))
+    gpu.check(a, b, bound=bound, kernel=split_kernel(family))
 
 
 @pytest.mark.small
@@ -99,7 +100,7 @@ def check_hard(gpu, family, name, dtype="float32"):
 def test_ordinary_data_is_accurate_and_stays_split(gpu, family):
     for kind in "normal", "uniform", "relu", "units", "scaled_lines", "zero_lines":
         a, b = ordinary(kind)
-        result = gpu.check(a, b, bound="typical", kernel=split_kernel(gpu, family, a, b))
+        result = gpu.check(a, b, bound="typical", kernel=split_kernel(family))
         # Whatever the guard has made again is, on this scale, rounded correctly.
         remade = result == (a.astype(np.float64) @ b.astype(np.float64)).astype(np.float32)
         assert not remade[:128].reshape(8, 16, 9, 16).all(axis=(1, 3)).any(), kind
@@ -124,7 +125,7 @@ def test_results_that_are_made_again_read_c_before_it_is_overwritten(gpu):
     a, b, bound = not_finite(*ordinary("normal"))
     a[40:50] *= np.float32(1e-30)
     x = draw((M, N), "float32")
-    gpu.check(a, b, 2, 3, x, out=x, bound=bound, kernel=split_kernel(gpu, "hopper", a, b, 2, 3, x, out=x))
+    gpu.check(a, b, 2, 3, x, out=x, bound=bound, kernel=split_kernel("hopper"))
 
 
 @pytest.mark.small
@@ -132,7 +133,7 @@ def test_the_guard_covers_each_part_of_a_batch(gpu):
     a, b, bound = opposed_scales(*ordinary("normal"))
     a = np.stack([np.tile(ordinary("normal")[0][:40], 4), np.tile(a[:40], 4)])
     b = np.stack([np.tile(ordinary("normal")[1][:, :48], (4, 1)), np.tile(b[:, :48], (4, 1))])
-    gpu.check(a, b, bound=bound, kernel=split_kernel(gpu, "hopper", a, b, parts=True))
+    gpu.check(a, b, bound=bound, kernel=split_kernel("hopper", "64x64_parts8"))
 
 
 @pytest.mark.small
@@ -140,17 +141,14 @@ def test_the_guard_covers_each_part_of_a_batch(gpu):
 def test_a_guarded_gram_matrix_is_symmetric(gpu, family):
     a = draw((200, K), "float32")
     a[3, 0], a[150] = np.inf, a[150] * np.float32(1e-25)
-    result = gpu.check(a, a.T, kernel=split_kernel(gpu, family, a, a.T))
+    result = gpu.check(a, a.T, kernel=split_kernel(family, "64x64_triangle"))
     np.testing.assert_array_equal(result, result.T)
 
 
 @pytest.mark.small
 def test_a_complex_triangle_stays_within_its_summaries(gpu):
     a = draw((300, 128), "complex64")
-    kernels = [
-        name for name in gpu.explain(a, a.T).candidates if name.startswith("hopper_split_128x128_cluster")
-    ]
-    result = gpu.check(a, a.T, kernel=kernels[0] if kernels else None)
+    result = gpu.check(a, a.T, kernel=split_kernel("hopper", "128x128_cluster_triangle"))
     np.testing.assert_array_equal(result, result.T)
 
 

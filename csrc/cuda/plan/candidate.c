@@ -100,3 +100,8 @@ void candidate_name(char name[GPU_NAME_BYTES], const Problem *problem, const Can
                  (const char *[]){"", "_packa", "_packb", "_packed"}[method->repacks],
                  (const char *[]){"", "_copya", "_copyb"}[method->copies], parts);
 }
+
+int64_t candidate_parts_in_name(const char *name) {
+  const char *suffix = strstr(name, "_parts");
+  return suffix ? strtoll(suffix + strlen("_parts"), NULL, 10) : 1;
+}

@@ -49,3 +49,4 @@ Status candidate_define(Step **steps, const Hardware *hardware, const Problem *p
                         const Candidate *candidate);
 
 void candidate_name(char name[GPU_NAME_BYTES], const Problem *problem, const Candidate *candidate);
+int64_t candidate_parts_in_name(const char *name);

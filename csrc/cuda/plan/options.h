@@ -3,7 +3,7 @@
 #include "core/platform.h"
 
 typedef struct {
-  const char *kernel;       // NULL, or a candidate; any other name is a STATUS_VALUE_ERROR that lists them.
+  const char *kernel;       // NULL, or a candidate's name. One that does not suit is a STATUS_VALUE_ERROR.
   int64_t workspace_limit;  // Bytes; INT64_MAX for none. Some plan always needs none.
   // These change no plan and no bit, only when its kernels are compiled.
   int64_t stand_in_limit;  // The workspace that a stand-in may take, where that is more.

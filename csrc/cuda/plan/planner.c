@@ -9,16 +9,18 @@ void planner_orient(Problem *problem) {
   if (!view_is_row_major(&problem->out)) problem_transpose(problem);
 }
 
+// Whatever the caller allows, most of the GPU is left to the operands.
+static Shortlist empty_list(Candidate *candidates, int most, const Hardware *hardware, const Problem *problem,
+                            int64_t workspace_limit) {
+  return (Shortlist){
+      hardware, problem, MINIMUM(workspace_limit, hardware->memory_bytes / 3), candidates, most, 0, NULL};
+}
+
 int planner_candidates(Candidate *candidates, int most, const Hardware *hardware, const Problem *problem,
                        int64_t workspace_limit) {
-  // Whatever the caller allows, most of the GPU is left to the operands. A scheme differs in more than speed,
-  // so a full list keeps places for it.
-  Shortlist list = {hardware,
-                    problem,
-                    MINIMUM(workspace_limit, hardware->memory_bytes / 3),
-                    candidates,
-                    most > MOST_PROPOSALS ? most - MOST_PROPOSALS : most,
-                    0};
+  // A scheme differs in more than speed, so a full list keeps places for it.
+  Shortlist list = empty_list(candidates, most > MOST_PROPOSALS ? most - MOST_PROPOSALS : most, hardware,
+                              problem, workspace_limit);
   shortlist_search(&list);
   list.most = most;
   scheme_propose(&list, &residue_scheme);
@@ -42,7 +44,11 @@ Status planner_choose(Candidate *chosen, const Hardware *hardware, const Problem
     if (strcmp(name, options->kernel) == 0) return STATUS_OK;
     if (i < 8) length += snprintf(names + length, sizeof names - length, "%s'%s'", i ? ", " : "", name);
   }
+  Shortlist named = empty_list(chosen, 1, hardware, problem, options->workspace_limit);
+  named.name = options->kernel;
+  shortlist_search(&named);
+  if (named.count) return STATUS_OK;
   return fail(STATUS_VALUE_ERROR,
-              "kernel '%.100s' is not among this product's candidates, which explain() lists: %s%s",
+              "kernel '%.100s' is not among those that can make this product. explain() lists the best: %s%s",
               options->kernel, names, count > 8 ? ", ..." : "");
 }

@@ -10,8 +10,14 @@ enum {
   MOST_VARIANTS = 4,
 };
 
+static bool is_wanted(const Shortlist *list, const Candidate *candidate) {
+  char name[GPU_NAME_BYTES];
+  if (list->name) candidate_name(name, list->problem, candidate);
+  return !list->name || strcmp(name, list->name) == 0;
+}
+
 void shortlist_consider(Shortlist *list, Candidate *candidate) {
-  if (!candidate_weigh(candidate, list->hardware, list->problem) ||
+  if (!is_wanted(list, candidate) || !candidate_weigh(candidate, list->hardware, list->problem) ||
       candidate->workspace_bytes > list->workspace_limit)
     return;
   int place = list->count;
@@ -30,8 +36,8 @@ static void consider_parts(Shortlist *list, Candidate *candidate) {
   const int64_t units = multiply_units(&whole),
                 capacity = method->family->capacity(list->hardware, method->tile);
   const int64_t deepest = arithmetic_deepest_part(method->arithmetic, problem);
-  const int64_t wishes[] = {1, capacity / 2 / units, capacity / units, 2 * capacity / units,
-                            3 * capacity / units};
+  const int64_t wishes[] = {list->name ? candidate_parts_in_name(list->name) : 1, capacity / 2 / units,
+                            capacity / units, 2 * capacity / units, 3 * capacity / units};
   int64_t tried = 0;
   for (int i = 0; i < COUNT_OF(wishes); i++) {
     if (i >= 3 && wishes[i] > 8) break;
@@ -70,7 +76,7 @@ static void consider_tiles(Shortlist *list, Candidate *candidate) {
   for (int i = 0; i < method->family->tile_count; i++) {
     method->tile = &method->family->tiles[i];
     if (!(method->tile->arithmetics >> method->arithmetic & 1) ||
-        tile_is_wasteful(method->tile, list->problem))
+        (!list->name && tile_is_wasteful(method->tile, list->problem)))
       continue;
     for (int j = 0; j < (method->family->has_main_loop ? COUNT_OF(schedules) : 1); j++) {
       method->schedule = schedules[j], method->sink = schedules[j]->sink;

@@ -9,6 +9,7 @@ typedef struct {
   int64_t workspace_limit;
   Candidate *candidates;
   int most, count;
+  const char *name;  // NULL, or the only one wanted, however poor a choice.
 } Shortlist;
 
 // Weighs a candidate, and lists it if it suits the problem and is among the best.

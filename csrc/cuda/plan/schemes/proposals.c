@@ -40,7 +40,7 @@ static bool shrink_panels(Candidate *candidate, const Problem *problem, int64_t 
 static bool choose_fallback(Method *fallback, const Hardware *hardware, const Problem *problem,
                             int64_t room) {
   Candidate candidates[SHORTLIST];
-  Shortlist list = {hardware, problem, room, candidates, SHORTLIST, 0};
+  Shortlist list = {hardware, problem, room, candidates, SHORTLIST, 0, NULL};
   shortlist_search(&list);
   for (int i = 0; i < list.count; i++) {
     *fallback = candidates[i].method;
@@ -75,7 +75,7 @@ void scheme_propose(Shortlist *list, const Scheme *scheme) {
     return;
 
   Candidate candidates[SHORTLIST];
-  Shortlist inner = {hardware, &product, usable - bytes, candidates, SHORTLIST, 0};
+  Shortlist inner = {hardware, &product, usable - bytes, candidates, SHORTLIST, 0, NULL};
   shortlist_search(&inner);
   for (int i = 0, count = 0; i < inner.count && count < MOST_PROPOSALS; i++) {
     int first = 0;
