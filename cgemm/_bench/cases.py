@@ -2,6 +2,7 @@
 
 import csv
 import random
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,11 @@ import ml_dtypes  # noqa: F401  Teaches NumPy the names of bfloat16 and float8.
 import numpy as np
 
 from .fusions import FUSIONS, Fusion
+from .real_data import KINDS
 
 SCOREBOARD = Path(__file__).with_name("scoreboard.csv")
 GROUPS = ["half", "shapes", "types", "slices", "fused", "call", "host", "cpu"]
-GROUPS += ["random", "cpu_random", "start", "programs"]
+GROUPS += ["random", "middling", "thin", "data", "cpu_random", "start", "programs"]
 LAYOUTS = ["nn", "nt", "tn", "tt", "gram"]
 PRECISIONS = ["", "native", "tf32"]
 # The type of each operand type's result.
@@ -37,6 +39,7 @@ class Case:
     epilogue: str = ""
     peer: str = ""  # The fastest of these is the peer. With none named, the first that can do the product.
     target: float | None = None  # The peer's time over cgemm's.
+    data: str = ""  # A kind of real data, in place of normal values.
 
     def __post_init__(self) -> None:
         if self.operand_type not in RESULT_TYPES or self.dtype.partition(":")[2] not in PRECISIONS:
@@ -47,6 +50,13 @@ class Case:
             raise ValueError(f"the sizes in {self.shape} must be positive")
         if self.epilogue and self.epilogue not in FUSIONS:
             raise ValueError(f"epilogue {self.epilogue} is none of {', '.join(FUSIONS)}")
+        if self.data and (
+            self.data not in KINDS
+            or self.batch > 1
+            or self.layout == "gram"
+            or self.operand_type not in ("float32", "float64")
+        ):
+            raise ValueError(f"data is one of {', '.join(KINDS)}, for two float32 or float64 matrices")
 
     @classmethod
     def parse(cls, fields: dict[str, str]) -> "Case":
@@ -57,6 +67,7 @@ class Case:
                 epilogue=fields.get("epilogue", ""),
                 peer=fields.get("peer", ""),
                 target=float(fields["target"]) if fields.get("target") else None,
+                data=fields.get("data", ""),
             )
         except KeyError as error:
             raise ValueError(f"a table of cases needs the column {error}") from None
@@ -133,3 +144,47 @@ def random_cpu_cases(count: int, seed: int) -> list[Case]:
         dtype = ("float32", "float64")[index % 2]
         cases.append(Case("cpu", dtype, 1, m, n, k, LAYOUTS[int(4 * generator.random())]))
     return cases
+
+
+def middling_cases(count: int, seed: int) -> list[Case]:
+    """About one wave of large tiles, with rows that are aligned to only 16 bytes."""
+    generator = random.Random(seed)
+    return [
+        Case("middling", "bfloat16", 1, m, n, k, LAYOUTS[index % 4], target=0.93)
+        for index in range(count)
+        for m, n, k in [(8 * generator.randint(50, 500) for _ in range(3))]
+    ]
+
+
+def thin_cases(count: int, seed: int) -> list[Case]:
+    """In turn: a tall matrix by a vector, on either side; a dot product; a product with one short side."""
+    generator = random.Random(seed)
+    cases = []
+    for index in range(count):
+        elements, short = generator.randint(10**7, 10**8), generator.randint(2, 50)
+        tall, side = elements // short, generator.randint(2000, 10000)
+        m, n, k = [(tall, 1, short), (1, short, tall), (1, 1, elements), (side, short, side)][index % 4]
+        cases.append(Case("thin", "float32", 1, m, n, k, "nn", target=0.95))
+    return cases
+
+
+def data_cases(count: int, seed: int) -> list[Case]:
+    generator = random.Random(seed)
+    cases = []
+    for index in range(count):
+        kind, dtype = list(KINDS)[index // 2 % len(KINDS)], ("float32", "float64")[index % 2]
+        m, n, k = (8 * generator.randint(512, 1024) for _ in range(3))
+        if kind == "cluster_sums":
+            m, n, k = m // 8, n // 16, 16 * k
+        cases.append(Case("data", dtype, 1, m, n, k, "nn", target=0.95, data=kind))
+    return cases
+
+
+# The groups that are drawn at random, and their sizes.
+DRAWN: dict[str, tuple[Callable[[int, int], list[Case]], int]] = {
+    "random": (random_cases, 200),
+    "middling": (middling_cases, 60),
+    "thin": (thin_cases, 24),
+    "data": (data_cases, 2 * len(KINDS)),
+    "cpu_random": (random_cpu_cases, 100),
+}

@@ -14,7 +14,7 @@ import _cgemm
 import cgemm
 
 from . import acceleration, measure, plans, report, start
-from .cases import GROUPS, LAYOUTS, SCOREBOARD, Case, random_cases, random_cpu_cases, read_cases
+from .cases import DRAWN, GROUPS, LAYOUTS, SCOREBOARD, Case, read_cases
 from .plot import plot
 from .programs import PROGRAMS
 from .worker import Worker, WorkerError
@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="such as bfloat16 or float32:native (default: float32); without --m, a filter",
     )
     add("--layout", nargs="+", choices=LAYOUTS, help="n is C order, t its transpose; without --m, a filter")
-    add("--seed", type=int, default=0, help="of the groups random and cpu_random")
+    add("--seed", type=int, default=0, help="of the groups that are drawn at random")
     add("--cases", type=Path, metavar="CSV", help="use these in place of the scoreboard")
     add("--only", nargs="+", choices=PROGRAMS, metavar="NAME", help="these of the group programs")
     add = parser.add_argument_group("timing").add_argument
@@ -86,8 +86,7 @@ def chosen_cases(arguments: argparse.Namespace, has_gpu: bool) -> list[Case]:
     if arguments.group:
         groups = {group: [case for case in cases if case.group == group] for group in arguments.group}
         if not arguments.cases:
-            groups["random"] = random_cases(200, arguments.seed)
-            groups["cpu_random"] = random_cpu_cases(100, arguments.seed)
+            groups |= {group: draw(size, arguments.seed) for group, (draw, size) in DRAWN.items()}
         cases = [case for group in arguments.group for case in groups[group]]
     elif not has_gpu:
         cases = [case for case in cases if case.group == "cpu"]

@@ -12,6 +12,7 @@ import cgemm
 from . import peers
 from .arrays import NumPyArrays, Product, TorchArrays, make_products
 from .cases import Case
+from .real_data import KINDS
 from .timing import ALONE_SECONDS, MOST_CALLS, Burst, Call, side_by_side, take_turns, wall_seconds
 from .verify import Verifier
 
@@ -51,6 +52,8 @@ class Trial:
     def __init__(self, case: Case, seconds: float | None, arrays: NumPyArrays, copies: int = 1) -> None:
         self.case, self.seconds, self.arrays = case, seconds, arrays
         self.products = make_products(case, copies, arrays.draw, arrays.empty)
+        for product in self.products if case.data else ():
+            KINDS[case.data](*product.operands())
         self.checked = self.products[copies // 2]
         self.verifier = Verifier(arrays, self.checked)
 

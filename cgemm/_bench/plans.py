@@ -39,7 +39,7 @@ def cpu_name() -> str:
     )
 
 
-def _placeholder(shape: Shape, dtype: str) -> Any:
+def placeholder(shape: Shape, dtype: str) -> Any:
     """Aligned as GPU memory is. Planning reads no element, so the pages are never touched."""
     memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 256, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 256)
@@ -48,7 +48,7 @@ def _placeholder(shape: Shape, dtype: str) -> Any:
 def _jobs_of(
     case: Case, pattern: str | None, within: float | None, steps: set[tuple[str, str, int]]
 ) -> list[Job]:
-    (product,) = make_products(case, 1, _placeholder, _placeholder)
+    (product,) = make_products(case, 1, placeholder, placeholder)
     (a, b), options = product.operands(), product.options() | {"out": product.out}
     estimates: dict[str, float | None]
     if case.group == "cpu":

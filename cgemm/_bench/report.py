@@ -13,7 +13,7 @@ from .measure import Reading
 Row = dict[str, str]
 
 COLUMNS = [
-    *("group", "dtype", "batch", "m", "n", "k", "layout", "epilogue", "peer", "target"),
+    *("group", "dtype", "batch", "m", "n", "k", "layout", "epilogue", "data", "peer", "target"),
     *("status", "kernel", "cgemm_us", "estimate_us", "peer_us", "ratio", "error", "peer_error", "hardware"),
 ]
 LINE = "{:6} {:17} {:22} {:6} {:>10} {:>10} {:>7} {:>6} {:>10} {:5} {:>6} {:>7} {:>7} {:>7}  {}"
@@ -54,7 +54,7 @@ def format_row(row: Row) -> str:
     case = Case.parse(row)
     ours, model, peer = (float(row[name] or "nan") for name in ("cgemm_us", "estimate_us", "peer_us"))
     return LINE.format(
-        *(case.group, case.epilogue or case.dtype, case.shape, case.layout),
+        *(case.data or case.group, case.epilogue or case.dtype, case.shape, case.layout),
         *(_number(ours, ".1f"), _number(model, ".1f")),
         *(_number(case.operations / ours / 1e6, ".2f"), _number(case.bytes / ours / 1e3, ".0f")),
         *(_number(peer, ".1f"), row["peer"], _number(float(row["ratio"] or "nan"), ".2f")),
@@ -68,9 +68,9 @@ def format_row(row: Row) -> str:
 def read_rows(path: Path) -> list[Row]:
     with path.open(newline="") as file:
         reader = csv.DictReader(file)
-        if missing := [name for name in COLUMNS if name not in (reader.fieldnames or ())]:
+        if missing := [name for name in COLUMNS if name not in [*(reader.fieldnames or ()), "data"]]:
             raise ValueError(f"{path} lacks the columns {', '.join(missing)}")
-        return list(reader)
+        return [{"data": ""} | row for row in reader]
 
 
 def write_rows(path: Path, rows: Iterable[Row], mode: str) -> None:
@@ -89,7 +89,7 @@ def by_case(rows: list[Row]) -> dict[str, list[Row]]:
     """Where a case has several rows, the first is the planner's choice."""
     cases: dict[str, list[Row]] = {}
     for row in rows:
-        cases.setdefault(",".join(row[name] for name in COLUMNS[:8]), []).append(row)
+        cases.setdefault(",".join(row[name] for name in COLUMNS[:9]), []).append(row)
     return cases
 
 

@@ -13,7 +13,16 @@ from support import run_python
 
 from cgemm._bench import measure, peers
 from cgemm._bench.arrays import NumPyArrays, TorchArrays, make_products
-from cgemm._bench.cases import RESULT_TYPES, SCOREBOARD, Case, random_cases, random_cpu_cases, read_cases
+from cgemm._bench.cases import (
+    DRAWN,
+    RESULT_TYPES,
+    SCOREBOARD,
+    Case,
+    random_cases,
+    random_cpu_cases,
+    read_cases,
+)
+from cgemm._bench.real_data import KINDS
 from cgemm._bench.verify import Verifier
 from cgemm._bench.worker import Worker, WorkerError
 
@@ -32,6 +41,26 @@ def test_random_cases_repeat_and_cover_the_range():
     on_cpu = random_cpu_cases(100, 0)
     assert {case.group for case in on_cpu} == {"cpu"}
     assert len({(case.dtype, case.layout) for case in on_cpu}) == 8
+
+
+@pytest.mark.parametrize("group", DRAWN)
+def test_drawn_groups_follow_their_seed(group):
+    draw, size = DRAWN[group]
+    assert len(set(draw(size, 0))) > size // 2 and draw(size, 0) == draw(size, 0) != draw(size, 1)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_real_data_is_alike_in_both_libraries_and_verifies(kind, dtype):
+    torch = pytest.importorskip("torch")
+    case = Case("cpu", dtype, 1, 300, 40, 300, "nn", data=kind)
+    trial = measure.HostTrial(case, 0.001, NumPyArrays())
+    assert trial.measure(None).right
+    (normal,) = make_products(case, 1, NumPyArrays().draw, np.empty)
+    assert not np.allclose(normal.stored[0], trial.checked.stored[0])
+    KINDS[kind](*map(torch.from_numpy, normal.operands()))
+    for theirs, ours in zip(normal.stored, trial.checked.stored, strict=True):
+        np.testing.assert_allclose(theirs, ours, rtol=1e-4, atol=1e-36)
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "int8"])
