@@ -65,22 +65,26 @@ INLINE Partial partial_of_choice(uint64_t rank, int64_t index) {
   return partial_of_words(rank, ~(uint64_t)index);
 }
 
-// A rank orders values as an unsigned integer. Zeros of both signs have the same, and so have all NaNs.
+// A rank orders values as an unsigned integer. Zeros of both signs have the same, and so have all NaNs. Masks
+// stand for branches, so that loops vectorise.
 INLINE uint32_t single_rank(float x, int fold) {
-  const uint32_t bits = float_bits(x + 0.0f), rising = bits ^ ((uint32_t)((int32_t)bits >> 31) | FLOAT_SIGN);
-  return x != x ? (fold == FOLD_SMALLEST ? 0 : ~0u) : fold == FOLD_LARGEST ? rising : ~rising;
+  const uint32_t bits = float_bits(x + 0.0f), nan = x != x ? ~0u : 0;
+  const uint32_t rising = bits ^ ((uint32_t)((int32_t)bits >> 31) | FLOAT_SIGN);
+  return fold == FOLD_LARGEST ? rising | nan : fold == FOLD_SMALLEST ? ~(rising | nan) : ~rising | nan;
 }
 
 #define WORD_SIGN (1ull << 63)
 
 INLINE uint64_t scalar_rank(Scalar x, ElementType type, int fold) {
   if (type == TYPE_FLOAT32) return single_rank(x.real32, fold);
-  const uint64_t bits = type == TYPE_FLOAT64 ? double_bits(x.real64 + 0.0) : (uint64_t)x.integer;
-  const uint64_t rising = type == TYPE_FLOAT64 ? bits ^ ((uint64_t)((int64_t)bits >> 63) | WORD_SIGN)
-                          : type == TYPE_INT64 ? bits ^ WORD_SIGN
-                                               : bits;
-  if (type == TYPE_FLOAT64 && x.real64 != x.real64) return fold == FOLD_SMALLEST ? 0 : ~0ull;
-  return fold == FOLD_LARGEST ? rising : ~rising;
+  const bool is_float = type == TYPE_FLOAT64;
+  const uint64_t bits = is_float ? double_bits(x.real64 + 0.0) : (uint64_t)x.integer;
+  const uint64_t nan = is_float && x.real64 != x.real64 ? ~0ull : 0;
+  const uint64_t flipped = is_float             ? (uint64_t)((int64_t)bits >> 63) | WORD_SIGN
+                           : type == TYPE_INT64 ? WORD_SIGN
+                                                : 0;
+  const uint64_t rising = bits ^ flipped;
+  return fold == FOLD_LARGEST ? rising | nan : fold == FOLD_SMALLEST ? ~(rising | nan) : ~rising | nan;
 }
 
 INLINE Scalar scalar_of_rank(uint64_t rank, ElementType type, int fold) {

@@ -38,16 +38,32 @@ TARGET INLINE void sum_integers(Partial *partial, const char *run, int count) {
 }
 
 TARGET INLINE uint64_t highest_rank(const char *run, int count, ElementType type, int fold) {
-  uint32_t narrow = 0;  // Twice as many fit a vector.
-  uint64_t wide = 0;
+  uint32_t narrow = 0;       // Twice as many fit a vector.
+  int64_t wide = INT64_MIN;  // AVX2 compares only signed words.
   for (int i = 0; i < count; i++) {
     const Scalar x = run_load(run, i, type);
-    if (type == TYPE_FLOAT32)
-      narrow = MAXIMUM(narrow, single_rank(x.real32, fold));
-    else
-      wide = MAXIMUM(wide, scalar_rank(x, type, fold));
+    if (type == TYPE_FLOAT32) {
+      const uint32_t rank = single_rank(x.real32, fold);
+      narrow = MAXIMUM(narrow, rank);
+    } else {
+      const int64_t rank = (int64_t)(scalar_rank(x, type, fold) ^ WORD_SIGN);
+      wide = MAXIMUM(wide, rank);
+    }
   }
-  return narrow | wide;
+  return type == TYPE_FLOAT32 ? narrow : (uint64_t)wide ^ WORD_SIGN;
+}
+
+// Without an early exit, which short rows would mispredict.
+TARGET INLINE int first_of_rank(const char *run, int count, uint64_t rank, ElementType type, int fold) {
+  uint32_t first = ~0u;
+  for (int i = 0; i < count; i++) {
+    const Scalar x = run_load(run, i, type);
+    const bool differs = type == TYPE_FLOAT32 ? single_rank(x.real32, fold) != (uint32_t)rank
+                                              : scalar_rank(x, type, fold) != rank;
+    const uint32_t place = (uint32_t)i | (0u - differs);
+    first = MINIMUM(first, place);
+  }
+  return (int)first;
 }
 
 TARGET INLINE void sum_exponentials(Partial *partial, const char *run, int count, ElementType type) {
@@ -72,11 +88,7 @@ TARGET INLINE void choose(Partial *heap, int64_t width, const FoldRun *run, Elem
   const uint64_t highest = highest_rank(values, count, type, fold);
   if (!partial_beats(partial_of_choice(highest, run->index), heap[0])) return;
   if (width == 1) {
-    int first = 0;
-    while (first + FOLD_BLOCK < count &&
-           highest_rank(values + first * TYPE_BYTES(type), FOLD_BLOCK, type, fold) != highest)
-      first += FOLD_BLOCK;
-    while (scalar_rank(run_load(values, first, type), type, fold) != highest) first++;
+    const int first = first_of_rank(values, count, highest, type, fold);
     heap[0] = partial_merge(heap[0], partial_of_choice(highest, run->index + first * run->step), fold, type);
     return;
   }
@@ -86,9 +98,8 @@ TARGET INLINE void choose(Partial *heap, int64_t width, const FoldRun *run, Elem
   for (int block = 0; block < blocks; block++) {
     const int first = (rises ? blocks - 1 - block : block) * FOLD_BLOCK,
               end = MINIMUM(first + FOLD_BLOCK, count);
-    if (end - first == FOLD_BLOCK &&
-        highest_rank(values + first * TYPE_BYTES(type), FOLD_BLOCK, type, fold) < heap[0].choice.rank)
-      continue;
+    const uint64_t best = highest_rank(values + first * TYPE_BYTES(type), end - first, type, fold);
+    if (best < heap[0].choice.rank) continue;
     for (int i = first; i < end; i++) {
       const int place = rises ? first + end - 1 - i : i;
       const uint64_t rank = scalar_rank(run_load(values, place, type), type, fold);
