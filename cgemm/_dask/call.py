@@ -15,7 +15,7 @@ from .._call.arguments import call_with, take_operands, view_of
 from .._call.shapes import DEPTH, Index, Shape, name_axes, product_shape
 from .._epilogue.tracing import Recording
 from .._libraries.stored import Stored
-from .reductions import check_lengths, merge_parts, reduce_block
+from .reductions import merge_parts, reduce_block
 
 # Arrays with their indices, and numbers with None.
 Operands = list[tuple[Any, Any]]
@@ -41,7 +41,7 @@ def gemm(**options: Any) -> Any:
     ending = recording.ending if recording else None
     axes = ending.axes(len(shape), sum(len(indices[name]) > 1 for name in "ab")) if ending else ()
     if ending:
-        check_lengths(ending, [shape[axis] for axis in axes])
+        ending.check_lengths([shape[axis] for axis in axes])
 
     operands: Operands = [(x, indices[name] if hasattr(x, "shape") else None) for name, x in named.items()]
     operands = _chunk_alike(_wrap(operands), shape)

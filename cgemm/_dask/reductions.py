@@ -5,7 +5,6 @@ the same code as within a block.
 """
 
 import functools
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -34,17 +33,6 @@ class Kept(NamedTuple):
 class Part:
     length: int  # The elements of a line that it stands for.
     kept: tuple[Kept, ...]  # For each result.
-
-
-def check_lengths(ending: Ending, sizes: Sequence[float]) -> None:
-    """As gemm would, where the sizes of the reduced axes are known."""
-    length = functools.reduce(operator.mul, sizes, 1)
-    for result in ending.results:
-        if result.fold < Fold.LARGEST or result.gives is Gives.TRUTH or not result.chosen > length:
-            continue
-        if length == 0:
-            raise ValueError("epilogue takes a minimum, maximum or topk of an empty axis")
-        raise ValueError(f"topk's k is {result.chosen}, but the axis has {length} elements")
 
 
 def _has_indices(result: Result) -> bool:
@@ -153,7 +141,7 @@ def _merge_rows(ending: Ending, part: Part) -> Part:
 def _conclude(ending: Ending, number: int, axes: Index, dtype: str, part: Any) -> Any:
     while isinstance(part, list):  # As Dask hands over the one block of an axis that is dropped.
         (part,) = part
-    check_lengths(ending, [part.length])
+    ending.check_lengths([part.length])
     result, kept = ending.results[number], part.kept[number]
     array = kept.indices
     if result.gives is Gives.MEAN:

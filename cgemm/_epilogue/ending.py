@@ -1,5 +1,6 @@
 """The reductions that an epilogue ends in, as csrc/core/reduction.h takes them. Plain, hashable data."""
 
+import math
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -59,6 +60,16 @@ class Ending(NamedTuple):
                 "rows or columns, and then reduce the result"
             )
         return tuple(axis - rank for axis in axes)
+
+    def check_lengths(self, sizes: Sequence[float]) -> None:
+        """As gemm would, where the sizes of the reduced axes are known."""
+        length = math.prod(sizes)
+        for result in self.results:
+            if result.fold < Fold.LARGEST or result.gives is Gives.TRUTH or not result.chosen > length:
+                continue
+            if length == 0:
+                raise ValueError("epilogue takes a minimum, maximum or topk of an empty axis")
+            raise ValueError(f"topk's k is {result.chosen}, but the axis has {length} elements")
 
     def assemble(self, arrays: Sequence[Any]) -> Any:
         """What `gemm` returns, from one array for each result."""

@@ -75,9 +75,15 @@ def _of_program(instructions: bytes, constants: tuple[Number, ...], _: str) -> F
 @functools.lru_cache(1024)
 def to_program(formula: Formula, summed: DType) -> tuple[bytes, tuple[Number, ...], DType]:
     """The instructions for a sum that arrives as `summed`, their constants, and the type of their value."""
+    program, values = to_values(read(formula), summed)
+    return *program.finish(values[-1]), values[-1].dtype
+
+
+def to_values(steps: Sequence[Step], summed: DType) -> tuple[Program, list[Value]]:
+    """An unfinished program, and its value for each step."""
     program = Program(FLOAT32, INT64)
     values: list[Value] = []
-    for operation, dtype, positions, number in read(formula):
+    for operation, dtype, positions, number in steps:
         operands = [values[position] for position in positions]
         if operation == "SUM":
             value = program.cast(program.input("SUM", summed), dtype)
@@ -93,7 +99,7 @@ def to_program(formula: Formula, summed: DType) -> tuple[bytes, tuple[Number, ..
         else:
             value = program.apply(operation, *operands, dtype=dtype)
         values.append(value)
-    return *program.finish(values[-1]), values[-1].dtype
+    return program, values
 
 
 def needed_for(steps: Sequence[Step], last: int) -> list[Step]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from . import reducing
 from .activations import ACTIVATIONS
 from .ending import Ending, Result
 from .formula import Formula, of_program, to_program
@@ -49,6 +50,9 @@ def trace(
     if isinstance(epilogue, Formula):
         instructions, constants, dtype = to_program(epilogue, _DTYPES[sum_type])
         return instructions, constants, _TYPE_NUMBERS[dtype], _NO_TYPE, 0, None
+    if isinstance(epilogue, reducing.Reducing):
+        instructions, constants, kept = reducing.to_program(epilogue, _DTYPES[sum_type])
+        return instructions, constants, _NO_TYPE, _NO_TYPE, 0, kept
     program = Program(_DTYPES[float_type], INT64 if has_int64 else np.dtype("int32"))
     summed = _DTYPES[sum_type]
     typing = result_typing(summed, _DTYPES[linear_type], [Typing(summed, summed)])
@@ -112,10 +116,6 @@ def _call(epilogue: Callable[..., Any], *inputs: Any) -> Any:
         ) from error
 
 
-class NotElementwiseError(TypeError):
-    """For a caller that cannot take reductions."""
-
-
 class Recording:
     """An epilogue for calls made later or elsewhere. Once `function` is deleted, it repeats its traces."""
 
@@ -143,10 +143,4 @@ class Recording:
         return other
 
     def latest(self) -> Trace:
-        """Of an elementwise function, which is all that a formula can hold."""
-        if self.ending:
-            raise NotElementwiseError(
-                "an epilogue that ends in a reduction cannot be differentiated, transformed or compiled: "
-                "call it eagerly, on arrays that need no gradient"
-            )
         return next(reversed(self._traces.values()))

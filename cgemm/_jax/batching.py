@@ -8,15 +8,23 @@ import jax.numpy as jnp
 
 from .operands import ARRAY, Options, Slots, join, result_shape
 
+_RESULT = -1  # In place of an operand's position.
+
 
 def bind_batch(
-    primitive: Any, sets: int, arrays: Sequence[Any], axes: Sequence[Any], *, slots: Slots, options: Options
-) -> tuple[Any, int]:
-    """The slots are of `sets` sets of operands of the same shapes. The result's mapped axis is first."""
-    count = len(slots) // sets
-    positions = [i % count for i, slot in enumerate(slots) if slot == ARRAY]
+    primitive: Any,
+    arrays: Sequence[Any],
+    axes: Sequence[Any],
+    *,
+    slots: Slots,
+    options: Options,
+    count: int = 0,
+) -> tuple[Any, list[int]]:
+    """The first `count` slots, by default all, are operands. As many tangents may follow, then results."""
+    count = count or len(slots)
+    positions = [i % count if i < 2 * count else _RESULT for i, slot in enumerate(slots) if slot == ARRAY]
     mapped = {i: jnp.moveaxis(arrays[i], axis, 0) for i, axis in enumerate(axes) if axis is not None}
-    size, varying = len(next(iter(mapped.values()))), {positions[i] for i in mapped}
+    size, varying = len(next(iter(mapped.values()))), {_RESULT, *(positions[i] for i in mapped)}
 
     def bind(changed: dict[int, Any]) -> Any:
         return primitive.bind(
@@ -24,7 +32,8 @@ def bind_batch(
         )
 
     if varying & {2, 3}:  # A call has one alpha and one beta.
-        return jax.lax.map(bind, mapped), 0
+        results = jax.lax.map(bind, mapped)
+        return results, [0] * len(results)
     if not varying & {0, 1}:  # The factors alone give the result's shape.
         varying.add(0)
 
@@ -47,5 +56,5 @@ def bind_batch(
             return mapped[i].reshape(size, *own)
         return jnp.broadcast_to(arrays[i].reshape(own), [size, *own] if position in varying else own)
 
-    result = bind({i: with_batch(i) for i, position in enumerate(positions) if position not in (2, 3)})
-    return result.reshape(size, *shape), 0
+    results = bind({i: with_batch(i) for i, position in enumerate(positions) if position not in (2, 3)})
+    return [results[0].reshape(size, *shape)] if is_row or is_column else results, [0] * len(results)

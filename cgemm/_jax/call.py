@@ -11,9 +11,11 @@ import numpy as np
 from .._call.arguments import take_operands, view_of
 from .._epilogue.formula import Formula, of_program, read
 from .._epilogue.numbers import is_pythons
-from .._epilogue.tracing import NotElementwiseError, Recording, Trace
+from .._epilogue.program import TYPE_NAMES
+from .._epilogue.reducing import Reducing, Unpacking, as_matrices, of_trace
+from .._epilogue.tracing import Recording, Trace
 from . import primitives
-from .operands import Operands, Options, is_array, is_number, split, with_stand_ins
+from .operands import Operands, Options, Slots, is_array, is_number, join, result_shape, split, with_stand_ins
 from .results import check_result_type, jax_has_int64
 
 _NOT_IN_XLA = "out", "device", "stream", "progress"
@@ -26,7 +28,7 @@ def gemm(**given: Any) -> Any:
         if given.pop(name, False) is not False:
             raise TypeError(f"cgemm cannot take {name} while JAX traces it, as under jit, grad or vmap")
     named = take_operands(given)
-    return primitives.multiply(*_prepare(tuple(_as_jaxs(x, name) for name, x in named.items()), given))
+    return _run(*_prepare(tuple(_as_jaxs(x, name) for name, x in named.items()), given))
 
 
 def offer(given: dict[str, Any]) -> Any:
@@ -40,11 +42,22 @@ def offer(given: dict[str, Any]) -> Any:
     # XLA would report a wrong kernel only as it runs.
     if not options.keys().isdisjoint((*_NOT_IN_XLA, "kernel")) or not _suit_xla(operands):
         return NotImplemented
-    try:
-        prepared = _prepare(operands, options)
-    except NotElementwiseError:
-        return NotImplemented
-    return NotImplemented if _numbers_keep_changing(*prepared) else primitives.multiply(*prepared)
+    prepared = _prepare(operands, options)
+    return NotImplemented if _numbers_keep_changing(*prepared[:2]) else _run(*prepared)
+
+
+def _run(operands: Operands, options: Options, unpacking: Unpacking | None) -> Any:
+    if unpacking is None:
+        return primitives.multiply(operands, options)
+    slots, arrays = split(operands)
+    return _reduce(slots, options, unpacking, *arrays)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2), inline=primitives.INLINE_AT_ONCE)
+def _reduce(slots: Slots, options: Options, unpacking: Unpacking, *arrays: Any) -> Any:
+    operands = join(slots, arrays)
+    result_shape(operands)  # So that an error gives the shapes that the caller sees.
+    return unpacking.apply(primitives.multiply(as_matrices(operands, is_array), options))
 
 
 def _suit_xla(operands: Operands) -> bool:
@@ -66,10 +79,11 @@ def _numbers_seen(operations: tuple[str, ...]) -> set[Any]:
 
 def _numbers_keep_changing(operands: Operands, options: Options) -> bool:
     """XLA compiles for each set of Python's numbers, which a loop with a new step each time cannot afford."""
-    formula = options.epilogue if isinstance(options.epilogue, Formula) else None
+    formula = options.epilogue if isinstance(options.epilogue, Formula | Reducing) else None
     if formula is None and operands[2] is operands[3] is None:
         return False
-    seen = _numbers_seen(tuple(step.operation for step in read(formula)) if formula else ())
+    steps = formula.steps if isinstance(formula, Reducing) else read(formula) if formula else ()
+    seen = _numbers_seen(tuple(step.operation for step in steps))
     numbers = split(operands[2:4])[0], formula
     if len(seen) < _MOST_SETS_OF_NUMBERS:
         seen.add(numbers)
@@ -96,7 +110,7 @@ def _recording_of_name(name: str) -> Recording:
     return _Recording(name)
 
 
-def _prepare(operands: Operands, given: dict[str, Any]) -> tuple[Operands, Options]:
+def _prepare(operands: Operands, given: dict[str, Any]) -> tuple[Operands, Options, Unpacking | None]:
     """Checks all but the shapes, traces a function, and leaves no number but alpha and beta."""
     a, b, alpha, beta, c, *arguments = operands
     epilogue, arrays = given.get("epilogue"), [x for x in arguments if is_array(x)]
@@ -108,12 +122,19 @@ def _prepare(operands: Operands, given: dict[str, Any]) -> tuple[Operands, Optio
     recording: Any = _recording_of_name(epilogue) if isinstance(epilogue, str) else epilogue
     if callable(epilogue):
         operands, recording = (*operands[:5], *arrays), _Recording(with_numbers)
-    summed, result = _cgemm._types(**with_stand_ins(operands), **given | {"epilogue": recording})[:2]
-    dtype = check_result_type(np.dtype(result))
-    if callable(epilogue):
+    summed, *results = _cgemm._types(**with_stand_ins(operands), **given | {"epilogue": recording})
+    dtype, *_ = [check_result_type(np.dtype(name)) for name in results]
+    unpacking = None
+    if callable(epilogue) and recording.ending:
+        index_type = TYPE_NAMES.index("int64" if jax_has_int64() else "int32")
+        epilogue, unpacking = of_trace(recording.latest(), (a.ndim, b.ndim), index_type)
+        pairs = zip(results, recording.ending.results, strict=True)
+        asked = [np.dtype(name) for name, x in pairs if x.takes_out_dtype and "out_dtype" in given]
+        dtype = asked[0] if asked else None
+    elif callable(epilogue):
         epilogue = of_program(*recording.latest()[:2])
     if is_number(c):
         c = jnp.asarray(c, jnp.result_type(summed, c))
     settled: dict[str, Any] = {"out_dtype": dtype, "epilogue": epilogue}
     settled |= {name: bool(given.get(name)) for name in ("conj_a", "conj_b")}
-    return (a, b, alpha, beta, c, *arrays), Options(**given | settled)
+    return (a, b, alpha, beta, c, *arrays), Options(**given | settled), unpacking

@@ -18,7 +18,7 @@ from .operands import Operands, Options, is_array, result_shape, working_type
 
 
 def check(options: Options) -> None:
-    if options.out_dtype.kind == "c" and options.epilogue in ("relu", "gelu", "gelu_tanh"):
+    if options.epilogue in ("relu", "gelu", "gelu_tanh") and options.out_dtype.kind == "c":
         raise TypeError(f"cgemm's epilogue {options.epilogue!r} has no gradient for complex values")
 
 
@@ -70,11 +70,11 @@ def _sum_to(gradient: Any, shape: Shape, wide: Any) -> Any:
     return gradient.astype(wide).sum(axes).reshape(shape)
 
 
-def _factor_gradient(factor: Any, left: Any, right: Any, alpha: Any, options: Options) -> Any:
+def _factor_gradient(shape: Shape, left: Any, right: Any, alpha: Any, options: Options) -> Any:
     """`alpha * left.mT @ right`. Batch axes along which the factor was broadcast join K."""
     rank = max(left.ndim, right.ndim) - 2
     left, right = (x.reshape((1,) * (rank + 2 - x.ndim) + x.shape) for x in (left, right))
-    padded = (1,) * (rank + 2 - factor.ndim) + factor.shape
+    padded = (1,) * (rank + 2 - len(shape)) + shape
     summed = [axis for axis in range(rank) if padded[axis] == 1]
     kept = [axis for axis in range(rank) if axis not in summed]
 
@@ -83,19 +83,19 @@ def _factor_gradient(factor: Any, left: Any, right: Any, alpha: Any, options: Op
         sizes = *(x.shape[axis] for axis in kept), depth, x.shape[-1]
         return x.transpose(*kept, *summed, rank, rank + 1).reshape(sizes)
 
-    dtype = factor.dtype
+    dtype = options.out_dtype
     if jnp.iscomplexobj(left) or jnp.iscomplexobj(right):
         dtype = working_type(dtype, jnp.complex64)
     operands = joined(left).mT, joined(right), alpha, None, None
     product = primitives.multiply(operands, options._replace(out_dtype=dtype))
-    return _round(product, factor.dtype).reshape(factor.shape)
+    return _round(product, options.out_dtype).reshape(shape)
 
 
 def _through_formula(
-    formula: Formula, gradient: Any, operands: Operands, wanted: Sequence[bool], options: Options
+    formula: Formula, gradient: Any, operands: Operands, types: Sequence[Any], options: Options
 ) -> list[Any]:
     """The gradients of the sums, in the options' type, and of each argument."""
-    inputs = any(wanted[:5]), *wanted[5:]
+    inputs = any(x is not None for x in types[:5]), *(x is not None for x in types[5:])
     parts = {i: derivative.gradient(formula, i, len(inputs) - 1) for i, x in enumerate(inputs) if x}
     sums = formulas.Sums(operands, options, parts.values())
     arguments = *operands[5:], gradient.conj() if read(formula)[-1].dtype.kind == "c" else gradient.real
@@ -107,15 +107,15 @@ def _through_formula(
             argument = operands[4 + i]
             own = working_type(argument.dtype, read(part)[-1].dtype)
             found[i] = _round(
-                _sum_to(sums.run(part, arguments, own), argument.shape, own).conj(), argument.dtype
+                _sum_to(sums.run(part, arguments, own), argument.shape, own).conj(), types[4 + i]
             )
     return found
 
 
-def gradients(gradient: Any, operands: Operands, wanted: Sequence[bool], options: Options) -> list[Any]:
-    """One, or None, for each operand. An operand that none of them reads may be a shape and a type alone."""
+def gradients(gradient: Any, operands: Operands, types: Sequence[Any], options: Options) -> list[Any]:
+    """For the operands that have a type in `types`. One that none reads may be a shape and a type alone."""
     a, b, alpha, beta, c = operands[:5]
-    for_a, for_b, for_alpha, for_beta, for_c = wanted[:5]
+    for_a, for_b, for_alpha, for_beta, for_c = (x is not None for x in types[:5])
     formula, wide = _formula_and_type(operands, options)
     is_narrow = gradient.dtype == jnp.bfloat16 and wide.kind == "f"  # It has the range, and is far faster.
     is_narrow = is_narrow and all(x.dtype == jnp.bfloat16 or x.dtype.itemsize == 1 for x in (a, b))
@@ -124,7 +124,7 @@ def gradients(gradient: Any, operands: Operands, wanted: Sequence[bool], options
     if formula is not None:
         # Where only the products read it, the kernel rounds it for them.
         dtype = gradient.dtype if is_narrow and not (for_alpha or for_beta or for_c) else wide
-        gradient, *rest = _through_formula(formula, gradient, operands, wanted, options.for_product(dtype))
+        gradient, *rest = _through_formula(formula, gradient, operands, types, options.for_product(dtype))
         found += rest
 
     if for_a or for_b:
@@ -135,16 +135,18 @@ def gradients(gradient: Any, operands: Operands, wanted: Sequence[bool], options
         conj_a, conj_b = options.conj_a, options.conj_b
         scales = {False: alpha, True: alpha.conjugate() if jnp.iscomplexobj(alpha) else alpha}
         if for_a:
-            own = options.for_product(None, conj_a=conj_a, conj_b=conj_a != conj_b)
-            found[0] = _factor_gradient(a, matrices.mT, b[None] if b.ndim == 1 else b.mT, scales[conj_a], own)
+            own = options.for_product(types[0], conj_a=conj_a, conj_b=conj_a != conj_b)
+            found[0] = _factor_gradient(
+                a.shape, matrices.mT, b[None] if b.ndim == 1 else b.mT, scales[conj_a], own
+            )
         if for_b:
-            own = options.for_product(None, conj_a=conj_a != conj_b, conj_b=conj_b)
-            found[1] = _factor_gradient(b, a[None] if a.ndim == 1 else a, matrices, scales[conj_b], own)
+            own = options.for_product(types[1], conj_a=conj_a != conj_b, conj_b=conj_b)
+            found[1] = _factor_gradient(b.shape, a[None] if a.ndim == 1 else a, matrices, scales[conj_b], own)
     if for_alpha:
         product = primitives.multiply((a, b, None, None, None), options.for_product(wide))
-        found[2] = _round((gradient.astype(wide) * product).sum(), alpha.dtype)
+        found[2] = _round((gradient.astype(wide) * product).sum(), types[2])
     if c is not None and (for_beta or for_c):
         summed = _sum_to(gradient, c.shape, wide)
-        found[3] = _round((summed * c.astype(wide)).sum(), beta.dtype) if for_beta else None
-        found[4] = _round(_scaled(summed, beta, wide), c.dtype) if for_c else None
+        found[3] = _round((summed * c.astype(wide)).sum(), types[3]) if for_beta else None
+        found[4] = _round(_scaled(summed, beta, wide), types[4]) if for_c else None
     return found

@@ -8,6 +8,7 @@ import functools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import _cgemm
 import jax
 import numpy as np
 
@@ -18,7 +19,7 @@ Operands = tuple[Any, ...]
 
 
 class Options(NamedTuple):
-    """With gemm's names. The epilogue is a name or a formula."""
+    """With gemm's names. The epilogue is a name, a formula, or a Reducing, which may have no `out_dtype`."""
 
     out_dtype: Any
     epilogue: str | None = None
@@ -74,7 +75,13 @@ def _stand_in(dtype: Any) -> Any:
 def with_stand_ins(operands: Operands) -> dict[str, Any]:
     """Arguments from which the C module finds the types."""
     found = [_stand_in(x.dtype) if is_array(x) else x for x in operands]
+    found[:2] = (x.reshape(1, 1) for x in found[:2])
     return dict(zip(POSITIONAL, found, strict=False), epilogue_args=found[5:])
+
+
+def result_types(operands: Operands, options: Options) -> list[Any]:
+    _, *names = _cgemm._types(**with_stand_ins(operands), **options._asdict())
+    return [np.dtype(name) for name in names]
 
 
 def working_type(*types: Any) -> Any:

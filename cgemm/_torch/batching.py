@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .._call.arguments import POSITIONAL
 from .._call.shapes import name_axes
+from .._epilogue.reducing import Reducing
 from . import formulas, routes
 from .result_types import result_type, working_type
 from .schema import Operands, Options
@@ -51,6 +52,8 @@ def multiply_batch(size: int, axes: tuple[Any, ...], operands: Operands, options
         sums = _scaled_sums((a, b, alpha, beta, c), options, dtype)
         empty = formulas.without_product((size, *sums.shape[1:]), sums.dtype, sums.device, sums)
         finish = formulas.settings(options) | {"epilogue": options.get("epilogue"), "out_dtype": dtype}
+        if isinstance(options.get("epilogue"), Reducing):  # Its results have types of their own.
+            finish["out_dtype"] = options.get("out_dtype")
         result = routes.multiply((*empty, *arguments), finish)
     result = result.squeeze(-2) if is_row else result
     return result.squeeze(-1) if is_column else result

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from .._epilogue.activations import ACTIVATIONS
 from .._epilogue.numbers import is_pythons
+from .._epilogue.reducing import as_matrices
 from . import layers, operator, routes  # noqa: F401  Importing it implements the operator.
 from .result_types import result_type, trace_function, working_type
 from .schema import Operands, Options, torch_type
@@ -53,15 +54,18 @@ def gemm(
         operands = _as_tensors(operands)
     if is_pythons(c):
         operands = *operands[:4], _number_as_tensor(c, operands, options.get("out_dtype")), *operands[5:]
-    epilogue = options.get("epilogue")
+    epilogue, unpacking = options.get("epilogue"), None
     if epilogue is not None and (epilogue_args or type(epilogue) is not str or epilogue not in ACTIVATIONS):
         if callable(epilogue):
-            options["epilogue"], options["out_dtype"] = trace_function(
-                operands, options.get("out_dtype"), epilogue
+            options["epilogue"], options["out_dtype"], unpacking = trace_function(
+                operands, options.get("out_dtype"), epilogue, (operands[0].ndim, operands[1].ndim)
             )
             operands = *operands[:5], *(x for x in operands[5:] if isinstance(x, Tensor))
         else:
             result_type(operands, None, epilogue)  # Says what is wrong with it.
+    if unpacking:
+        with _ordered_with(stream, operands):
+            return unpacking.apply(routes.multiply(as_matrices(operands, torch.is_tensor), options))
     if is_pythons(c):  # As a tensor it has a width, which must not count.
         as_given = *operands[:4], c, *operands[5:]
         options["out_dtype"] = result_type(as_given, options.get("out_dtype"), options.get("epilogue"))
@@ -167,7 +171,7 @@ def _tensor(x: Any) -> Tensor:
 def _ordered_with(stream: Any, operands: tuple[Any, ...]) -> Iterator[None]:
     """The operator runs on the current stream, as autograd expects, but takes its turn in `stream` too."""
     device = next((x.device for x in operands if isinstance(x, Tensor) and x.is_cuda), None)
-    if device is None:
+    if device is None or stream is None:
         yield
         return
     handle, current = _cgemm._stream_handle(stream), torch.cuda.current_stream(device)

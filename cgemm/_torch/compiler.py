@@ -20,7 +20,8 @@ def _introduce_flops(counter: ModuleType) -> None:
     if not refusal("torch"):
         from .operator import count_flops
 
-        counter.register_flop_formula(counter.torch.ops.cgemm.gemm)(count_flops)
+        operators = counter.torch.ops.cgemm
+        counter.register_flop_formula([operators.gemm, operators.reduce])(count_flops)
 
 
 @functools.cache  # The compiler refuses a second introduction, as by a reload of the package.

@@ -54,11 +54,14 @@ def _from_result(name: str, gradient: Tensor, result: Tensor) -> Tensor:
     return getattr(torch.ops.aten, f"{name}_backward")(gradient, result)
 
 
+def check_result_type(dtype: torch.dtype) -> None:
+    if not (dtype.is_floating_point or dtype.is_complex):
+        raise TypeError(f"cgemm's result of type {dtype} cannot carry gradients: detach the operands")
+
+
 def save(ctx: Any, operands: Operands, options: Options, result: Tensor, may_copy: bool = True) -> None:
     """Keeps only what the wanted gradients read, so that the rest may be freed or updated in place."""
-    dtype = result.dtype
-    if not (dtype.is_floating_point or dtype.is_complex):
-        raise TypeError(f"a result of type {dtype} cannot carry gradients: detach the operands")
+    check_result_type(dtype := result.dtype)
     tensors, layouts, wanted = list[Any](), list[Layout | None](), list[bool]()
     for x in operands:
         is_tensor = x is not None and isinstance(x, Tensor)
@@ -199,10 +202,10 @@ def _refuse_freed(x: Tensor) -> None:
             pass
 
 
-def unpack(ctx: Any, gradient: Tensor) -> list[Any]:
-    """The gradient, then the saved tensors."""
-    found = [gradient, *ctx.saved_tensors]
-    for x in found[1:]:
+def unpack(ctx: Any, *incoming: Tensor) -> list[Any]:
+    """Any gradient, then the saved tensors."""
+    found = [*incoming, *ctx.saved_tensors]
+    for x in found[len(incoming) :]:
         if x is not None:
             _refuse_freed(x)
     if not torch.is_grad_enabled():
@@ -235,9 +238,15 @@ def _through_formula(
 
 def backward(ctx: Any, gradient: Any) -> list[Tensor | None]:
     """A gradient, or None, for each operand."""
-    is_recorded = torch.is_grad_enabled()
     gradient, *saved = unpack(ctx, gradient)
-    operands, (result, sums) = with_numbers(ctx, saved[:-2]), saved[-2:]
+    factors = ctx.layouts[0][1], ctx.layouts[1][1]
+    return of_operands(ctx, gradient, with_numbers(ctx, saved[:-2]), factors, *saved[-2:])
+
+
+def of_operands(
+    ctx: Any, gradient: Any, operands: Operands, factors: Sequence[Any], result: Any = None, sums: Any = None
+) -> list[Tensor | None]:
+    """`factors` are the types of a and b. Each gradient has that of its layout."""
     a, b, alpha, beta, c = operands[:5]
     a_layout, b_layout, alpha_layout, beta_layout, c_layout = ctx.layouts[:5]
     for_a, for_b, for_alpha, for_beta, for_c = ctx.wanted[:5]
@@ -246,8 +255,8 @@ def backward(ctx: Any, gradient: Any) -> list[Tensor | None]:
         gradient = gradient.float()
     is_narrow = (
         incoming.itemsize == 2
-        and not (is_recorded or wide.is_complex)
-        and all(x[1] == incoming or x[1].itemsize == 1 for x in (a_layout, b_layout))
+        and not (torch.is_grad_enabled() or wide.is_complex)
+        and all(x == incoming or x.itemsize == 1 for x in factors)
     )
 
     found: list[Tensor | None] = [None] * 5

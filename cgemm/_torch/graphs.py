@@ -9,8 +9,9 @@ from torch import Tensor
 
 from .._call.arguments import PARAMETERS, POSITIONAL
 from .._epilogue import tracing
+from .._epilogue.reducing import Unpacking, as_matrices
 from . import call
-from .schema import call_operator
+from .schema import Operands, call_operator
 
 _NAMES = tuple(PARAMETERS)
 
@@ -34,26 +35,28 @@ def _gemm_in_graph(*arguments: Any, **options: Any) -> Any:
     if not in_graph:
         return _gemm_between_graphs(*arguments, **options)
     a, b, c = call.autocast(named["a"], named["b"], named.get("c"), named.get("out_dtype") is not None)
-    operands = a, b, named.get("alpha"), named.get("beta"), c
+    operands: Operands = a, b, named.get("alpha"), named.get("beta"), c
     if not callable(named.get("epilogue")):
         return call_operator(operands, named)
     described = [x.dtype if isinstance(x, Tensor) else x for x in (*operands, *extras)]
-    traced = _trace(described, named.get("out_dtype"), named["epilogue"])
+    traced = _trace(described, named.get("out_dtype"), named["epilogue"], (a.ndim, b.ndim))
     if traced is None:
         return _gemm_between_graphs(*arguments, **options)
-    tensors = [x for x in extras if isinstance(x, Tensor)]
-    return call_operator(
-        (*operands, *tensors), {**named, "epilogue": None, "out_dtype": traced[1]}, traced[0]
-    )
+    formula, out_dtype, unpacking = traced
+    operands = *operands, *[x for x in extras if isinstance(x, Tensor)]
+    named = {**named, "epilogue": None, "out_dtype": out_dtype}
+    if unpacking is None:
+        return call_operator(operands, named, formula)
+    return Unpacking(*unpacking).apply(call_operator(as_matrices(operands, torch.is_tensor), named, formula))
 
 
-def _trace(described: list[Any], out_dtype: Any, epilogue: Any) -> Any:
+def _trace(described: list[Any], out_dtype: Any, epilogue: Any, ranks: tuple[int, int]) -> Any:
     """These need not be constants, so they are read from this frame and not passed."""
     return _trace_for_caller()
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _trace_for_caller() -> tuple[str, Any] | None:
+def _trace_for_caller() -> tuple[str, Any, Any] | None:
     """After any failure the call runs between graphs, where a mistake of the user's is reported as usual."""
     try:
         from .guards import trace_and_guard  # A later PyTorch may lack what it imports.

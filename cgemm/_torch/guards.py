@@ -90,23 +90,25 @@ class _WithoutTensors(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         raise NotImplementedError
 
 
-def trace_and_guard() -> tuple[str, Any] | None:
-    """`trace_function` of `described`, `out_dtype` and `epilogue`, in the frame being compiled."""
+def trace_and_guard() -> tuple[str, Any, Any] | None:
+    """`trace_function` of the arguments of `graphs._trace`, which is the frame being compiled."""
     output = InstructionTranslator.current_tx().output
     if _has_unapplied_changes(output):
         return None
     named, module_names = output.current_tx.symbolic_locals, output.global_scope
-    given = *named["described"].items, named["out_dtype"], named["epilogue"]
+    given = *named["described"].items, named["out_dtype"], named["epilogue"], named["ranks"]
     readers = [
         (_coefficient_reader if position in (2, 3) else _reader)(variable, output.side_effects)
         for position, variable in enumerate(given)
     ]
 
-    def trace(frame_locals: dict[str, Any]) -> tuple[str, Any]:
-        *operands, out_dtype, epilogue = (read({"L": frame_locals, "G": module_names}) for read in readers)
+    def trace(frame_locals: dict[str, Any]) -> tuple[str, Any, Any]:
+        *operands, out_dtype, epilogue, ranks = (
+            read({"L": frame_locals, "G": module_names}) for read in readers
+        )
         with _WithoutTensors():
-            formula, dtype = trace_function(tuple(operands), out_dtype, epilogue)
-        return str(formula), dtype
+            formula, dtype, unpacking = trace_function(tuple(operands), out_dtype, epilogue, ranks)
+        return str(formula), dtype, unpacking and tuple(unpacking)
 
     traced = trace(output.local_scope)
 

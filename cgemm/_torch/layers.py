@@ -67,4 +67,4 @@ class CgemmLayer(torch.autograd.Function):  # type: ignore[misc]
         )
 
 
-apply = super(torch.autograd.Function, CgemmLayer).apply  # As `routes.record`.
+apply = super(torch.autograd.Function, CgemmLayer).apply  # As in `routes`.

@@ -1,5 +1,6 @@
-"""Implements `torch.ops.cgemm.gemm`, for compilers, dispatch modes and tensors that have no memory."""
+"""Implements `torch.ops.cgemm.gemm` and `reduce`, for compilers, modes and tensors without memory."""
 
+import functools
 import math
 from typing import Any
 
@@ -8,8 +9,9 @@ import torch
 from torch import Tensor
 
 from .._call.shapes import product_shape
+from .._epilogue.reducing import Reducing
 from . import routes
-from .result_types import result_type
+from .result_types import result_types
 from .schema import call_operator, gemm_operands, gemm_options
 
 
@@ -26,41 +28,46 @@ def _broadcast(size: Any, other: Any) -> Any:
     return torch.broadcast_shapes((size,), (other,))[0]
 
 
-def _describe(*arguments: Any, **options: Any) -> Tensor:
+def _describe(*arguments: Any, **options: Any) -> Any:
     a, b, *_ = operands = gemm_operands(*arguments)
-    dtype = result_type(operands, options.get("out_dtype"), gemm_options(**options).get("epilogue"))
+    epilogue = gemm_options(**options).get("epilogue")
+    types = result_types(operands, options.get("out_dtype"), epilogue)
     # Beside a meta tensor nothing is computed, so the result must have no elements to read either.
     tensors = [x for x in operands if isinstance(x, Tensor)]
     first = max(tensors, key=lambda x: (x.is_meta, x.is_cuda))
-    return first.new_empty(product_shape(tuple(a.shape), tuple(b.shape), _broadcast), dtype=dtype)
+    shape = product_shape(tuple(a.shape), tuple(b.shape), _broadcast)
+    if not isinstance(epilogue, Reducing):
+        return first.new_empty(shape, dtype=types[0])
+    return [first.new_empty(own, dtype=x) for own, x in zip(epilogue.shapes(shape), types, strict=True)]
 
 
-def _differentiate(keys: Any, *arguments: Any, **options: Any) -> Tensor:
+def _differentiate(operator: Any, keys: Any, *arguments: Any, **options: Any) -> Any:
     """`torch.library.register_autograd` would give every tangent as zero, with no error."""
     operands = gemm_operands(*arguments)
     if torch.autograd.forward_ad._current_level >= 0 and routes.have_tangents(operands):
         return routes.transform(operands, gemm_options(**options))
     if torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments):
-        return routes.record(call_operator, gemm_options(**options), *operands)
+        return routes.record(call_operator, gemm_options(**options), operands)
     with torch._C._AutoDispatchBelowAutograd():
-        return _OPERATOR.redispatch(keys & torch._C._after_autograd_keyset, *arguments, **options)
+        return operator.redispatch(keys & torch._C._after_autograd_keyset, *arguments, **options)
 
 
-def _transform(keys: Any, *arguments: Any, **options: Any) -> Tensor:
+def _transform(by_default: Any, keys: Any, *arguments: Any, **options: Any) -> Any:
     if routes.is_functionalizing():
-        return _transform_by_default.call_boxed(keys, *arguments, **options)
+        return by_default.call_boxed(keys, *arguments, **options)
     return routes.transform(gemm_operands(*arguments), gemm_options(**options))
 
 
-def count_flops(a_shape: Any, *_: Any, out_shape: Any, **options: Any) -> Any:
+def count_flops(a_shape: Any, b_shape: Any, *_: Any, **options: Any) -> Any:
     """As PyTorch counts those of `addmm`: the product alone."""
-    return 2 * math.prod(out_shape) * a_shape[-1]
+    return 2 * math.prod(product_shape(tuple(a_shape), tuple(b_shape), _broadcast)) * a_shape[-1]
 
 
-_OPERATOR, _TRANSFORMS = torch.ops.cgemm.gemm.default, "FuncTorchDynamicLayerFrontMode"
-_transform_by_default = torch.library.get_kernel(_OPERATOR, _TRANSFORMS)
+_TRANSFORMS = "FuncTorchDynamicLayerFrontMode"
 _library = torch.library.Library("cgemm", "IMPL")
-_library.impl("gemm", _run, "CompositeExplicitAutograd")
-_library.impl("gemm", _differentiate, "Autograd", with_keyset=True)
-_library.impl("gemm", _transform, _TRANSFORMS, with_keyset=True)
-torch.library.register_fake("cgemm::gemm", _describe)
+for _operator in torch.ops.cgemm.gemm.default, torch.ops.cgemm.reduce.default:
+    _by_default = torch.library.get_kernel(_operator, _TRANSFORMS)
+    _library.impl(_operator, _run, "CompositeExplicitAutograd")
+    _library.impl(_operator, functools.partial(_differentiate, _operator), "Autograd", with_keyset=True)
+    _library.impl(_operator, functools.partial(_transform, _by_default), _TRANSFORMS, with_keyset=True)
+    torch.library.register_fake(_operator, _describe)

@@ -8,7 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._epilogue.formula import Formula, of_program
+from .._epilogue.formula import of_program
+from .._epilogue.program import TYPE_NAMES
+from .._epilogue.reducing import Unpacking, of_trace
 from .._epilogue.tracing import Recording
 from .schema import Operands
 
@@ -32,15 +34,25 @@ def _coefficient(x: Any) -> Any:
     return {torch.SymBool: True, torch.SymInt: 1, torch.SymFloat: 1.0}.get(type(x), x)
 
 
-def result_type(operands: Operands, out_dtype: Any, epilogue: Any) -> torch.dtype:
+def result_types(operands: Operands, out_dtype: Any, epilogue: Any) -> list[torch.dtype]:
     """A type may stand for a tensor."""
     a, b, alpha, beta, c, *arguments = (x.dtype if isinstance(x, Tensor) else x for x in operands)
     options = {"out_dtype": out_dtype, "epilogue": epilogue, "epilogue_args": arguments}
-    return getattr(torch, _cgemm._types(a, b, _coefficient(alpha), _coefficient(beta), c, **options)[1])
+    _, *names = _cgemm._types(a, b, _coefficient(alpha), _coefficient(beta), c, **options)
+    return [getattr(torch, name) for name in names]
 
 
-def trace_function(operands: Operands, out_dtype: Any, function: Callable[..., Any]) -> tuple[Formula, Any]:
-    """The formula and the result's type. Python's numbers among the arguments become part of the formula."""
+def result_type(operands: Operands, out_dtype: Any, epilogue: Any) -> torch.dtype:
+    return result_types(operands, out_dtype, epilogue)[0]
+
+
+def trace_function(
+    operands: Operands, out_dtype: Any, function: Callable[..., Any], ranks: tuple[int, int] = (2, 2)
+) -> tuple[str, Any, Unpacking | None]:
+    """The `epilogue` and `out_dtype` that stand for it, and what to do with any reductions' results.
+
+    `ranks` are the factors'. Python's numbers among the arguments become part of the formula.
+    """
     arguments = operands[5:]
 
     def with_numbers(total: Any, *arrays: Any) -> Any:
@@ -50,4 +62,7 @@ def trace_function(operands: Operands, out_dtype: Any, function: Callable[..., A
     recording = Recording(with_numbers)
     arrays = (x for x in arguments if isinstance(x, Tensor | torch.dtype))
     dtype = result_type((*operands[:5], *arrays), out_dtype, recording)
-    return of_program(*recording.latest()[:2]), dtype
+    if not recording.ending:
+        return of_program(*recording.latest()[:2]), dtype, None
+    epilogue, unpacking = of_trace(recording.latest(), ranks, TYPE_NAMES.index("int64"))
+    return epilogue, out_dtype, unpacking

@@ -12,13 +12,14 @@ from torch import Tensor
 from torch._C import _are_functorch_transforms_active, _has_storage, _is_tracing, _len_torch_dispatch_stack
 from torch.autograd import forward_ad
 
-from . import batching, gradients, tangents
+from .._epilogue.reducing import Reducing
+from . import batching, gradients, reductions, tangents
 from .schema import Operands, Options, call_operator
 from .tensors import PLAIN_CLASSES, has_tangent
 
 
-def multiply(operands: Operands, options: Options) -> Tensor:
-    """Autocast does not apply, and the epilogue is a name or a formula."""
+def multiply(operands: Operands, options: Options) -> Any:
+    """Autocast does not apply. The epilogue is a name, a formula, or a Reducing, which gives a tuple."""
     if _are_functorch_transforms_active():
         return dispatch(operands, options) if is_functionalizing() else transform(operands, options)
     if forward_ad._current_level >= 0 and have_tangents(operands):
@@ -33,7 +34,7 @@ def multiply(operands: Operands, options: Options) -> Tensor:
             elif x is not None and isinstance(x, Tensor):
                 return dispatch(operands, options)
         if needs_gradient:
-            return record(_compute, options, *operands)
+            return record(_compute, options, operands)
     return _compute(operands, options)
 
 
@@ -57,7 +58,8 @@ def have_tangents(operands: Operands) -> bool:
 
 
 def transform(operands: Operands, options: Options) -> Tensor:
-    return _Transformable.apply(options, *operands)
+    is_reducing = isinstance(options.get("epilogue"), Reducing)
+    return (CgemmReduce if is_reducing else _Transformable).apply(options, *operands)
 
 
 def _compute(operands: Operands, options: Options) -> Tensor:
@@ -99,7 +101,13 @@ class CgemmGemm(torch.autograd.Function):  # type: ignore[misc]
 
 
 # Function.apply first looks for torch.func's transforms and their tensors, as the callers have done.
-record = super(torch.autograd.Function, CgemmGemm).apply
+_apply = super(torch.autograd.Function, CgemmGemm).apply
+
+
+def record(compute: Callable[..., Tensor], options: Options, operands: Operands) -> Any:
+    if isinstance(options.get("epilogue"), Reducing):
+        return transform(operands, options)
+    return _apply(compute, options, *operands)
 
 
 class _Transformable(torch.autograd.Function):  # type: ignore[misc]
@@ -121,8 +129,24 @@ class _Transformable(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def jvp(ctx: Any, _: None, *moved: Tensor | None) -> Tensor:
-        return tangents.of_result(ctx, moved)
+        return tangents.of_result(ctx, gradients.with_numbers(ctx, ctx.saved_tensors), moved)
 
     @staticmethod
     def vmap(info: Any, axes: tuple[Any, ...], options: Options, *operands: Any) -> tuple[Tensor, int]:
         return batching.multiply_batch(info.batch_size, axes[1:], operands, options), 0
+
+
+class CgemmReduce(_Transformable):
+    """For every derivative of a call that ends in reductions, beside which the cost of `apply` is small."""
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.save_for_forward(*reductions.save(ctx, inputs[1:], inputs[0], output))
+
+    @staticmethod
+    def backward(ctx: Any, *incoming: Tensor | None) -> tuple[Tensor | None, ...]:
+        return None, *reductions.backward(ctx, incoming)
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *moved: Tensor | None) -> Any:
+        return reductions.tangents_of_results(ctx, moved)

@@ -1,4 +1,4 @@
-"""The arguments of `torch.ops.cgemm.gemm`, to and from those of `gemm`.
+"""The arguments of `torch.ops.cgemm.gemm` and `reduce`, to and from those of `gemm`.
 
 Throughout this package, operands are (a, b, alpha, beta, c, *epilogue_args), and options have gemm's names.
 """
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from .._epilogue.formula import Formula
+from .._epilogue.reducing import Reducing
 
 Operands = tuple[Any, ...]
 Options = dict[str, Any]
@@ -19,16 +20,17 @@ Options = dict[str, Any]
 # A coefficient that is a tensor has an argument of its own, since a schema has no unions. The epilogue's are
 # no list, which batches of gradients cannot pass. `device` and `kernel` are renamed, since PyTorch's
 # compilers give those names meanings of their own.
-torch.library.define(
-    "cgemm::gemm",
+_PARAMETERS = (
     "(Tensor a, Tensor b, Scalar? alpha=None, Scalar? beta=None, Tensor? c=None, "
     "Tensor? alpha_tensor=None, Tensor? beta_tensor=None, "
     + "".join(f"Tensor? argument{i}=None, " for i in range(_cgemm._most_arguments))
     + "*, ScalarType? out_dtype=None, bool conj_a=False, bool conj_b=False, str? epilogue=None, "
-    "str? formula=None, str? precision=None, str? run_on=None, str? run_with=None, int? memory_limit=None) "
-    "-> Tensor",
-    tags=[torch.Tag.pt2_compliant_tag],
+    "str? formula=None, str? precision=None, str? run_on=None, str? run_with=None, int? memory_limit=None)"
 )
+for _name, _returned in ("gemm", "Tensor"), ("reduce", "Tensor[]"):
+    torch.library.define(
+        f"cgemm::{_name}", f"{_PARAMETERS} -> {_returned}", tags=[torch.Tag.pt2_compliant_tag]
+    )
 
 
 def torch_type(dtype: Any) -> Any:
@@ -38,12 +40,13 @@ def torch_type(dtype: Any) -> Any:
     return getattr(torch, name if name and name in _cgemm._type_names else np.dtype(dtype).name)
 
 
-def call_operator(operands: Operands, options: Options, formula: str | None = None) -> Tensor:
+def call_operator(operands: Operands, options: Options, formula: str | None = None) -> Any:
     a, b, alpha, beta, c, *arguments = operands
     epilogue, device, limit = options.get("epilogue"), options.get("device"), options.get("memory_limit")
-    if isinstance(epilogue, Formula):
+    if isinstance(epilogue, (Formula, Reducing)):
         epilogue, formula = None, str(epilogue)
-    return torch.ops.cgemm.gemm.default(
+    is_reducing = formula is not None and "|" in formula
+    result = (torch.ops.cgemm.reduce if is_reducing else torch.ops.cgemm.gemm).default(
         a,
         b,
         *[None if isinstance(x, Tensor) else x for x in (alpha, beta)],
@@ -60,6 +63,7 @@ def call_operator(operands: Operands, options: Options, formula: str | None = No
         run_with=options.get("kernel"),
         memory_limit=None if limit is None else int(min(limit, sys.maxsize)),
     )
+    return tuple(result) if is_reducing else result
 
 
 def gemm_operands(
@@ -77,6 +81,6 @@ def gemm_operands(
 def gemm_options(
     formula: str | None = None, run_on: str | None = None, run_with: str | None = None, **options: Any
 ) -> Options:
-    return (
-        options | {"device": run_on, "kernel": run_with} | ({"epilogue": Formula(formula)} if formula else {})
-    )
+    if formula:
+        options["epilogue"] = Reducing(formula) if "|" in formula else Formula(formula)
+    return options | {"device": run_on, "kernel": run_with}

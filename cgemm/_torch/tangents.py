@@ -9,10 +9,10 @@ from .._epilogue import derivative
 from .._epilogue.formula import inputs_of
 from . import formulas, gradients, routes
 from .result_types import working_type
+from .schema import Operands
 
 
-def of_result(ctx: Any, tangents: tuple[Tensor | None, ...]) -> Tensor:
-    operands = gradients.with_numbers(ctx, ctx.saved_tensors)
+def of_result(ctx: Any, operands: Operands, tangents: tuple[Tensor | None, ...]) -> Tensor:
     a, b, alpha, beta, c, *arguments = operands
     of_a, of_b, of_alpha, of_beta, of_c, *of_arguments = tangents
     shape, dtype, device = ctx.result

@@ -8,6 +8,7 @@ static Status answer_description(PyObject **text, Call *call) {
   unsigned buffers = 0, transposed = 0;
   TRY_PYTHON(PyArg_Parse(call->leading, "(II)", &buffers, &transposed));
   call_conjugate(call);
+  if (call->ending) TRY(call_place_reduction(call));
   CustomCall described;
   TRY(custom_call_describe(&described, &call->job, buffers, transposed));
   TRY_PYTHON(*text = PyBytes_FromStringAndSize((const char *)&described, sizeof described));

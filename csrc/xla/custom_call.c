@@ -14,6 +14,22 @@ static void describe_operand(CustomCall *call, int role, ElementType type, Eleme
   operand->role = role, operand->type = type, operand->flags = flags, operand->is_transposed = transposed;
 }
 
+// Member by member, so that the padding stays zero.
+static void describe_reducer(Reducer *to, const Reducer *from) {
+  to->fold = from->fold, to->type = from->type, to->position = from->position;
+  to->width = from->width, to->offset = from->offset;
+}
+
+static void describe_reduction(Reduction *to, const Reduction *from) {
+  to->axes = from->axes, to->reducer_count = from->reducer_count, to->result_count = from->result_count;
+  for (int i = 0; i < from->reducer_count; i++) describe_reducer(&to->reducers[i], &from->reducers[i]);
+  for (int i = 0; i < from->result_count; i++) {
+    describe_reducer(&to->results[i].reducer, &from->results[i].reducer);
+    to->results[i].gives = from->results[i].gives, to->results[i].type = from->results[i].type;
+    to->keeps_axes[i] = from->keeps_axes[i];
+  }
+}
+
 Status custom_call_describe(CustomCall *call, const Job *job, unsigned buffers, unsigned transposed) {
   const Product *product = &job->product;
   const char *kernel = job->options.kernel ? job->options.kernel : "";
@@ -24,6 +40,7 @@ Status custom_call_describe(CustomCall *call, const Job *job, unsigned buffers, 
   if (snprintf(call->kernel, sizeof call->kernel, "%s", kernel) >= (int)sizeof call->kernel)
     return fail(STATUS_VALUE_ERROR, "kernel is too long to be the name of one");
   if (product->program) call->program = *product->program;
+  if (product->reduction) describe_reduction(&call->reduction, product->reduction);
 
   const int roles[] = {ROLE_A, ROLE_B, ROLES, ROLES, ROLE_C};
   for (int i = 0; i < COUNT_OF(roles) + product->argument_count; i++) {
@@ -49,7 +66,9 @@ static Status read_description(CustomCall *call, const XlaFrame *frame) {
   if (!text || text->length != sizeof *call || memcmp(text->data, embedded_hash, sizeof call->build) != 0)
     return fail(STATUS_VALUE_ERROR, "this program was lowered with another build of cgemm: trace it again");
   memcpy(call, text->data, sizeof *call);
-  if (frame->operands.count == call->operand_count && frame->results.count == 1) return STATUS_OK;
+  if (frame->operands.count == call->operand_count &&
+      frame->results.count == MAXIMUM(call->reduction.result_count, 1))
+    return STATUS_OK;
   return fail(STATUS_VALUE_ERROR, "the custom call has other buffers than it was described with");
 }
 
@@ -109,6 +128,9 @@ static Status multiply(const XlaFrame *frame, int device, CUstream stream) {
                              .stream = stream};
   job.product.types = call.types, job.product.precision = call.precision;
   job.product.program = call.program.length ? &call.program : NULL;
+  job.product.reduction = call.reduction.result_count ? &call.reduction : NULL;
+  for (int i = 0; i < call.reduction.result_count; i++)
+    call.reduction.results[i].data = frame->results.buffers[i]->data;
   job.alpha = (Factor){.value = call.factors[0].value, .type = call.factors[0].type};
   job.beta = (Factor){.value = call.factors[1].value, .type = call.factors[1].type};
   Array arrays[QUEUE_MOST_ARRAYS];

@@ -22,7 +22,8 @@ typedef struct {
     ElementFlags flags;
     bool is_transposed;  // Whether its last two axes are to be swapped.
   } operands[QUEUE_MOST_ARRAYS];
-  Program program;  // Of no length for none.
+  Program program;      // Of no length for none.
+  Reduction reduction;  // With no results for none.
 } CustomCall;
 
 // From a job that has its types, and stand-ins for its arrays. In the masks, bit i is for the ith of a, b,

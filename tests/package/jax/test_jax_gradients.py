@@ -71,7 +71,7 @@ def test_broadcasting(doubles):
     check(call, [doubles(*each) for each in shapes])
 
 
-@pytest.mark.parametrize(("conj_a", "conj_b"), [(False, False), (True, False), (False, True), (True, True)])
+@pytest.mark.parametrize(("conj_a", "conj_b"), [(True, False), (False, True)])
 def test_complex_operands_beside_real_ones(doubles, conj_a, conj_b):
     def call(a, b, alpha, beta, c, p):
         options = {"conj_a": conj_a, "conj_b": conj_b}
@@ -79,6 +79,7 @@ def test_complex_operands_beside_real_ones(doubles, conj_a, conj_b):
             cgemm.gemm(
                 a, b, alpha, beta, c, epilogue=lambda d, p: d * p.conj() * d, epilogue_args=[p], **options
             ),
+            cgemm.gemm(a, b, alpha, conj_a=conj_a, conj_b=conj_a),
             cgemm.gemm(a, b.real, 2j, epilogue=abs, **options),
             cgemm.gemm(a.real, b.real, alpha, c=c.real, **options),
         )

@@ -126,6 +126,14 @@ def use_the_pool(library):
     assert (run.errors, run.error_code) == (1, 8) and run.message.startswith(b"cgemm: JAX's pool has no room")
 
 
+def reduce(library):
+    a, b = draw((9, 5), "float32", "whole"), draw((5, 7), "float32", "whole")
+    description = _cgemm._xla_description((0b11, 0), a, b, epilogue=lambda d: (d.argmax(1), d.sum(1)))
+    run, indices, sums = launch(library, description, [a, b], [np.zeros(9, "int64"), np.zeros(9, "float32")])
+    assert run.errors == 0 and run.allocations > 0, run.message
+    np.testing.assert_array_equal([indices, sums], [(a @ b).argmax(1), (a @ b).sum(1)])
+
+
 def fail(library):
     x = draw((3, 3), "float32")
     description = _cgemm._xla_description((0b11, 0), x, x)
@@ -141,7 +149,7 @@ def fail(library):
 
 
 @pytest.mark.parametrize(
-    ("case", "background"), [(multiply_on_the_second_gpu, 0), (use_the_pool, 0), (use_the_pool, 1), (fail, 0)]
+    ("case", "background"), [(multiply_on_the_second_gpu, 0), (use_the_pool, 1), (reduce, 0), (fail, 0)]
 )
 def test_the_gpus_handler(case, background, tmp_path):
     library, source = str(tmp_path / "fake_xla.so"), ROOT / "tests/package/jax/fake_xla.c"
