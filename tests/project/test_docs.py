@@ -41,7 +41,7 @@ def test_examples(page, tmp_path):
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "tests/emulator/README.md"], ids=lambda page: page.stem)
 def test_named_paths_exist(page):
     """A page may leave out a path's first folders."""
-    folders = ["csrc", "cgemm", "tests", "tools", "docs", ".ci"]
+    folders = ["csrc", "cgemm", "tests", "tools", "docs", "examples", ".ci"]
     paths = [*ROOT.iterdir(), *(path for folder in folders for path in (ROOT / folder).rglob("*"))]
     known = [f"/{path.relative_to(ROOT)}{'/' * path.is_dir()}" for path in paths]
     named = set(PATH.findall(EXAMPLE.sub("", page.read_text()))) - OWN_FILES
