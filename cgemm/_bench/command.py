@@ -13,7 +13,7 @@ import _cgemm
 
 import cgemm
 
-from . import acceleration, measure, plans, report, start
+from . import acceleration, frameworks, measure, plans, report, start
 from .cases import DRAWN, GROUPS, LAYOUTS, SCOREBOARD, Case, read_cases
 from .plot import plot
 from .programs import PROGRAMS
@@ -51,7 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--layout", nargs="+", choices=LAYOUTS, help="n is C order, t its transpose; without --m, a filter")
     add("--seed", type=int, default=0, help="of the groups that are drawn at random")
     add("--cases", type=Path, metavar="CSV", help="use these in place of the scoreboard")
-    add("--only", nargs="+", choices=PROGRAMS, metavar="NAME", help="these of the group programs")
+    add("--only", nargs="+", choices=[*PROGRAMS, *frameworks.CONTESTS], metavar="NAME",
+        help="these of the group programs or frameworks")  # fmt: skip
     add = parser.add_argument_group("timing").add_argument
     add("--kernel", help="force this kernel, or the first candidate that matches this pattern")
     add("--candidates", nargs="?", type=positive, const=math.inf, metavar="FACTOR",
@@ -175,11 +176,25 @@ def run_programs(arguments: argparse.Namespace) -> int:
     return acceleration.run(names, threads_allowed(), arguments.seconds or 3, arguments.timeout)
 
 
+def run_frameworks(arguments: argparse.Namespace) -> int:
+    has_gpu = _cgemm._report()["usable_gpus"] > 0
+    if not (has_gpu or arguments.only):
+        raise ValueError("the group frameworks is sized for a GPU: name with --only what the CPU should run")
+    names, device = arguments.only or list(frameworks.CONTESTS), "cuda" if has_gpu else "cpu"
+    return frameworks.run(names, device, threads_allowed(), arguments.seconds or 1, arguments.timeout)
+
+
 def run(arguments: argparse.Namespace) -> int:
     """The exit status: 1 if any case was wrong or failed."""
-    if alone := {"start", "programs"}.intersection(arguments.group or ()):
+    if alone := {"start", "programs", "frameworks"}.intersection(arguments.group or ()):
         if len(arguments.group) > 1 or arguments.csv or arguments.plot:
             raise ValueError(f"the group {min(alone)} runs alone, and only prints its table")
+        if strangers := set(arguments.only or ()) - set(
+            PROGRAMS if "programs" in alone else frameworks.CONTESTS
+        ):
+            raise ValueError(f"{min(strangers)} is not of the group {min(alone)}")
+        if "frameworks" in alone:
+            return run_frameworks(arguments)
         return start.run(arguments.rounds, arguments.timeout) if "start" in alone else run_programs(arguments)
     source = saved_rows(arguments) if arguments.load else run_cases(arguments)
     if arguments.load:

@@ -1,5 +1,6 @@
 """Transformers with the sizes of well-known ones and random weights, in plain PyTorch."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -46,9 +47,18 @@ def _forward(layer: Any, x: Any, causal: bool) -> Any:
 
 
 def prepare(
-    name: str, tokens: tuple[int, int], trains: bool = False, autocast: bool = False, device: str = "cuda"
+    name: str,
+    tokens: tuple[int, int],
+    trains: bool = False,
+    autocast: bool = False,
+    device: str = "cuda",
+    dtype: str = "float32",
+    linear: Callable[..., Any] | None = None,
 ) -> Callable[[], Any]:
-    """Inference gives some hidden states. A training step gives some gradients, and changes no weight."""
+    """Inference gives some hidden states. A training step gives some gradients, and changes no weight.
+
+    `linear` takes the place of `functional.linear`.
+    """
     sizes = MODELS[name]
     torch.manual_seed(0)
     with torch.device(device):
@@ -58,7 +68,10 @@ def prepare(
             nn.Linear(sizes.width, sizes.words, bias=False),
         )
         words = torch.randint(sizes.words, tokens)
-    model = nn.ModuleList([embedding, *layers, head])
+    model = nn.ModuleList([embedding, *layers, head]).to(getattr(torch, dtype))
+    for module in model.modules():
+        if linear and isinstance(module, nn.Linear):
+            module.forward = functools.partial(linear, weights=module.weight, bias=module.bias)
     optimizer = torch.optim.AdamW(model.parameters(), lr=0) if trains else None
 
     def run() -> Any:
@@ -72,6 +85,6 @@ def prepare(
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        return layers[0].up.weight.grad[:8].cpu().numpy()
+        return layers[0].up.weight.grad[:8].float().cpu().numpy()
 
     return run
