@@ -189,3 +189,11 @@ def test_mistakes_under_jit(options, error, words):
 def test_a_function_that_reads_a_traced_value_is_refused():
     with pytest.raises(TypeError, match="epilogue"):
         jax.jit(lambda x, s: cgemm.gemm(x, x, epilogue=lambda d: d * s))(*whole((3, 3), ()))
+
+
+def test_lowers_for_cuda_without_a_gpu():
+    traced = jax.jit(jax.grad(lambda *operands: ours(*operands).sum())).trace(
+        *whole((3, 4), (4, 5), (), (), (), ())
+    )
+    on_cuda, on_cpu = (traced.lower(lowering_platforms=(name,)).as_text() for name in ("cuda", "cpu"))
+    assert on_cuda.count("custom_call @cgemm_gemm") == 2 and on_cuda == on_cpu
