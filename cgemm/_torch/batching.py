@@ -4,6 +4,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C import _functorch
+from torch._functorch.pyfunctorch import temporarily_pop_interpreter_stack
 
 from .._call.arguments import POSITIONAL
 from .._call.shapes import name_axes
@@ -23,13 +25,32 @@ def _check_shapes(operands: list[Any]) -> int:
 
 
 def _padded(x: Tensor, rank: int) -> Tensor:
-    return x[(slice(None), *[None] * (1 + rank - x.ndim))]
+    return x if x.ndim > rank else x[(slice(None), *[None] * (1 + rank - x.ndim))]
 
 
-def multiply_batch(size: int, axes: tuple[Any, ...], operands: Operands, options: Options) -> Tensor:
+def multiply_mapped(vmap: Any, operands: Operands, options: Options) -> Any:
+    """For the innermost transform. The way through an autograd.Function costs several times a small call."""
+    level = vmap.level()
+    pairs = (_functorch._unwrap_batched(x, level) if isinstance(x, Tensor) else (x, None) for x in operands)
+    items, axes = zip(*pairs, strict=True)
+    size = next((x.shape[axis] for x, axis in zip(items, axes, strict=True) if axis is not None), None)
+    with temporarily_pop_interpreter_stack():
+        if size is None:
+            return routes.multiply(items, options)
+        result = multiply_batch(size, axes, items, options)
+    if isinstance(result, Tensor):
+        return _functorch._add_batch_dim(result, 0, level)
+    return tuple(_functorch._add_batch_dim(x, 0, level) for x in result)
+
+
+def multiply_batch(size: int, axes: tuple[Any, ...], operands: Operands, options: Options) -> Any:
     """`axes` has each operand's mapped axis, or None. The result's is its first."""
     items = [
-        x if not isinstance(x, Tensor) else x.unsqueeze(0) if axis is None else x.movedim(axis, 0)
+        x
+        if not isinstance(x, Tensor) or axis == 0
+        else x.unsqueeze(0)
+        if axis is None
+        else x.movedim(axis, 0)
         for x, axis in zip(operands, axes, strict=True)
     ]
     rank = _check_shapes(items)

@@ -9,7 +9,13 @@ from typing import Any
 import _cgemm
 import torch
 from torch import Tensor
-from torch._C import _are_functorch_transforms_active, _has_storage, _is_tracing, _len_torch_dispatch_stack
+from torch._C import (
+    _are_functorch_transforms_active,
+    _functorch,
+    _has_storage,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+)
 from torch.autograd import forward_ad
 
 from .._epilogue.reducing import Reducing
@@ -21,6 +27,9 @@ from .tensors import PLAIN_CLASSES, has_tangent
 def multiply(operands: Operands, options: Options) -> Any:
     """Autocast does not apply. The epilogue is a name, a formula, or a Reducing, which gives a tuple."""
     if _are_functorch_transforms_active():
+        innermost = _functorch.peek_interpreter_stack()
+        if innermost.key() == _functorch.TransformType.Vmap:
+            return batching.multiply_mapped(innermost, operands, options)
         return dispatch(operands, options) if is_functionalizing() else transform(operands, options)
     if forward_ad._current_level >= 0 and have_tangents(operands):
         return transform(operands, options)
@@ -49,8 +58,7 @@ def is_only_recording() -> bool:
 
 def is_functionalizing() -> bool:
     """That one of torch.func's transforms takes operators, and no autograd.Function."""
-    functorch = torch._C._functorch
-    return bool(functorch.peek_interpreter_stack().key() == functorch.TransformType.Functionalize)
+    return bool(_functorch.peek_interpreter_stack().key() == _functorch.TransformType.Functionalize)
 
 
 def have_tangents(operands: Operands) -> bool:

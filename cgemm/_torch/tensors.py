@@ -31,6 +31,7 @@ def torch_parts(tensor: Any) -> tuple[Any, ...]:
         torch._C._is_tracing,
         torch._C._len_torch_dispatch_stack,
         torch._C._is_any_autocast_enabled,
+        torch._C._has_storage,
         torch.Tensor.__dlpack_c_exchange_api__,
         _handle_offset(tensor),
         *(ctypes.cast(function, ctypes.c_void_p).value for function in storage_functions),

@@ -8,10 +8,11 @@ typedef int32_t (*StorageQuery)(void *tensor, int64_t *answer);
 // Found when the first tensor is seen.
 static struct {
   PyObject *module, *forward_mode, *is_grad_enabled, *increment_version, *is_tracing, *count_modes;
-  PyObject *is_autocasting, *dtype_keyword, *dtypes[TYPE_COUNT];
+  PyObject *is_autocasting, *has_storage, *dtype_keyword, *dtypes[TYPE_COUNT];
   const DlpackExchange *exchange;
   StorageQuery storage_offset, storage_bytes;
   Py_ssize_t handle_offset;  // Of that pointer, in a tensor's object.
+  bool has_refused;          // Whether it has failed to describe a tensor.
 } torch;
 
 static Status torch_start(PyObject *tensor) {
@@ -19,9 +20,9 @@ static Status torch_start(PyObject *tensor) {
   OWNED PyObject *parts = call_function("cgemm._torch.tensors", "torch_parts", "(O)", tensor);
   PyObject *module = NULL, *table = NULL;
   unsigned long long storage_offset = 0, storage_bytes = 0;
-  TRY_PYTHON(parts && PyArg_ParseTuple(parts, "OOOOOOOOnKK", &module, &torch.forward_mode,
+  TRY_PYTHON(parts && PyArg_ParseTuple(parts, "OOOOOOOOOnKK", &module, &torch.forward_mode,
                                        &torch.is_grad_enabled, &torch.increment_version, &torch.is_tracing,
-                                       &torch.count_modes, &torch.is_autocasting, &table,
+                                       &torch.count_modes, &torch.is_autocasting, &torch.has_storage, &table,
                                        &torch.handle_offset, &storage_offset, &storage_bytes));
   TRY_PYTHON(torch.exchange = PyCapsule_GetPointer(table, TABLE_NAME));
   if (torch.exchange->major != 1 || !torch.exchange->borrow)
@@ -88,16 +89,27 @@ static Status read_lazy_state(Operand *operand) {
                  call_function("cgemm._torch.tensors", "has_tangent", "(O)", tensor));
 }
 
+// A refusal costs a millisecond, and asking beforehand a tenth of a microsecond. So a program that has met
+// one, as under torch.func, asks from then on.
+static Status try_to_describe(bool *described, Operand *operand) {
+  *described = true;
+  if (torch.has_refused) TRY(is_true(described, PyObject_CallOneArg(torch.has_storage, operand->object)));
+  const Status status = *described ? describe(operand) : STATUS_OK;
+  if (status != STATUS_RAISED || !PyErr_ExceptionMatches(PyExc_Exception)) return status;
+  PyErr_Clear();
+  *described = false, torch.has_refused = true;
+  return STATUS_OK;
+}
+
 Status torch_read(Operand *operand) {
   if (!torch.module) TRY(torch_start(operand->object));
-  const Status status = describe(operand);
-  if (status == STATUS_RAISED && PyErr_ExceptionMatches(PyExc_Exception)) {
-    PyErr_Clear();
+  bool described = false;
+  TRY(try_to_describe(&described, operand));
+  if (!described) {
     operand->library = LIBRARY_TORCH_OPERATOR;
     return discard(
         call_function("cgemm._torch.tensors", "refuse_unless_lazy", "(Os)", operand->object, operand->name));
   }
-  TRY(status);
   bool has_memory = true;
   if (!tensor_is_empty(&operand->view)) TRY(check_storage(&has_memory, operand));
   if (!has_memory) {
