@@ -11,10 +11,11 @@
 #define FOLD_MINIMUM 4   // The smallest, but NaN first.
 #define FOLD_CHOOSES(fold) ((fold) >= FOLD_LARGEST)
 
+// It has no padding, so that it can be compared as bytes.
 typedef struct {
   int fold;
   ElementType type;  // Of its elements, which are the values of the epilogue's instruction `position`.
-  int position;
+  int64_t position;
   // Its Partials in a line. A complex sum has two. A choice of k has k, as a heap whose root is the worst.
   int64_t width, offset;
 } Reducer;

@@ -27,6 +27,12 @@ typedef struct Reduction {
   TensorView lines;               // In the place of `out`.
 } Reduction;
 
+INLINE bool reduction_selects(const Reduction *reduction) {
+  for (int i = 0; i < reduction->reducer_count; i++)
+    if (reducer_selects(&reduction->reducers[i])) return true;
+  return false;
+}
+
 // Completes it for a product of this shape, which lacks N unless `has_columns`.
 Status reduction_check(Reduction *reduction, const TensorView *shape, bool has_columns);
 

@@ -25,12 +25,11 @@ void plan_key_make(PlanKey *key, Problem *outline, const Problem *problem, Plann
   key->length = 0;
   add(key, words, sizeof words);
   const size_t bytes = problem_outline(outline, problem);
-  // Of a reduction, only the size of its Partials bears on a plan.
   const Reduction *reduction = problem->epilogue.reduction;
   outline->epilogue.program = NULL, outline->epilogue.reduction = NULL;
   add(key, outline, bytes);
   outline->epilogue.program = program, outline->epilogue.reduction = reduction;
-  if (reduction) add(key, &reduction->line_bytes, sizeof reduction->line_bytes);
+  if (reduction) add(key, reduction->reducers, reduction->reducer_count * sizeof(Reducer));
   if (program) add(key, program->instructions, program->length * sizeof(Instruction));
   // A name too long to be a kernel's is refused before anything is stored under it.
   if (options->kernel) add(key, options->kernel, strnlen(options->kernel, GPU_NAME_BYTES));

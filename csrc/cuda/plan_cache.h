@@ -4,14 +4,16 @@
 #include "cuda/device.h"
 #include "cuda/plan/options.h"
 
-// What is planned: a problem's launches, those of its stand-in alone, or how one on the host is streamed.
-typedef enum { PLANNED_LAUNCHES, PLANNED_STAND_INS, PLANNED_STREAMING } Planned;
+// What is planned: a problem's launches, those of its stand-in alone, how one on the host is streamed, or the
+// multiply that reduces a panel.
+typedef enum { PLANNED_LAUNCHES, PLANNED_STAND_INS, PLANNED_STREAMING, PLANNED_CONDENSING } Planned;
 
 enum { PLAN_VALUE_BYTES = 2688 };
 
 typedef struct {
   size_t length;
-  char bytes[sizeof(Problem) + PROGRAM_MOST_INSTRUCTIONS * sizeof(Instruction) + GPU_NAME_BYTES + 40];
+  char bytes[sizeof(Problem) + PROGRAM_MOST_INSTRUCTIONS * sizeof(Instruction) +
+             MOST_REDUCERS * sizeof(Reducer) + GPU_NAME_BYTES + 32];
 } PlanKey;
 
 // The key is the bytes of the `outline`. Whoever plans from that alone cannot depend on what the key lacks.

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "cuda/condenser.h"
 #include "cuda/launch.h"
 #include "cuda/plan/fold_steps.h"
 
@@ -15,27 +16,38 @@ static void choose_panel(int64_t sizes[AXES], const Problem *band, int64_t bytes
   problem_piece_sizes(sizes, band, elements / ROUND_UP(columns, line), columns);
 }
 
-// Parts a piece into the product that stores its sums at `memory`, and what is left to be folded. Returns the
-// bytes of those sums.
-static int64_t part_piece(Problem *product, Problem *piece, char *memory) {
-  *product = *piece;
-  if (piece->k == 0) return 0;
+// A piece of a band: whole, with its sums for `out`; and as the product that stores those, and the rest.
+typedef struct {
+  Problem whole, product, rest;
+} BandPanel;
+
+// From `whole`, with the sums at `memory`. Returns their bytes, which are 0 if there is nothing to multiply.
+static int64_t panel_part(BandPanel *panel, char *memory) {
+  Problem *whole = &panel->whole;
+  panel->rest = *whole;
+  if (whole->k == 0) return 0;
   Plan layout = {.workspace = memory};
-  piece->sums = plan_reserve_matrices(&layout, piece->sum_type, piece->m, piece->n, &piece->batch, NULL);
-  matrix_drop_unused_strides(&piece->sums, &piece->batch);
-  piece->k = 0;
-  problem_redirect_sums(product, &piece->sums);
-  problem_fold_batch(product);
+  whole->out = plan_reserve_matrices(&layout, whole->sum_type, whole->m, whole->n, &whole->batch, NULL);
+  matrix_drop_unused_strides(&whole->out, &whole->batch);
+  panel->rest.sums = whole->out, panel->rest.k = 0;
+  panel->product = *whole;
+  problem_redirect_sums(&panel->product, &whole->out);
+  problem_fold_batch(&panel->product);
   return layout.workspace_bytes;
 }
 
 Status reduction_room(ReductionRoom *room, const Hardware *hardware, const Problem *band, int64_t limit) {
-  choose_panel(room->panel, band, MINIMUM(limit / 2, fold_panel_bytes(hardware)));
+  const int64_t most = MINIMUM(limit / 2, fold_panel_bytes(hardware));
+  choose_panel(room->panel, band, most);
   room->parts = fold_parts(hardware, band, room->panel, limit / 4);
   room->tally_bytes = ROUND_UP(tally_bytes(band, room->parts), WORKSPACE_ALIGNMENT);
-  Problem product, whole = *band;
-  problem_cut(&whole, (int64_t[AXES]){0}, room->panel);
-  room->bytes = room->tally_bytes + part_piece(&product, &whole, role_placeholder(ROLES));
+  BandPanel largest = {.whole = *band};
+  problem_cut(&largest.whole, (int64_t[AXES]){0}, room->panel);
+  const int64_t sums_bytes = panel_part(&largest, role_placeholder(ROLES));
+  room->bytes = room->tally_bytes + sums_bytes;
+  // In a row's first panel, a selection has no threshold and wants every sum.
+  room->condenses = sums_bytes > most / 4 &&
+                    (room->panel[AXIS_N] < band->n || !reduction_selects(band->epilogue.reduction));
   if (room->bytes <= limit) return STATUS_OK;
   return fail(STATUS_MEMORY_ERROR,
               "memory_limit is %" PRId64 " bytes, but the partial results of this reduction take %" PRId64,
@@ -75,13 +87,18 @@ static Status fold_panels(const Device *device, CUstream stream, const Problem *
                           const ReductionRoom *room, const PlanOptions *options, const Allocator *allocator) {
   const PlanOptions own = panel_options(options, room);
   for (int64_t i = 0, count = problem_piece_count(band, room->panel); i < count; i++) {
-    Problem piece, product;
+    BandPanel panel;
     int64_t origin[AXES];
-    problem_piece(&piece, origin, band, room->panel, i);
-    if (part_piece(&product, &piece, room->memory + room->tally_bytes))
-      TRY((i == 0 ? gpu_multiply : gpu_multiply_panel)(device, stream, &product, &own, allocator));
+    problem_piece(&panel.whole, origin, band, room->panel, i);
     const Tally share = tally_of_piece(tally, band->epilogue.reduction, origin);
-    TRY(gpu_fold(device, stream, &piece, &share));
+    const bool multiplies = panel_part(&panel, room->memory + room->tally_bytes) > 0;
+    bool condensed = false;
+    if (multiplies && room->condenses)
+      TRY(gpu_condense(&condensed, device, stream, &panel.whole, &share, &own, allocator));
+    if (condensed) continue;
+    if (multiplies)
+      TRY((i == 0 ? gpu_multiply : gpu_multiply_panel)(device, stream, &panel.product, &own, allocator));
+    TRY(gpu_fold(device, stream, &panel.rest, &share));
   }
   return STATUS_OK;
 }
@@ -95,27 +112,34 @@ Status gpu_reduce(const Device *device, CUstream stream, const Problem *band, co
   return run_step(add_conclude_step, device, stream, band, &tally);
 }
 
+static Status explain_last_step(Explanation *explanation, const Hardware *hardware, StepAdder *add_step,
+                                const Problem *problem, const Tally *tally) {
+  Step *steps = aligned_alloc(_Alignof(Step), (explanation->step_count + 1) * sizeof(Step));
+  if (!steps) return fail(STATUS_MEMORY_ERROR, "out of host memory while planning");
+  for (int i = 0; i < explanation->step_count; i++) steps[i] = explanation->steps[i];
+  free(explanation->steps);
+  explanation->steps = steps;
+  add_step(&(Plan){.hardware = hardware, .steps = steps + explanation->step_count++, .defines = true},
+           problem, tally);
+  return STATUS_OK;
+}
+
 Status gpu_explain_reduction(Explanation *explanation, const Hardware *hardware, const Problem *band,
                              const PlanOptions *options) {
   ReductionRoom room;
   TRY(reduction_room(&room, hardware, band, options->workspace_limit));
-  Problem piece, product;
+  BandPanel panel;
   int64_t origin[AXES];
-  problem_piece(&piece, origin, band, room.panel, 0);
+  problem_piece(&panel.whole, origin, band, room.panel, 0);
   const PlanOptions own = panel_options(options, &room);
-  if (part_piece(&product, &piece, role_placeholder(ROLES)))
-    TRY(gpu_explain(explanation, hardware, &product, &own));
+  const Tally tally = tally_open(role_placeholder(ROLES), band, room.parts);
+  bool condensed = false;
+  if (panel_part(&panel, role_placeholder(ROLES)) > 0)
+    TRY(room.condenses
+            ? gpu_explain_condensing(&condensed, explanation, hardware, &panel.whole, &panel.product, &own)
+            : gpu_explain(explanation, hardware, &panel.product, &own));
   explanation->seconds *= (double)problem_piece_count(band, room.panel);
   explanation->workspace_bytes += room.bytes;
-
-  Step *steps = aligned_alloc(_Alignof(Step), (explanation->step_count + 2) * sizeof(Step));
-  if (!steps) return fail(STATUS_MEMORY_ERROR, "out of host memory while planning");
-  for (int i = 0; i < explanation->step_count; i++) steps[i] = explanation->steps[i];
-  free(explanation->steps);
-  Plan plan = {.hardware = hardware, .steps = steps, .defines = true, .step_count = explanation->step_count};
-  const Tally tally = tally_open(role_placeholder(ROLES), band, room.parts);
-  add_fold_step(&plan, &piece, &tally);
-  add_conclude_step(&plan, band, &tally);
-  explanation->steps = steps, explanation->step_count = plan.step_count;
-  return STATUS_OK;
+  if (!condensed) TRY(explain_last_step(explanation, hardware, add_fold_step, &panel.rest, &tally));
+  return explain_last_step(explanation, hardware, add_conclude_step, band, &tally);
 }

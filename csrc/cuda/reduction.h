@@ -1,5 +1,6 @@
-// Reductions on a GPU. Any method multiplies a panel into plain sums, and the fold kernel runs the epilogue
-// on those. Work is queued on `stream`, without waiting, and the device's context must be current.
+// Reductions on a GPU, in panels. Any method multiplies one into plain sums, and the fold kernel runs the
+// epilogue on those; or the multiply reduces it itself, as in condenser.h. Work is queued on `stream`,
+// without waiting, and the device's context must be current.
 #pragma once
 #include "core/reduction.h"
 #include "cuda/gpu.h"
@@ -8,7 +9,9 @@
 typedef struct {
   int64_t panel[AXES], parts;
   int64_t tally_bytes, bytes;
-  char *memory;  // The caller's to set.
+  bool condenses;  // Whether panels are too large for the L2, and so worth a multiply that reduces them
+                   // itself.
+  char *memory;    // The caller's to set.
 } ReductionRoom;
 
 // It leaves some of `limit` to the panels' own workspace.

@@ -64,6 +64,8 @@ typedef struct {
   int lane_shift;
 } RunGrid;
 
+enum { SINK_WORDS = 31 };
+
 // It ends every parameter list, so that a kernel without a program is launched with fewer bytes.
 typedef struct {
   MatrixView out, c;
@@ -71,6 +73,9 @@ typedef struct {
 #if !defined(PROGRAM_LENGTH) || PROGRAM_LENGTH > 0
   MatrixView arguments[PROGRAM_MOST_ARGUMENTS];
   Bits constants[PROGRAM_MOST_CONSTANTS];
+#endif
+#if !defined(PROGRAM_LENGTH) || defined(REDUCERS)
+  uint64_t sink[SINK_WORDS];  // A reducing sink's own.
 #endif
 } EpilogueParameters;
 

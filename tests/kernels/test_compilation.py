@@ -41,7 +41,8 @@ PRODUCTS = [
     ("float32", 65536, 4, 4, False, {}),
     ("float64", 3001, 2003, 1, True, {}),
     ("bfloat16", 1000, 1000, 1000, False, {}),
-    ("bfloat16", 4096, 4096, 4096, False, {"epilogue": lambda d: (cgemm.topk(d, 10), cgemm.logsumexp(d))}),
+    ("bfloat16", 1000, 1000, 1000, False, {"epilogue": lambda d: (cgemm.topk(d, 10), cgemm.logsumexp(d))}),
+    ("float16", 8192, 65536, 384, True, {"epilogue": lambda d: (cgemm.topk(d, 10), d.argmin(1))}),
 ]
 
 

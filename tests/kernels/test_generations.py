@@ -9,6 +9,7 @@ from support import run_python, why_no_gpu
 CPUS = len(os.sched_getaffinity(0))
 # Older generations differ only in their main loops.
 SCHEMES = ["tests/kernels/test_residues.py", "tests/kernels/test_slices.py"]
+REDUCTIONS = "tests/package/epilogue/test_reductions.py"
 MAIN_LOOPS = [
     "tests/core/test_products.py",
     *SCHEMES,
@@ -28,6 +29,12 @@ def test_as_an_older_generation(generation):
     run_small_cases(MAIN_LOOPS, min(CPUS, 5), CGEMM_GPU_ARCH=generation)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("generation", [75, 80])
+def test_reducing_as_an_older_generation(generation):
+    run_small_cases([f"{REDUCTIONS}::test_a_multiply_that_reduces"], min(CPUS, 5), CGEMM_GPU_ARCH=generation)
+
+
 @pytest.mark.parametrize("model", ["h100", "a100", "t4"])
 def test_on_an_emulated_gpu(model):
     if not why_no_gpu():
@@ -39,5 +46,9 @@ def test_on_an_emulated_gpu(model):
         "tests/cuda/test_stand_ins.py",
         *SCHEMES,
     ]
+    everything += [
+        f"{REDUCTIONS}::test_every_reduction_in_panels[{case}]" for case in ("gpu-1", "streamed-1")
+    ]
+    everything += [f"{REDUCTIONS}::test_a_multiply_that_reduces[mixed]"]
     selection = everything if model == "h100" else MAIN_LOOPS
     run_small_cases(selection, min(CPUS, 8), **emulator.environment(model))

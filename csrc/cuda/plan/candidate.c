@@ -24,6 +24,7 @@ bool method_add_steps(Plan *plan, const Problem *problem, const Method *method, 
     add_finish_step(plan, problem, &problem->sums, problem->sums.data != NULL, 0);
     return true;
   }
+  if (problem->epilogue.reduction) return condense_add_steps(plan, problem, method, fallback);
   Method general[2];
   if (plan->general) {
     general[0] = generalized(method, problem), method = &general[0];
@@ -94,11 +95,12 @@ void candidate_name(char name[GPU_NAME_BYTES], const Problem *problem, const Can
   char parts[32] = "";
   if (method->part_depth < problem->k)
     (void)snprintf(parts, sizeof parts, "_parts%" PRId64, DIVIDE_UP(problem->k, method->part_depth));
-  (void)snprintf(name, GPU_NAME_BYTES, "%s_%s_%dx%d%s%s%s%s%s", method->family->name,
+  (void)snprintf(name, GPU_NAME_BYTES, "%s_%s_%dx%d%s%s%s%s%s%s", method->family->name,
                  arithmetics[method->arithmetic].name, tile->rows, tile->columns, variant,
                  method->schedule->suffix,
                  (const char *[]){"", "_packa", "_packb", "_packed"}[method->repacks],
-                 (const char *[]){"", "_copya", "_copyb"}[method->copies], parts);
+                 (const char *[]){"", "_copya", "_copyb"}[method->copies], parts,
+                 problem->epilogue.reduction ? "_reducing" : "");
 }
 
 int64_t candidate_parts_in_name(const char *name) {

@@ -1,5 +1,6 @@
 #include "cuda/plan/fold_steps.h"
 
+#include "cuda/plan/cost/costs.h"
 #include "cuda/plan/epilogue_part.h"
 #include "cuda/plan/forms.h"
 #include "cuda/plan/run_steps.h"
@@ -10,12 +11,6 @@ enum {
   WIDEST_BLOCK = 32 * 4 * FOLD_RUN,
   SELECTION_BYTES = FOLD_THREADS / 32 * WAITING_CANDIDATES * sizeof(Partial),
 };
-
-static bool selects(const Reduction *reduction) {
-  for (int i = 0; i < reduction->reducer_count; i++)
-    if (reducer_selects(&reduction->reducers[i])) return true;
-  return false;
-}
 
 // One warp merges a line's parts, so past the root of its length they cost more than they save.
 int64_t fold_parts(const Hardware *hardware, const Problem *band, const int64_t panel[AXES], int64_t limit) {
@@ -52,43 +47,62 @@ static int lane_runs(const Problem *piece) {
   return bytes > 16 || instructions > 96 ? 1 : bytes > 4 || instructions > 48 ? 2 : 4;
 }
 
-static void define_reducers(Step *step, const Reduction *reduction) {
+void define_reducers(Step *step, const Reduction *reduction) {
   step_write(step, "#define REDUCERS(X)");
   for (int i = 0; i < reduction->reducer_count; i++) {
     const Reducer *reducer = &reduction->reducers[i];
-    step_write(step, " X(%d,%d,%d,%d,%d)", i, reducer->fold, reducer->type, reducer->position,
+    step_write(step, " X(%d,%d,%d,%d,%d)", i, reducer->fold, reducer->type, (int)reducer->position,
                reducer_selects(reducer));
   }
   step_write(step, "\n");
 }
 
-void add_fold_step(Plan *plan, const Problem *piece, const Tally *tally) {
-  Step *step = plan_add_step(plan, "fold", 0);
-  if (!step) return;
+static void attach_folder(Step *step, const Problem *piece, const Tally *tally, int64_t stretch,
+                          int lane_shift, int runs) {
   const Reduction *reduction = piece->epilogue.reduction;
-  const int runs = lane_runs(piece), held = runs * FOLD_RUN;
-  const int64_t stretch = ROUND_UP(DIVIDE_UP(piece->n, tally->partials.columns), WIDEST_BLOCK);
-  // A few blocks each pay for the lanes' merge, but a row's lanes should read whole cache lines.
-  const int64_t length = MINIMUM(stretch, piece->n);
-  const int lane_shift =
-      selects(reduction) || tally->partials.columns > 1
-          ? 5
-          : MAXIMUM(lane_shift_for(length, (int64_t)4 * held), MINIMUM(lane_shift_for(length, held), 3));
   FoldParameters *parameters = STEP_PARAMETERS(step, FoldParameters);
-  parameters->grid = fold_grid(step, &piece->batch, piece->m, DIVIDE_UP(piece->n, stretch), lane_shift);
+  parameters->grid = fold_grid(step, &piece->batch, piece->m, DIVIDE_UP(piece->n, stretch),
+                               reduction_selects(reduction) ? 5 : lane_shift);
   parameters->sums = piece->sums, parameters->partials = tally->partials;
   parameters->stretch = stretch, parameters->first_index = tally->first_index;
   parameters->row_step = reduction->row_step, parameters->column_step = reduction->column_step;
   memcpy(parameters->reducers, reduction->reducers, reduction->reducer_count * sizeof(Reducer));
-  step->shared_bytes = selects(reduction) ? reduction->reducer_count * SELECTION_BYTES : 0;
+  step->shared_bytes = reduction_selects(reduction) ? reduction->reducer_count * SELECTION_BYTES : 0;
 
-  Problem unstored = *piece;  // The epilogue finds the edges in `out`.
-  unstored.out =
-      (MatrixView){tally->partials.data, piece->m, piece->n, .column_stride = 1, .type = TYPE_UINT8};
+  Problem unstored = *piece;
+  unstored.out = edges_of(piece);
   epilogue_attach(step, &parameters->epilogue, &unstored, false);
   step_define(step, "SUMS_FORM", piece->sums.data ? view_form(&piece->sums) : FORM_ABSENT);
   step_define(step, "RUNS", runs);
   define_reducers(step, reduction);
+}
+
+void add_fold_step(Plan *plan, const Problem *piece, const Tally *tally) {
+  Step *step =
+      plan_add_step(plan, "fold", memory_seconds(plan->hardware, view_bytes(&piece->sums, &piece->batch)));
+  if (!step) return;
+  const int runs = lane_runs(piece);
+  const int64_t stretch = ROUND_UP(DIVIDE_UP(piece->n, tally->partials.columns), WIDEST_BLOCK);
+  // A few blocks each pay for the lanes' merge, but a row's lanes should read whole cache lines.
+  const int64_t length = MINIMUM(stretch, piece->n), held = (int64_t)runs * FOLD_RUN;
+  const int lane_shift = MAXIMUM(lane_shift_for(length, 4 * held), MINIMUM(lane_shift_for(length, held), 3));
+  attach_folder(step, piece, tally, stretch, tally->partials.columns > 1 ? 5 : lane_shift, runs);
+}
+
+void add_gather_step(Plan *plan, const Problem *piece, const Tally *tally, const MatrixView *cells, int width,
+                     bool guarded) {
+  // Cells are written and read, in pieces that use half of each sector.
+  const double bytes =
+      (double)batch_count(&piece->batch) * (double)cells->columns * (double)cells->column_stride;
+  Step *step = plan_add_step(plan, "gather", memory_seconds(plan->hardware, 4 * bytes));
+  if (!step) return;
+  const int64_t count = DIVIDE_UP(cells->columns, tally->partials.columns);
+  const bool warp_shares_cells = reduction_selects(piece->epilogue.reduction);
+  const int runs = MINIMUM(lane_runs(piece), warp_shares_cells && width <= 32 * FOLD_RUN ? 1 : 2);
+  attach_folder(step, piece, tally, count * width, lane_shift_for(count, 4), runs);
+  STEP_PARAMETERS(step, FoldParameters)->cells = *cells;
+  step_define(step, "CELL_COLUMNS", width);
+  step_define(step, "STORES", warp_shares_cells || guarded);
 }
 
 void add_conclude_step(Plan *plan, const Problem *band, const Tally *tally) {
@@ -97,7 +111,7 @@ void add_conclude_step(Plan *plan, const Problem *band, const Tally *tally) {
   const Reduction *reduction = band->epilogue.reduction;
   ConcludeParameters *parameters = STEP_PARAMETERS(step, ConcludeParameters);
   const MatrixView partials = tally_by_lines(tally, reduction);
-  const int lane_shift = selects(reduction) ? 5 : lane_shift_for(partials.columns, 2);
+  const int lane_shift = reduction_selects(reduction) ? 5 : lane_shift_for(partials.columns, 2);
   parameters->grid = fold_grid(step, &band->batch, partials.rows, 1, lane_shift);
   parameters->partials = partials, parameters->lines = band->out,
   parameters->first_line = band_first_line(band);

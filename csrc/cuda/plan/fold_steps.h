@@ -1,4 +1,4 @@
-// The steps of a reduction: fold, for each panel of sums, and conclude, for each band.
+// The steps of a reduction: fold or gather, for each panel, and conclude, for each band.
 #pragma once
 #include "core/reduction.h"
 #include "cuda/plan/plan.h"
@@ -14,5 +14,17 @@ int64_t fold_parts(const Hardware *hardware, const Problem *band, const int64_t 
 
 // Folds a piece of a band, whose sums are given or zero, into its piece of the tally.
 void add_fold_step(Plan *plan, const Problem *piece, const Tally *tally);
+
+// The same from the cells, of `width` columns each, that a multiply has made. A guard's fallback may have
+// stored sums.
+void add_gather_step(Plan *plan, const Problem *piece, const Tally *tally, const MatrixView *cells, int width,
+                     bool guarded);
+
+// What stands for `out` in a kernel that reduces, whose epilogue finds the edges there.
+INLINE MatrixView edges_of(const Problem *piece) {
+  return (MatrixView){role_placeholder(ROLE_OUT), piece->m, piece->n, .column_stride = 1, .type = TYPE_UINT8};
+}
+
+void define_reducers(Step *step, const Reduction *reduction);
 
 void add_conclude_step(Plan *plan, const Problem *band, const Tally *tally);

@@ -8,6 +8,7 @@ Multiply multiply_of(const Method *method, const Problem *problem) {
   const int arithmetic = method->arithmetic;
   return (Multiply){
       .problem = problem,
+      .stored = problem,
       .tile = method->tile,
       .source = method->source,
       .schedule = method->schedule,
@@ -76,6 +77,7 @@ void multiply_attach(Step *step, MultiplyParameters *parameters, const Plan *pla
   parameters->schedule = schedule_of(multiply, multiply_band_rows(plan->hardware, multiply, residents));
   parameters->a = multiply->a, parameters->b = multiply->b;
   if (multiply->source->attach) multiply->source->attach(step, parameters->source, plan->hardware, multiply);
+  if (multiply->sink->attach) multiply->sink->attach(step, parameters->epilogue.sink, multiply);
   step_include(step, "SOURCE", multiply->source->header);
   step_include(step, "SCHEDULE", multiply->schedule->header);
   step_include(step, "SINK", multiply->sink->header);

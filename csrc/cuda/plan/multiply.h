@@ -38,6 +38,8 @@ typedef struct {
   MatrixView a, b;                       // Lines by depth.
   int64_t parts, part_depth;             // With several parts, `out` has a matrix for each.
   Copies copies;
+  const void *sink_parameters;
+  const Problem *stored;  // What a guard's fallback makes, with the schedule's own sink.
   // The rest is the source's to change.
   int column_spread;            // How many of a tile's columns one column of the result takes.
   int run_stages;               // As in HopperParameters.
@@ -115,6 +117,8 @@ struct Sink {
   int images;  // The results that it makes of each sum.
   // NULL, or whether results may leave through shared memory.
   bool (*may_stage)(const Problem *problem);
+  // NULL, or sets its macros and EpilogueParameters.sink.
+  void (*attach)(Step *step, void *parameters, const Multiply *multiply);
 };
 
 // The method's multiply, with the operands as they are.

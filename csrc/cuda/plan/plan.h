@@ -3,7 +3,7 @@
 // Methods only add steps. The same code weighs a method, with nothing recorded, and later makes its
 // launches, so an estimate cannot drift from what runs.
 #pragma once
-#include "core/problem.h"
+#include "core/reduction.h"
 #include "cuda/hardware.h"
 #include "cuda/plan/options.h"
 #include "cuda/plan/tensor_map_shape.h"
@@ -16,7 +16,7 @@ typedef struct {
   int64_t blocks;
   int threads, shared_bytes, cluster;
   TensorMapShape maps[MAP_COUNT];  // The executor encodes those that have a rank into HopperParameters.
-  ALIGNED(64) char parameters[3072];
+  ALIGNED(64) char parameters[3328];
   bool general;
   int definitions_length;  // Negative when the kernel is known already, and needs no definitions.
   char definitions[GPU_DEFINITIONS_BYTES];
@@ -38,6 +38,7 @@ typedef struct {
   char *workspace;
   int64_t workspace_used, workspace_bytes;  // Now, and at most. A method may wind the first back.
   Condition condition;                      // Which new steps take.
+  const Tally *tally;                       // Of a problem with a reduction, when it is run.
 } Plan;
 
 // A plan that records nothing.

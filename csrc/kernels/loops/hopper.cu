@@ -64,6 +64,8 @@ INLINE void consume(const HopperParameters *parameters, Ring ring, int warp) {
     multiply_tile(&state, &ring, parameters, &work, warp, &sink);
     if (source_end(multiply, &work, &state.sums, row, work.column, learnt))
       sink_take(&sink, multiply, &work, &state.sums, row, work.column);
+    else
+      sink_miss(multiply, &work, row, work.column);
   }
   multiply_add_close();
   sink_close(&sink, multiply);

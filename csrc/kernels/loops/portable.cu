@@ -128,6 +128,8 @@ INLINE void run_unit(const MultiplyParameters *parameters, int64_t unit, SharedL
   const int64_t row = work.row + shared.row, column = work.column + shared.column / COLUMN_SPREAD;
   if (source_end(parameters, &work, &state.sums, row, column, source_begin(parameters, &work, row, column)))
     sink_take(sink, parameters, &work, &state.sums, row, column);
+  else
+    sink_miss(parameters, &work, row, column);
 }
 
 KERNEL(THREADS, RESIDENTS) cgemm_portable(PARAMETERS MultiplyParameters parameters) {

@@ -9,10 +9,26 @@ enum {
   WAITING_CANDIDATES = 32  // That a warp keeps in shared memory, for each selection.
 };
 
+// A cell is what a multiply keeps of one row of a warp's share: a Partial for each reducer. This one says
+// that its sums were stored instead. No float32 gives it.
+INLINE Partial cell_of_stored_sums(void) {
+  return partial_of_words(~0ull, ~0ull);
+}
+
+INLINE bool cell_is_stored(Partial first) {
+  return (first.words[0] & first.words[1]) == ~0ull;
+}
+
+typedef struct {
+  MatrixView sums, cells, tally;
+  int64_t offsets[MOST_REDUCERS];  // Of the reducers, in the tally.
+} CondenseParameters;
+static_assert(sizeof(CondenseParameters) <= SINK_WORDS * sizeof(uint64_t), "they fit");
+
 // A run of the grid is one part of a row: `stretch` columns, and the Partials that they are folded into.
 typedef struct {
   RunGrid grid;
-  MatrixView sums, partials;
+  MatrixView sums, cells, partials;
   int64_t stretch;
   int64_t first_index, row_step, column_step;
   Reducer reducers[MOST_REDUCERS];

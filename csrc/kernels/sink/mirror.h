@@ -11,6 +11,7 @@ INLINE SinkState sink_open(char *memory, const TensorMap *map, bool streamed) {
 }
 
 #define sink_overlap(sink, parameters, stage, stages) (void)(sink)
+#define sink_miss(parameters, work, row, column) (void)0
 #define sink_close(sink, parameters) box_queue_drain()
 
 INLINE void sink_deliver(const BoxQueue *queue, char *box, const EpilogueParameters *epilogue,

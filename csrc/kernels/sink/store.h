@@ -2,6 +2,7 @@
 //   sink_open     Before a warp's first tile, with its SINK_WARP_BYTES of shared memory.
 //   sink_overlap  Does a little of what is put off, while the tensor cores work on a stage of a run.
 //   sink_take     Takes the sums of the warp's share, which starts at (row, column) of the result.
+//   sink_miss     In its place, for a share of which the source gives no sums.
 //   sink_close    After the last tile.
 #pragma once
 #include "kernels/sink/backlog.h"
@@ -61,6 +62,8 @@ INLINE void sink_take(SinkState *sink, const MultiplyParameters *parameters, con
     store_runs(&parameters->epilogue, work, sums, row, column);
 #endif
 }
+
+#define sink_miss(parameters, work, row, column) (void)0
 
 INLINE void sink_close(SinkState *sink, const MultiplyParameters *parameters) {
   backlog_send(&sink->backlog, &sink->queue, &parameters->epilogue, 0);

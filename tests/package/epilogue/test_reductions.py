@@ -129,6 +129,62 @@ def test_c_and_arguments_follow_the_panels(route):
     check(route, a, b, loss, np.arange(700), labels, c=c, memory_limit=TIGHT)
 
 
+def fused(gpu, a, b, epilogue, *arguments, limit=1 << 20, **options):
+    """The options that make a multiply reduce its own tiles, in several panels."""
+    options |= {"memory_limit": limit}
+    plan = gpu.explain(a, b, epilogue=epilogue, epilogue_args=arguments, **options)
+    assert plan.workspace_bytes <= limit
+    (kernel,) = (name for name in plan.candidates if name.endswith("_reducing"))
+    return options | {"kernel": kernel}
+
+
+FUSED = {
+    "selections": lambda d: (topk(d, 5), topk(d, 40, largest=False)),
+    "choices": lambda d: (d.argmax(1), d.argmin(1), topk(d, 1, largest=False)),
+    "sums": lambda d: (d.sum(1), logsumexp(d)),
+    "both axes": lambda d: (d.argmin(), d.mean()),
+    "mixed": lambda d: (topk(d, 3, 0), d.argmin(0), d.sum(0)),
+}
+
+
+@pytest.mark.small
+@pytest.mark.parametrize("name", FUSED)
+def test_a_multiply_that_reduces(gpu, name):
+    a, b = aligned(141, 2003, 16, "float16", layout="nt")
+    a[3], a[4, 0], a[5, 0], b[:, 1500:1800] = 0, np.nan, -np.inf, b[:, :300]
+    if name == "both axes":
+        a[4:6] = 1
+    if name == "mixed":
+        a, b = b.T, a.T
+    check(gpu, a, b, FUSED[name], **fused(gpu, a, b, FUSED[name]))
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_it_takes_batches_c_and_arguments(gpu, dtype):
+    a, b = aligned(70, 702, 16, dtype, layout="nt", batch=(7,))
+    labels, c = np.random.default_rng(0).integers(702, size=(7, 70, 1)), draw(702, "float32", "whole")
+
+    def loss(d, j, t):
+        return logsumexp(d), np.where(j == t, d, 0).sum(-1), d.argmax(-1)
+
+    check(gpu, a, b, loss, np.arange(702), labels, **fused(gpu, a, b, loss, np.arange(702), labels, c=c))
+
+
+@pytest.mark.parametrize("name", ["selections", "choices"])
+def test_what_the_guard_refuses_is_counted_once(gpu, name):
+    """The halves cannot hold such whole numbers exactly, so the warps that meet them give up."""
+    a, b = aligned(600, 3001, 128, layout="nt")
+    a[100:140, 5], b[7, 1000:1100], a[300, 9], b[9, 2500] = 4097, 4099, 2049, 2051
+    a[:, 7], b[5] = np.where(a[:, 5] > 4, 2049, 0), 0
+
+    def epilogue(d):
+        return FUSED[name](d), np.sign(d).sum(1)
+
+    options = fused(gpu, a, b, epilogue, limit=8 << 20)
+    assert "split" in options["kernel"] or _cgemm._hardware(0)["generation"] != 90
+    check(gpu, a, b, epilogue, **options)
+
+
 def test_vectors(route):
     a, b = aligned(40, 50, 8, batch=(3,))
     for x, y in (a[0, 0], b[0]), (a[0], b[0, :, 0]), (a[0, 0], b), (a, b[0, :, 0]):
@@ -222,6 +278,18 @@ def test_a_search_of_several_full_panels(dtype):
         values, indices, nearest, totals = (cgemm.TensorView(x).numpy() for x in arrays_in(found))
         assert_reduced((values[::50], indices[::50]), lambda d: topk(d, 100), sums[::50])
         assert_reduced((nearest, totals), lambda d: (d.argmin(1), d.sum(1)), sums)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_nearest_centres_of_many_points(gpu, dtype):
+    a, b = aligned(40_001, 1000, 128, dtype, layout="nt")
+    norms = (b.astype("float32") ** 2).sum(0)
+    options = {"c": norms, "epilogue": lambda d: (d.argmin(1), logsumexp(-d))}
+    assert gpu.explain(a, b, -2, **options).kernel.endswith("_reducing")
+    sums = norms - 2 * (a.astype("float32") @ b.astype("float32"))
+    nearest, totals = gpu.gemm(a, b, -2, **options)
+    np.testing.assert_array_equal(nearest, sums.argmin(1))
+    np.testing.assert_allclose(totals[::40], logsumexp(-sums[::40]), 1e-6, 1e-6)
 
 
 @pytest.mark.parametrize("dtype", ["float16", ">f8", "uint8", "int64", "bool"])

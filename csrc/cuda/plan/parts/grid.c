@@ -12,5 +12,5 @@ static UnitGrid grid(const Problem *problem, int unit_rows, int unit_columns) {
   return (UnitGrid){down, across, down * across, unit_rows};
 }
 
-const Sink store_sink = {"kernels/sink/store.h", 1, NULL};
+const Sink store_sink = {"kernels/sink/store.h", 1, NULL, NULL};
 const Schedule grid_schedule = {"kernels/schedule/grid.h", "", &store_sink, offers, grid};

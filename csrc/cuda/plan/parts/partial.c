@@ -15,7 +15,7 @@ bool partial_add_steps(Plan *plan, const Multiply *multiply, const Method *metho
   Problem partial = *problem;
   problem_redirect_sums(&partial, multiply->parts > 1 ? &slabs : &first);
   Multiply parts = *multiply;
-  parts.problem = &partial;
+  parts.problem = parts.stored = &partial;
   if (!method->source->add_steps(plan, &parts, method, fallback)) return false;
   add_finish_step(plan, problem, &first, multiply->parts, part_stride);
   return true;

@@ -9,6 +9,10 @@ extern const Sink store_sink;
 static const Source *const sources[] = {&dense_source, &split_source};
 static const Schedule *const schedules[] = {&grid_schedule, &triangle_schedule};
 
+// The sink that reduces, around any source. It folds a piece of a band into the plan's tally, and `out` is
+// room for the few sums that must be stored.
+bool condense_add_steps(Plan *plan, const Problem *problem, const Method *method, const Method *fallback);
+
 // Split-K, around any source, schedule and sink: each part of the depth stores its plain sums in the
 // workspace, and a finish step adds them, in order, and runs the epilogue.
 bool partial_add_steps(Plan *plan, const Multiply *multiply, const Method *method, const Method *fallback);

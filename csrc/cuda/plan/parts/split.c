@@ -85,9 +85,9 @@ static bool add_leftover_step(Plan *plan, const Multiply *whole, const Method *f
   static const Source leftover = {
       .header = "kernels/source/split_leftover.h", .selective = true, .attach = attach};
   Method method = *fallback;
-  method.source = &leftover, method.schedule = whole->schedule, method.sink = whole->sink;
+  method.source = &leftover, method.schedule = whole->schedule, method.sink = whole->schedule->sink;
   method.part_depth = whole->part_depth;
-  Multiply native = multiply_of(&method, whole->problem);
+  Multiply native = multiply_of(&method, whole->stored);
   native.source_parameters = guard;
   const double seconds = plan->seconds;
   plan->condition = (Condition){guard->marks.any, 1};

@@ -20,5 +20,5 @@ static bool may_stage(const Problem *problem) {
   return !problem->c.data;
 }
 
-static const Sink mirror_sink = {"kernels/sink/mirror.h", 2, may_stage};
+static const Sink mirror_sink = {"kernels/sink/mirror.h", 2, may_stage, NULL};
 const Schedule triangle_schedule = {"kernels/schedule/triangle.h", "_triangle", &mirror_sink, offers, grid};
