@@ -15,7 +15,17 @@ from .real_data import KINDS
 
 SCOREBOARD = Path(__file__).with_name("scoreboard.csv")
 GROUPS = ["half", "shapes", "types", "slices", "fused", "call", "host", "cpu"]
-GROUPS += ["random", "middling", "thin", "data", "cpu_random", "start", "programs", "frameworks"]
+GROUPS += [
+    "random",
+    "middling",
+    "thin",
+    "data",
+    "cpu_random",
+    "start",
+    "programs",
+    "frameworks",
+    "reductions",
+]
 LAYOUTS = ["nn", "nt", "tn", "tt", "gram"]
 PRECISIONS = ["", "native", "tf32"]
 # The type of each operand type's result.

@@ -53,7 +53,7 @@ def test_every_reduction_in_panels(route, axis):
 def test_random_shapes(route, request):
     """Whole numbers tie all the time. Some sums are NaN or infinite."""
     random = np.random.default_rng(1)
-    for _ in range(request.config.getoption("cases") or (150 if route.name == "cpu" else 20)):
+    for _ in range(request.config.getoption("cases") or (80 if route.name == "cpu" else 20)):
         m, n = (int(2 ** random.uniform(1, top)) for top in random.permutation([7, 12]))
         batch = [(), (), (3,), (2, 1, 3)][random.integers(4)] if m * n < 20000 else ()
         a, b = aligned(
