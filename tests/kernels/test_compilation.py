@@ -110,6 +110,8 @@ def test_kernels_compile_without_spills(gpu_model, nvrtc, request):
     thorough = request.config.getoption("thorough")
     if emulator.is_active() or not (why_no_gpu() or thorough):
         pytest.skip("beside a GPU, this runs only with --thorough")
+    if nvrtc == 13 and gpu_model in ("t4", "rtx4090") and not thorough:
+        pytest.skip("runs only with --thorough")
     if nvrtc == 13 and not list(distributions(name="nvidia-cuda-nvrtc")) and not os.environ.get("CI"):
         pytest.skip("NVRTC 13's wheel is not installed")
     faults = find_faults(gpu_model, nvrtc, thorough)
