@@ -1,5 +1,6 @@
 """Options, markers and the back-end fixtures."""
 
+import collections
 import os
 import runpy
 import signal
@@ -9,6 +10,7 @@ import pytest
 from support import CPU, GPU, ROOT, why_no_gpu
 
 MARKERS = {
+    "sampled": "but with --thorough, runs only every nth of its cases",
     "gpu": "needs a GPU, and is skipped with the reason where there is none",
     "small": "little enough work for compute-sanitizer and the emulator",
     "huge": "passes 2^31 elements; runs only with --huge",
@@ -36,8 +38,13 @@ def pytest_configure(config):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    seen = collections.Counter()
     for item in items:
+        if (sampled := item.get_closest_marker("sampled")) and not config.getoption("thorough"):
+            if seen[item.function] % sampled.args[0]:
+                item.add_marker(pytest.mark.skip("runs only with --thorough"))
+            seen[item.function] += 1
         if "gpu" in item.fixturenames:
             item.add_marker("gpu")
 

@@ -12,6 +12,7 @@ SMALLER = {"gpt2": {"tokens": (2, 9)}, "cross": {"sizes": (9, 50, 16)}, "jit": {
 
 
 @pytest.mark.parametrize("name", frameworks.CONTESTS)
+@pytest.mark.sampled(2)
 def test_both_contenders_agree(monkeypatch, name):
     from cgemm._bench import transformers
 

@@ -1,5 +1,6 @@
 """JAX's arrays in and out."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -72,17 +73,18 @@ def assert_placed_as_by_jax(devices):
         assert (found.devices(), found.committed) == (expected.devices(), expected.committed)
         np.testing.assert_array_equal(found + 1, expected + 1, strict=True)
 
-    free = jax.numpy.asarray(X)
+    free, direct = jax.numpy.asarray(X), functools.partial(cgemm.gemm, progress=False)
     for device, committed, default in itertools.product(devices, [False, True], [None, "cpu", *devices]):
         x, two = make(device, committed), make(device, committed, np.float32(2))
         with jax.default_device(default):
-            check(cgemm.gemm(x, x), x @ x)
-            check(cgemm.gemm(X, x), x.__rmatmul__(X))
-            check(cgemm.gemm(x[0], x[0]), x[0] @ x[0])
             check(cgemm.gemm(free, x), free @ x)
-            check(cgemm.gemm(free, free, c=x), free @ free + x)
-            check(cgemm.gemm(free, free, two), two * (free @ free))
-            check(cgemm.gemm(free, free, epilogue=np.add, epilogue_args=[x]), free @ free + x)
+            check(direct(x, x), x @ x)
+            check(direct(X, x), x.__rmatmul__(X))
+            check(direct(x[0], x[0]), x[0] @ x[0])
+            check(direct(free, x), free @ x)
+            check(direct(free, free, c=x), free @ free + x)
+            check(direct(free, free, two), two * (free @ free))
+            check(direct(free, free, epilogue=np.add, epilogue_args=[x]), free @ free + x)
 
 
 def test_results_are_placed_as_by_jax_among_cpu_devices():

@@ -72,6 +72,7 @@ def test_broadcasting(doubles):
 
 
 @pytest.mark.parametrize(("conj_a", "conj_b"), [(True, False), (False, True)])
+@pytest.mark.sampled(2)
 def test_complex_operands_beside_real_ones(doubles, conj_a, conj_b):
     def call(a, b, alpha, beta, c, p):
         options = {"conj_a": conj_a, "conj_b": conj_b}

@@ -64,6 +64,7 @@ def test_types_and_mistakes():
 
 
 @pytest.mark.parametrize("case", [0, 1, 2, 5, 7])
+@pytest.mark.sampled(3)
 def test_gradients_in_both_modes(doubles, case):
     """Compiling is slow, and PyTorch's tests take the code that cuts panels through every case."""
     shapes, axis = REDUCED_SHAPES[case]
@@ -91,6 +92,7 @@ TRANSFORMS = {
 
 
 @pytest.mark.parametrize("name", TRANSFORMS)
+@pytest.mark.sampled(4)
 def test_transforms(doubles, name):
     operands = *doubles((3, 2), (9, 2)), jnp.array([8, 0, 4])
     both = (jax.jit(TRANSFORMS[name](f))(*operands) for f in (cross_entropy, stored_cross_entropy))

@@ -94,6 +94,7 @@ def test_numbers_that_are_equal_but_of_other_kinds():
     ],
     ids=str,
 )
+@pytest.mark.sampled(4)
 def test_vmap_over_any_of_the_operands(shapes):
     choices = [(a, b, None, None, c, c) for a, b, c in itertools.product([None, -1], repeat=3)][1:]
     choices += [(None, None, -1, None, None, None), (-1, None, None, -1, None, -1)]

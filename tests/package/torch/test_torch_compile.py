@@ -69,6 +69,7 @@ def test_functions_and_their_gradients_are_one_graph(leaf, device, backend, dyna
         ("partial", True),
     ],
 )
+@pytest.mark.sampled(3)
 def test_a_number_that_changes_is_followed(leaf, monkeypatch, route, dynamic):
     def model(x, shift, function):
         half, arguments = shift / 2, ()

@@ -42,6 +42,7 @@ def stored_cross_entropy(x, w, labels):
 
 @pytest.mark.parametrize(("shapes", "axis"), REDUCED_SHAPES, ids=str)
 @pytest.mark.parametrize("which", [0, 1], ids=["sums", "choices"])
+@pytest.mark.sampled(5)
 def test_every_reduction_in_both_modes_and_to_second_order(shapes, axis, which):
     epilogue = reductions(axis, keepdims=axis == 0)[which]
 
@@ -169,6 +170,7 @@ def test_vmap_over_alpha_with_choices():
 
 
 @pytest.mark.parametrize(("dynamic", "shape"), [(False, (3, 2)), (True, (3, 2)), (False, (2,))])
+@pytest.mark.sampled(3)
 def test_compiles_as_one_graph(dynamic, shape):
     torch.compiler.reset()
     inputs, labels = leaves(shape, (9, 2)), torch.full(shape[:-1], 4)
