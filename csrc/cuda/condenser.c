@@ -32,10 +32,17 @@ static bool is_chosen(const Candidate *best, const Hardware *hardware, const Pro
   if (options->kernel) return is_named(best, panel, options->kernel);
   Problem product = *panel;
   problem_redirect_sums(&product, &panel->out);
+  product.out.data = role_placeholder(ROLE_OUT);
   double seconds = 0;
   int64_t bytes = 0;
   return gpu_estimate(&seconds, &bytes, hardware, &product, options) != STATUS_OK ||
          best->seconds < seconds + memory_seconds(hardware, view_bytes(&panel->out, &panel->batch));
+}
+
+bool gpu_would_condense(const Hardware *hardware, const Problem *panel, const PlanOptions *options) {
+  Candidate best;
+  return find_best(&best, hardware, panel, options->workspace_limit) &&
+         is_chosen(&best, hardware, panel, options);
 }
 
 static Status prepare(KnownCondenser *known, const Device *device, const Problem *panel,

@@ -1,11 +1,13 @@
 // A panel whose multiply reduces its own tiles, where that is faster than storing and folding its sums. Its
-// `out` is room for those sums. Such a multiply has no stand-in.
+// `out` is room for a few of those, or has no data. Such a multiply has no stand-in.
 #pragma once
 #include "cuda/gpu.h"
 
 // Unless `done`, nothing is queued.
 Status gpu_condense(bool *done, const Device *device, CUstream stream, const Problem *panel,
                     const Tally *tally, const PlanOptions *options, const Allocator *allocator);
+
+bool gpu_would_condense(const Hardware *hardware, const Problem *panel, const PlanOptions *options);
 
 // That multiply if it is `chosen`, and otherwise the `product` that stores the sums. Both are among the
 // candidates.

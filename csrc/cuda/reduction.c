@@ -6,6 +6,9 @@
 #include "cuda/condenser.h"
 #include "cuda/launch.h"
 #include "cuda/plan/fold_steps.h"
+#include "cuda/plan/parts/parts.h"
+
+enum { SPAN_PANELS = 8 };  // The cells of so many are seldom larger than one.
 
 // As square as the band allows, which reads the operands the least. Rows are padded to whole cache lines.
 static void choose_panel(int64_t sizes[AXES], const Problem *band, int64_t bytes) {
@@ -36,6 +39,22 @@ static int64_t panel_part(BandPanel *panel, char *memory) {
   return layout.workspace_bytes;
 }
 
+// Its `out` is laid out as sums would be, but has no data.
+static Problem without_room(const Problem *piece) {
+  BandPanel panel = {.whole = *piece};
+  (void)panel_part(&panel, role_placeholder(ROLES));
+  panel.whole.out.data = NULL;
+  return panel.whole;
+}
+
+// Only a selection or a guard stores sums, and the guard is the split's.
+static bool may_store(const Problem *band, const Hardware *hardware) {
+  Method fallback;
+  const bool is_narrow = MAXIMUM(TYPE_BYTES(band->a.type), TYPE_BYTES(band->b.type)) <= 2;
+  return reduction_selects(band->epilogue.reduction) ||
+         (!is_narrow && split_source.serves(&fallback, hardware, band));
+}
+
 Status reduction_room(ReductionRoom *room, const Hardware *hardware, const Problem *band, int64_t limit) {
   const int64_t most = MINIMUM(limit / 2, fold_panel_bytes(hardware));
   choose_panel(room->panel, band, most);
@@ -48,6 +67,8 @@ Status reduction_room(ReductionRoom *room, const Hardware *hardware, const Probl
   // In a row's first panel, a selection has no threshold and wants every sum.
   room->condenses = sums_bytes > most / 4 &&
                     (room->panel[AXIS_N] < band->n || !reduction_selects(band->epilogue.reduction));
+  room->spans = room->condenses && !may_store(band, hardware);
+  choose_panel(room->span, band, SPAN_PANELS * most);
   if (room->bytes <= limit) return STATUS_OK;
   return fail(STATUS_MEMORY_ERROR,
               "memory_limit is %" PRId64 " bytes, but the partial results of this reduction take %" PRId64,
@@ -83,32 +104,64 @@ static PlanOptions panel_options(const PlanOptions *options, const ReductionRoom
   return own;
 }
 
-static Status fold_panels(const Device *device, CUstream stream, const Problem *band, const Tally *tally,
-                          const ReductionRoom *room, const PlanOptions *options, const Allocator *allocator) {
-  const PlanOptions own = panel_options(options, room);
-  for (int64_t i = 0, count = problem_piece_count(band, room->panel); i < count; i++) {
-    BandPanel panel;
+// One band on its way.
+typedef struct {
+  const Device *device;
+  CUstream stream;
+  const ReductionRoom *room;
+  PlanOptions options;
+  const Allocator *allocator;
+  bool has_multiplied;
+} Reducing;
+
+static Status condense(bool *done, Reducing *run, const Problem *whole, const Tally *tally) {
+  TRY(gpu_condense(done, run->device, run->stream, whole, tally, &run->options, run->allocator));
+  run->has_multiplied |= *done;
+  return STATUS_OK;
+}
+
+typedef Status PieceFolder(Reducing *run, const Problem *piece, const Tally *tally);
+
+static Status fold_pieces(PieceFolder *fold, Reducing *run, const Problem *problem, const Tally *tally,
+                          const int64_t sizes[AXES]) {
+  for (int64_t i = 0, count = problem_piece_count(problem, sizes); i < count; i++) {
+    Problem piece;
     int64_t origin[AXES];
-    problem_piece(&panel.whole, origin, band, room->panel, i);
-    const Tally share = tally_of_piece(tally, band->epilogue.reduction, origin);
-    const bool multiplies = panel_part(&panel, room->memory + room->tally_bytes) > 0;
-    bool condensed = false;
-    if (multiplies && room->condenses)
-      TRY(gpu_condense(&condensed, device, stream, &panel.whole, &share, &own, allocator));
-    if (condensed) continue;
-    if (multiplies)
-      TRY((i == 0 ? gpu_multiply : gpu_multiply_panel)(device, stream, &panel.product, &own, allocator));
-    TRY(gpu_fold(device, stream, &panel.rest, &share));
+    problem_piece(&piece, origin, problem, sizes, i);
+    const Tally share = tally_of_piece(tally, problem->epilogue.reduction, origin);
+    TRY(fold(run, &piece, &share));
   }
   return STATUS_OK;
+}
+
+static Status fold_panel(Reducing *run, const Problem *piece, const Tally *tally) {
+  BandPanel panel = {.whole = *piece};
+  if (panel_part(&panel, run->room->memory + run->room->tally_bytes) > 0) {
+    bool condensed = false;
+    if (run->room->condenses) TRY(condense(&condensed, run, &panel.whole, tally));
+    if (condensed) return STATUS_OK;
+    TRY((run->has_multiplied ? gpu_multiply_panel : gpu_multiply)(run->device, run->stream, &panel.product,
+                                                                  &run->options, run->allocator));
+    run->has_multiplied = true;
+  }
+  return gpu_fold(run->device, run->stream, &panel.rest, tally);
+}
+
+static Status fold_span(Reducing *run, const Problem *piece, const Tally *tally) {
+  const Problem span = without_room(piece);
+  bool condensed = false;
+  TRY(condense(&condensed, run, &span, tally));
+  return condensed ? STATUS_OK : fold_pieces(fold_panel, run, piece, tally, run->room->panel);
 }
 
 Status gpu_reduce(const Device *device, CUstream stream, const Problem *band, const ReductionRoom *room,
                   const PlanOptions *options, const Allocator *allocator) {
   Tally tally;
   TRY(gpu_open_tally(&tally, stream, room->memory, band, room->parts));
+  Reducing run = {device, stream, room, panel_options(options, room), allocator, false};
   if (band->epilogue.reduction->length)
-    TRY(fold_panels(device, stream, band, &tally, room, options, allocator));
+    TRY(room->spans ? fold_pieces(fold_span, &run, band, &tally, room->span)
+                    : fold_pieces(fold_panel, &run, band, &tally, room->panel));
   return run_step(add_conclude_step, device, stream, band, &tally);
 }
 
@@ -133,12 +186,17 @@ Status gpu_explain_reduction(Explanation *explanation, const Hardware *hardware,
   problem_piece(&panel.whole, origin, band, room.panel, 0);
   const PlanOptions own = panel_options(options, &room);
   const Tally tally = tally_open(role_placeholder(ROLES), band, room.parts);
-  bool condensed = false;
-  if (panel_part(&panel, role_placeholder(ROLES)) > 0)
-    TRY(room.condenses
-            ? gpu_explain_condensing(&condensed, explanation, hardware, &panel.whole, &panel.product, &own)
-            : gpu_explain(explanation, hardware, &panel.product, &own));
-  explanation->seconds *= (double)problem_piece_count(band, room.panel);
+  bool condensed = false, spans = false;
+  if (panel_part(&panel, role_placeholder(ROLES)) > 0) {
+    Problem span;
+    problem_piece(&span, origin, band, room.span, 0);
+    span = without_room(&span);
+    spans = room.spans && gpu_would_condense(hardware, &span, &own);
+    TRY(room.condenses ? gpu_explain_condensing(&condensed, explanation, hardware,
+                                                spans ? &span : &panel.whole, &panel.product, &own)
+                       : gpu_explain(explanation, hardware, &panel.product, &own));
+  }
+  explanation->seconds *= (double)problem_piece_count(band, spans ? room.span : room.panel);
   explanation->workspace_bytes += room.bytes;
   if (!condensed) TRY(explain_last_step(explanation, hardware, add_fold_step, &panel.rest, &tally));
   return explain_last_step(explanation, hardware, add_conclude_step, band, &tally);

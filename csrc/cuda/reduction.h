@@ -7,10 +7,11 @@
 
 // The memory of a band's tally, and after it that of one panel. It also serves any smaller band.
 typedef struct {
-  int64_t panel[AXES], parts;
+  int64_t panel[AXES], span[AXES], parts;
   int64_t tally_bytes, bytes;
   bool condenses;  // Whether panels are too large for the L2, and so worth a multiply that reduces them
                    // itself.
+  bool spans;      // Whether that stores no sums, and so can take a span of several panels at once.
   char *memory;    // The caller's to set.
 } ReductionRoom;
 

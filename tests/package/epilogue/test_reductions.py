@@ -129,7 +129,7 @@ def test_c_and_arguments_follow_the_panels(route):
     check(route, a, b, loss, np.arange(700), labels, c=c, memory_limit=TIGHT)
 
 
-def fused(gpu, a, b, epilogue, *arguments, limit=1 << 20, **options):
+def fused(gpu, a, b, epilogue, *arguments, limit=1 << 19, **options):
     """The options that make a multiply reduce its own tiles, in several panels."""
     options |= {"memory_limit": limit}
     plan = gpu.explain(a, b, epilogue=epilogue, epilogue_args=arguments, **options)
@@ -150,7 +150,7 @@ FUSED = {
 @pytest.mark.small
 @pytest.mark.parametrize("name", FUSED)
 def test_a_multiply_that_reduces(gpu, name):
-    a, b = aligned(141, 2003, 16, "float16", layout="nt")
+    a, b = aligned(141, 4003, 16, "float16", layout="nt")
     a[3], a[4, 0], a[5, 0], b[:, 1500:1800] = 0, np.nan, -np.inf, b[:, :300]
     if name == "both axes":
         a[4:6] = 1
@@ -161,8 +161,8 @@ def test_a_multiply_that_reduces(gpu, name):
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
 def test_it_takes_batches_c_and_arguments(gpu, dtype):
-    a, b = aligned(70, 702, 16, dtype, layout="nt", batch=(7,))
-    labels, c = np.random.default_rng(0).integers(702, size=(7, 70, 1)), draw(702, "float32", "whole")
+    a, b = aligned(70, 702, 16, dtype, layout="nt", batch=(11,))
+    labels, c = np.random.default_rng(0).integers(702, size=(11, 70, 1)), draw(702, "float32", "whole")
 
     def loss(d, j, t):
         return logsumexp(d), np.where(j == t, d, 0).sum(-1), d.argmax(-1)

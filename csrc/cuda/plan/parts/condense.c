@@ -33,6 +33,7 @@ static bool suits(const Problem *problem, const Method *method) {
   const Reduction *reduction = problem->epilogue.reduction;
   for (int i = 0; i < reduction->reducer_count; i++)
     if (reduction->reducers[i].type != TYPE_FLOAT32) return false;
+  if (!problem->out.data && (method->source->serves || reduction_selects(reduction))) return false;
   return problem->sum_type == TYPE_FLOAT32 && method->family->has_main_loop &&
          method->part_depth >= problem->k && method->tile->warp_columns >= 32 &&
          (method->tile->warp_rows <= 32 || reduction->reducer_count == 1);
