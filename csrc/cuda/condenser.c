@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "cuda/launch.h"
-#include "cuda/plan/forms.h"
+#include "cuda/plan/fold_steps.h"
 #include "cuda/plan/planner.h"
 #include "cuda/plan/search.h"
 #include "cuda/plan_cache.h"
@@ -36,7 +36,7 @@ static bool is_chosen(const Candidate *best, const Hardware *hardware, const Pro
   double seconds = 0;
   int64_t bytes = 0;
   return gpu_estimate(&seconds, &bytes, hardware, &product, options) != STATUS_OK ||
-         best->seconds < seconds + memory_seconds(hardware, view_bytes(&panel->out, &panel->batch));
+         best->seconds < seconds + fold_seconds(hardware, panel);
 }
 
 bool gpu_would_condense(const Hardware *hardware, const Problem *panel, const PlanOptions *options) {

@@ -196,6 +196,7 @@ Status gpu_explain_reduction(Explanation *explanation, const Hardware *hardware,
                                                 spans ? &span : &panel.whole, &panel.product, &own)
                        : gpu_explain(explanation, hardware, &panel.product, &own));
   }
+  if (!condensed) explanation->seconds += fold_seconds(hardware, &panel.rest);
   explanation->seconds *= (double)problem_piece_count(band, spans ? room.span : room.panel);
   explanation->workspace_bytes += room.bytes;
   if (!condensed) TRY(explain_last_step(explanation, hardware, add_fold_step, &panel.rest, &tally));

@@ -77,9 +77,17 @@ static void attach_folder(Step *step, const Problem *piece, const Tally *tally, 
   define_reducers(step, reduction);
 }
 
+double fold_seconds(const Hardware *hardware, const Problem *piece) {
+  enum { FOLD_INSTRUCTIONS = 6 };  // For each value, beyond what a condensing sink spends. It is not fitted.
+  const double elements = (double)batch_count(&piece->batch) * (double)piece->m * (double)piece->n;
+  const double each =
+      epilogue_instructions(piece) + FOLD_INSTRUCTIONS * piece->epilogue.reduction->reducer_count;
+  return overlapped(memory_seconds(hardware, elements * TYPE_BYTES(piece->sum_type)),
+                    cycles_to_seconds(hardware, elements * each / 128 / hardware->multiprocessors));
+}
+
 void add_fold_step(Plan *plan, const Problem *piece, const Tally *tally) {
-  Step *step =
-      plan_add_step(plan, "fold", memory_seconds(plan->hardware, view_bytes(&piece->sums, &piece->batch)));
+  Step *step = plan_add_step(plan, "fold", fold_seconds(plan->hardware, piece));
   if (!step) return;
   const int runs = lane_runs(piece);
   const int64_t stretch = ROUND_UP(DIVIDE_UP(piece->n, tally->partials.columns), WIDEST_BLOCK);

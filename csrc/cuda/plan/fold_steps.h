@@ -12,6 +12,8 @@ INLINE int64_t fold_panel_bytes(const Hardware *hardware) {
 // bytes.
 int64_t fold_parts(const Hardware *hardware, const Problem *band, const int64_t panel[AXES], int64_t limit);
 
+double fold_seconds(const Hardware *hardware, const Problem *piece);
+
 // Folds a piece of a band, whose sums are given or zero, into its piece of the tally.
 void add_fold_step(Plan *plan, const Problem *piece, const Tally *tally);
 

@@ -257,6 +257,17 @@ def test_out_and_out_dtype(route):
     np.testing.assert_array_equal(route.gemm(a, b, c=c, epilogue=lambda d: d.sum(1), out=c), expected)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_large_products_are_reduced_by_their_multiply(dtype):
+    def kernel(rows, epilogue):
+        a, b = np.empty((rows, 128), dtype), np.empty((1 << 20, 128), dtype).T
+        return _cgemm._plan(HARDWARE["h100"], a, b, epilogue=epilogue)["kernel"]
+
+    for epilogue in cgemm.logsumexp, lambda d: cgemm.topk(d, 100), lambda d: d.argmin(1):
+        assert kernel(8192, epilogue).endswith("_reducing")
+        assert not kernel(2, epilogue).endswith("_reducing")
+
+
 def test_memory_does_not_grow_with_the_product():
     a, b = (np.broadcast_to(np.float16(1), shape) for shape in [(1 << 20, 64), (64, 1 << 22)])
     search = {"epilogue": lambda d: cgemm.topk(d, 10)}
@@ -284,10 +295,10 @@ def test_a_search_of_several_full_panels(dtype):
 def test_nearest_centres_of_many_points(gpu, dtype):
     a, b = aligned(40_001, 1000, 128, dtype, layout="nt")
     norms = (b.astype("float32") ** 2).sum(0)
-    options = {"c": norms, "epilogue": lambda d: (d.argmin(1), logsumexp(-d))}
-    assert gpu.explain(a, b, -2, **options).kernel.endswith("_reducing")
+    options = {"alpha": -2, "c": norms, "epilogue": lambda d: (d.argmin(1), logsumexp(-d))}
+    options |= fused(gpu, a, b, limit=1 << 30, **options)
     sums = norms - 2 * (a.astype("float32") @ b.astype("float32"))
-    nearest, totals = gpu.gemm(a, b, -2, **options)
+    nearest, totals = gpu.gemm(a, b, **options)
     np.testing.assert_array_equal(nearest, sums.argmin(1))
     np.testing.assert_allclose(totals[::40], logsumexp(-sums[::40]), 1e-6, 1e-6)
 
