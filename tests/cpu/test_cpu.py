@@ -85,7 +85,8 @@ def test_each_instruction_set(name):
     reason="needs aarch64-linux-gnu-gcc and qemu-aarch64",
 )
 def test_arm_under_an_emulator(tmp_path):
-    core = [ROOT / f"csrc/core/{name}.c" for name in ("cores", "problem", "status", "threads")]
+    names = "cores", "problem", "reduction", "status", "tensor_view", "threads"
+    core = [ROOT / f"csrc/core/{name}.c" for name in names]
     sources = [ROOT / "tests/cpu/cpu_check.c", *core, *ROOT.glob("csrc/cpu/*.c")]
     flags = ["-std=gnu11", "-O1", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", "-static", "-pthread"]
     program = tmp_path / "cpu_check"

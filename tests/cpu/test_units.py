@@ -21,7 +21,8 @@ def check_in_plain_c(tmp_path_factory):
     if platform.machine() != "x86_64" or "avx512_vnni" not in FLAGS:
         pytest.skip("the loops around the tiles need AVX-512")
     program = tmp_path_factory.mktemp("units") / "cpu_check"
-    core = [ROOT / f"csrc/core/{name}.c" for name in ("cores", "problem", "status", "threads")]
+    names = "cores", "problem", "reduction", "status", "tensor_view", "threads"
+    core = [ROOT / f"csrc/core/{name}.c" for name in names]
     sources = [ROOT / "tests/cpu/cpu_check.c", *core, *ROOT.glob("csrc/cpu/**/*.c")]
     flags = ["-std=gnu11", "-O1", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", "-pthread"]
     folders = [f"-I{ROOT}/tests/cpu/shadow", f"-I{ROOT}/csrc"]
