@@ -136,7 +136,10 @@ TARGET INLINE void KERNEL(outer)(const Strip *strip, int rows) {
     KERNEL(outer_fragment)(strip, b, sums, (Shape){rows, PANEL_VECTORS, VECTOR_BYTES, 0});
   for (const int pair = 2 * VECTOR_BYTES; left > VECTOR_BYTES; left -= pair, sums += pair, b += pair)
     KERNEL(outer_fragment)(strip, b, sums, (Shape){rows, 2, VECTOR_BYTES, (int)MAXIMUM(pair - left, 0)});
-  if (left > 0) KERNEL(outer_fragment)(strip, b, sums, (Shape){rows, 1, (int)left, 0});
+  if (left == VECTOR_BYTES)
+    KERNEL(outer_fragment)(strip, b, sums, (Shape){rows, 1, VECTOR_BYTES, 0});
+  else if (left > 0)
+    KERNEL(outer_fragment)(strip, b, sums, (Shape){rows, 1, (int)left, 0});
 }
 
 // Where large products spend their time: a full strip by whole, packed panels. With the steps' strides known,
