@@ -84,7 +84,7 @@ int64_t tally_bytes(const Problem *band, int64_t parts) {
 
 Tally tally_open(char *memory, const Problem *band, int64_t parts) {
   const int64_t bytes = band->epilogue.reduction->line_bytes;
-  Tally tally = {.partials = {memory, band->m, parts, parts * bytes, bytes}};
+  Tally tally = {.partials = {memory, band->m, parts, parts * bytes, .column_stride = bytes}};
   for (int64_t axis = 0, stride = band->m * parts * bytes; axis < BATCH_RANK;
        stride *= band->batch.sizes[axis++])
     tally.partials.batch_strides[axis] = stride;
