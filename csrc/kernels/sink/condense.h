@@ -174,4 +174,5 @@ INLINE void sink_take(SinkState *sink, const MultiplyParameters *parameters, con
   if (lane_column() == 0) cell[i] = is_wanted ? cell_of_stored_sums() : partials[i];
     REDUCERS(WRITE)
   }
+  warp_synchronize();  // The next tile's multiplies need the lanes together.
 }

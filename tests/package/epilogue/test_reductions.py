@@ -351,6 +351,24 @@ def test_errors(epilogue, options, error, message):
             function(np.ones((2, 3, 4)), np.ones((4, 5)), epilogue=epilogue, **options)
 
 
+@pytest.mark.gpu
+def test_a_graph_replays_a_reduction():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("PyTorch has no GPU")
+    a, b = (torch.from_numpy(np.array(x)).cuda() for x in aligned(37, 1101, 8))
+    graph, epilogue = torch.cuda.CUDAGraph(), every_fold(1)[2]
+    with torch.cuda.graph(graph):
+        found = cgemm.gemm(a, b, epilogue=epilogue)
+    for _ in range(2):
+        a.neg_()
+        graph.replay()
+        sums = a.cpu().numpy() @ b.cpu().numpy()
+        assert_reduced(
+            tuple(x.cpu() for x in arrays_in(found)), lambda d: tuple(arrays_in(epilogue(d))), sums
+        )
+
+
 def test_jax_has_narrow_indices():
     jnp = pytest.importorskip("jax.numpy")
     a, b = aligned(6, 9, 4)
