@@ -114,7 +114,7 @@ class Panels(abc.ABC):
         if not self._lines_are_cut:
             place[self.axis] = place[self.axis] - start
         inside = (place[self.axis] >= 0) & (place[self.axis] < width)
-        return _flat((place[0] * sizes[1] + place[1]) * inside), _flat(inside)
+        return _flat(self.only(place[0] * sizes[1] + place[1], inside)), _flat(inside)
 
     def _weights(self, number: int, gradient: Any, start: Any, width: int) -> Any:
         result = self._epilogue.results[number]

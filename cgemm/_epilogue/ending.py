@@ -73,8 +73,9 @@ class Ending(NamedTuple):
 
     def assemble(self, arrays: Sequence[Any]) -> Any:
         """What `gemm` returns, from one array for each result."""
+        return _fill(self.structure, arrays)
 
-        def fill(structure: Any) -> Any:
-            return tuple(map(fill, structure)) if isinstance(structure, tuple) else arrays[structure]
 
-        return fill(self.structure)
+def _fill(structure: Any, arrays: Sequence[Any]) -> Any:
+    """As a closure it would be a cycle, and hold the arrays until the next garbage collection."""
+    return tuple(_fill(x, arrays) for x in structure) if isinstance(structure, tuple) else arrays[structure]

@@ -12,7 +12,7 @@ import numpy as np
 
 from .ending import Ending, Fold, Gives, Result
 from .formula import Formula, Step, needed_for, of_program, read, to_values, write
-from .program import DType, Number
+from .program import BOOL, DType, Number
 
 
 class Reducing(str):
@@ -129,7 +129,10 @@ def _append_term(steps: list[Step], result: Result, argument: int) -> int:
     if result.fold is not Fold.LOGSUMEXP:
         return value
     total = _append(steps, "ARGUMENT", dtype, number=argument)
-    return _append(steps, "EXP", dtype, _append(steps, "SUBTRACT", dtype, value, total))
+    excess = _append(steps, "SUBTRACT", dtype, value, total)
+    # Another plan may round a repeated sum to more than the logsumexp. Its slope is then 1, and not infinite.
+    is_over = _append(steps, "LESS", BOOL, _append(steps, "CONSTANT", dtype), excess)
+    return _append(steps, "WHERE", dtype, is_over, excess, _append(steps, "EXP", dtype, excess))
 
 
 @functools.lru_cache(1024)

@@ -52,23 +52,22 @@ def gemm(
         if out is not None or progress or not isinstance(_owner(operands), Tensor):
             return _gemm_unseen(operands, options | {"out": out, "stream": stream, "progress": progress})
         operands = _as_tensors(operands)
-    if is_pythons(c):
-        operands = *operands[:4], _number_as_tensor(c, operands, options.get("out_dtype")), *operands[5:]
-    epilogue, unpacking = options.get("epilogue"), None
+    epilogue, out_dtype, unpacking = options.get("epilogue"), options.get("out_dtype"), None
     if epilogue is not None and (epilogue_args or type(epilogue) is not str or epilogue not in ACTIVATIONS):
         if callable(epilogue):
             options["epilogue"], options["out_dtype"], unpacking = trace_function(
-                operands, options.get("out_dtype"), epilogue, (operands[0].ndim, operands[1].ndim)
+                operands, out_dtype, epilogue, (operands[0].ndim, operands[1].ndim)
             )
             operands = *operands[:5], *(x for x in operands[5:] if isinstance(x, Tensor))
         else:
             result_type(operands, None, epilogue)  # Says what is wrong with it.
+    if is_pythons(c):  # As a tensor it has a width, which must not count.
+        if not callable(epilogue):
+            options["out_dtype"] = result_type(operands, out_dtype, epilogue)
+        operands = *operands[:4], _number_as_tensor(c, operands, out_dtype), *operands[5:]
     if unpacking:
         with _ordered_with(stream, operands):
             return unpacking.apply(routes.multiply(as_matrices(operands, torch.is_tensor), options))
-    if is_pythons(c):  # As a tensor it has a width, which must not count.
-        as_given = *operands[:4], c, *operands[5:]
-        options["out_dtype"] = result_type(as_given, options.get("out_dtype"), options.get("epilogue"))
     if stream is None:
         return routes.multiply(operands, options)
     with _ordered_with(stream, operands):

@@ -124,6 +124,13 @@ def test_cross_entropy_in_each_type(monkeypatch, device, dtype):
         )
 
 
+def test_the_gradient_of_a_choice_under_strict_promotion():
+    x = jnp.diag(jnp.array([1.0, 2.0]))
+    with jax.numpy_dtype_promotion("strict"):
+        found = jax.jit(jax.grad(lambda a: cgemm.gemm(a, x, epilogue=np.max)))(x)
+    np.testing.assert_array_equal(found, [[0, 0], [0, 2]])
+
+
 def test_a_large_vocabulary_is_never_stored():
     shapes = ((8192, 64), "bfloat16"), ((128256, 64), "bfloat16"), ((8192,), "int32")
     compiled = (

@@ -138,6 +138,13 @@ def test_a_float16_sum_may_leave_the_range_of_its_type():
     assert gradient_at(lambda d: np.sqrt(d * d * 4096) / 64, 512, dtype=torch.float16) == 1
 
 
+@pytest.mark.parametrize("c", [1, 0.5, 1e60])
+def test_a_python_number_as_c_has_no_width_beside_a_function(c):
+    (x,) = leaves((2, 2), dtype=torch.bfloat16)
+    found, expected = (cgemm.gemm(y, y, c=c, epilogue=np.log) for y in (x, x.detach()))
+    torch.testing.assert_close(found, expected, rtol=0, atol=0)
+
+
 def test_backward_uses_the_numbers_that_forward_read():
     (x,), slope = leaves((2,)), [2.0]
     result = cgemm.gemm(x, torch.ones_like(x), epilogue=lambda d: d * slope[0])

@@ -1,6 +1,8 @@
 """Gradients through reductions."""
 
+import gc
 import runpy
+import weakref
 
 import numpy as np
 import pytest
@@ -113,6 +115,24 @@ def test_a_rounded_logsumexp_does_not_spoil_its_gradient():
     assert result.dtype == torch.bfloat16
     found, expected = (torch.autograd.grad(y.sum(), x) for y in (result, (x @ w).logsumexp(1)))
     torch.testing.assert_close(found, expected, rtol=0, atol=2e-4)  # Sums near 1000 have that much error.
+
+
+def test_an_elements_share_of_a_logsumexp_is_at_most_1_however_its_sum_is_rounded():
+    a, b = leaves((8, 3000), (3000, 40), dtype=torch.float32)
+    c = torch.zeros(8, 40, requires_grad=True)
+    (shares,) = torch.autograd.grad(cgemm.gemm(a, b, 1e9, c=c, epilogue=cgemm.logsumexp).sum(), c)
+    assert shares.max() <= 1
+
+
+def test_results_and_their_graph_do_not_wait_for_the_garbage_collector():
+    a, b = leaves((3, 2), (2, 4))
+    gc.disable()
+    try:
+        held = [weakref.ref(x) for x in (a, *cgemm.gemm(a, b, epilogue=lambda d: cgemm.topk(d, 2)))]
+        del a
+        assert [x() for x in held] == [None] * 3
+    finally:
+        gc.enable()
 
 
 def test_masked_elements_and_empty_axes():
