@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from types import EllipsisType
-from typing import Any, ClassVar, Literal, ParamSpec, Self, SupportsIndex, TypeAlias, final
+from typing import Any, ClassVar, Literal, ParamSpec, Self, SupportsIndex, TypeAlias, final, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cgemm import Plan
+from cgemm import Plan, Quantized
 
 _Coordinate: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 _Index: TypeAlias = SupportsIndex | slice | EllipsisType | None
@@ -82,6 +82,7 @@ def gemm(
     conj_b: bool = False,
     epilogue: str | Callable[..., Any] | None = None,
     epilogue_args: tuple[Any, ...] | list[Any] = (),
+    group_sizes: Any = None,
     precision: Literal["native", "tf32"] | None = None,
     device: Any = None,
     stream: Any = None,
@@ -92,6 +93,9 @@ def gemm(
 def _planning(function: Callable[_Parameters, Any]) -> Callable[[object], Callable[_Parameters, Plan]]: ...
 @_planning(gemm)  # It has gemm's parameters.
 def explain(*arguments: Any, **options: Any) -> Plan: ...
+@overload
+def to_device(x: Quantized, device: Any = "cuda", dtype: None = None) -> Quantized: ...
+@overload
 def to_device(x: Any, device: Any = "cuda", dtype: Any = None) -> TensorView: ...
 def release_memory() -> None: ...
 
@@ -106,6 +110,14 @@ _operand_counts: tuple[int, ...]
 _most_arguments: int
 _most_instructions: int
 _most_constants: int
+
+# For `Quantized`: the formats by number; a check that its parts fit; its elements; and the values
+# and scales of a new one.
+_format_names: tuple[str, ...]
+
+def _check_quantized(x: Quantized, /) -> None: ...
+def _dequantize(x: Quantized, dtype: Any, /) -> Any: ...
+def _quantize(x: Any, format: int, block: tuple[int, int], /) -> tuple[Any, Any]: ...
 
 # For factors of these ranks: csrc/core/product.h's pairs of axes.
 def _axes(a_rank: int, b_rank: int, /) -> list[tuple[int, int]]: ...

@@ -12,17 +12,21 @@ from ._call.plan import Plan
 from ._epilogue.functions import logsumexp, topk
 from ._libraries.imports import when_imported as _when_imported
 from ._machine.thread_pool import register as _register_threads
+from ._quantized.array import Quantized, quantize
+from ._quantized.trees import register as _register_tree
 from ._torch.compiler import introduce_gemm as _introduce_gemm
 
 __all__ = [
     "Acceleration",
     "CudaError",
     "Plan",
+    "Quantized",
     "TensorView",
     "accelerate",
     "explain",
     "gemm",
     "logsumexp",
+    "quantize",
     "release_memory",
     "to_device",
     "topk",
@@ -31,3 +35,4 @@ __version__ = "0.1.0"
 
 _introduce_gemm()
 _when_imported("threadpoolctl", _register_threads)
+_when_imported("jax", _register_tree)

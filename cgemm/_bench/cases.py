@@ -25,6 +25,7 @@ GROUPS += [
     "programs",
     "frameworks",
     "reductions",
+    "quantized",
 ]
 LAYOUTS = ["nn", "nt", "tn", "tt", "gram"]
 PRECISIONS = ["", "native", "tf32"]

@@ -13,14 +13,19 @@ import _cgemm
 
 import cgemm
 
-from . import acceleration, frameworks, measure, plans, reductions, report, start
+from . import acceleration, frameworks, measure, plans, quantized, reductions, report, start
 from .cases import DRAWN, GROUPS, LAYOUTS, SCOREBOARD, Case, read_cases
 from .plot import plot
 from .programs import PROGRAMS
 from .worker import Worker, WorkerError
 
 # The groups whose cases --only chooses among.
-NAMED = {"programs": [*PROGRAMS], "frameworks": [*frameworks.CONTESTS], "reductions": [*reductions.ROWS]}
+NAMED = {
+    "programs": [*PROGRAMS],
+    "frameworks": [*frameworks.CONTESTS],
+    "reductions": [*reductions.ROWS],
+    "quantized": [*quantized.ROWS],
+}
 
 
 def positive(text: str) -> float:
@@ -55,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, help="of the groups that are drawn at random")
     add("--cases", type=Path, metavar="CSV", help="use these in place of the scoreboard")
     add("--only", nargs="+", choices=[*itertools.chain(*NAMED.values())], metavar="NAME",
-        help="these of the group programs, frameworks or reductions")  # fmt: skip
+        help="these of the group programs, frameworks, reductions or quantized")  # fmt: skip
     add = parser.add_argument_group("timing").add_argument
     add("--kernel", help="force this kernel, or the first candidate that matches this pattern")
     add("--candidates", nargs="?", type=positive, const=math.inf, metavar="FACTOR",
@@ -189,16 +194,16 @@ def run_frameworks(arguments: argparse.Namespace) -> int:
 
 def run(arguments: argparse.Namespace) -> int:
     """The exit status: 1 if any case was wrong or failed."""
-    if alone := {"start", "programs", "frameworks", "reductions"}.intersection(arguments.group or ()):
+    if alone := {"start", *NAMED}.intersection(arguments.group or ()):
         if len(arguments.group) > 1 or arguments.csv or arguments.plot:
             raise ValueError(f"the group {min(alone)} runs alone, and only prints its table")
         if strangers := set(arguments.only or ()) - set(NAMED.get(min(alone), ())):
             raise ValueError(f"{min(strangers)} is not of the group {min(alone)}")
         if "frameworks" in alone:
             return run_frameworks(arguments)
-        if "reductions" in alone:
-            names = arguments.only or reductions.available(_cgemm._report()["usable_gpus"] > 0)
-            return reductions.run(names, threads_allowed(), arguments.seconds or 0.5, arguments.timeout)
+        if group := {"reductions": reductions, "quantized": quantized}.get(min(alone)):
+            names = arguments.only or group.available(_cgemm._report()["usable_gpus"] > 0)
+            return int(group.run(names, threads_allowed(), arguments.seconds or 0.5, arguments.timeout))
         return start.run(arguments.rounds, arguments.timeout) if "start" in alone else run_programs(arguments)
     source = saved_rows(arguments) if arguments.load else run_cases(arguments)
     if arguments.load:

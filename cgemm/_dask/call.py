@@ -27,7 +27,7 @@ def gemm(**options: Any) -> Any:
         given = options.pop(name, None)
         if given is not None and given is not False:
             raise TypeError(f"{name} does not apply to Dask arrays, whose product is lazy and run by Dask")
-    named = {name: _readable(x, name) for name, x in take_operands(options).items()}
+    named = {name: readable(x, name) for name, x in take_operands(options).items()}
     indices, shape = name_axes({name: getattr(x, "shape", ()) for name, x in named.items()})
     result_index = tuple(range(len(shape)))
 
@@ -122,7 +122,7 @@ def _finish(types: tuple[Any, Any], sums: Any, *addends: Any, **options: Any) ->
     return call_with(partial(_cgemm._finish, sums), *types, *addends, **options)
 
 
-def _readable(x: Any, name: str) -> Any:
+def readable(x: Any, name: str) -> Any:
     """A Dask, NumPy or stored array. Python numbers stay as they are, since they have a kind but no width."""
     if isinstance(x, Stored) and x.is_dask:
         x = x.source

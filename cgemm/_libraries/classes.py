@@ -23,6 +23,7 @@ class Library(enum.IntEnum):
     JAX_TRACER = 8
     DASK = 9
     CONTAINER = 10
+    QUANTIZED = 11
 
 
 _SPARSE = "a sparse matrix, which is not supported: make it dense first"
@@ -51,6 +52,7 @@ _CLASSES: dict[tuple[str, str], Library | Container | str] = {
     ("jax", "Tracer"): Library.JAX_TRACER,
     ("numba", "DeviceNDArrayBase"): Library.NUMBA,
     ("dask", "Array"): Library.DASK,
+    ("cgemm", "Quantized"): Library.QUANTIZED,
     ("pandas", "NDFrame"): Container.PANDAS,
     ("pandas", "Index"): Container.PANDAS,
     ("pandas", "ExtensionArray"): Container.PANDAS,

@@ -100,11 +100,11 @@ def _are_ready(operands: Operands) -> bool:
 def _as_tensors(operands: Operands) -> Operands:
     a, b, alpha, beta, c, *arguments = operands
     return (
-        _tensor(a),
-        _tensor(b),
-        *(x if isinstance(x, _NUMBERS) else _tensor(x) for x in (alpha, beta)),
-        c if c is None or is_pythons(c) else _tensor(c),
-        *(x if is_pythons(x) else _tensor(x) for x in arguments),
+        as_tensor(a),
+        as_tensor(b),
+        *(x if isinstance(x, _NUMBERS) else as_tensor(x) for x in (alpha, beta)),
+        c if c is None or is_pythons(c) else as_tensor(c),
+        *(x if is_pythons(x) else as_tensor(x) for x in arguments),
     )
 
 
@@ -155,7 +155,7 @@ def _owner(operands: Operands) -> Any:
     return owners[0]
 
 
-def _tensor(x: Any) -> Tensor:
+def as_tensor(x: Any) -> Tensor:
     if isinstance(x, Tensor):
         return without_names(x)
     # PyTorch takes neither negative strides nor foreign byte order, so it gets a plain copy.

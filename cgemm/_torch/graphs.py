@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .._call.arguments import PARAMETERS, POSITIONAL
+from .._composite import call as composite
 from .._epilogue import tracing
 from .._epilogue.reducing import Unpacking, as_matrices
 from . import call
@@ -30,7 +31,7 @@ def _gemm_in_graph(*arguments: Any, **options: Any) -> Any:
         and isinstance(extras, (tuple, list))
         and all(isinstance(x, Tensor) or type(x) in (int, float, complex) for x in extras)
         and (len(extras) == 0 or callable(named.get("epilogue")))
-        and all(named.get(name) is None for name in ("out", "stream", "progress"))
+        and all(named.get(name) is None for name in ("out", "stream", "progress", "group_sizes"))
     )
     if not in_graph:
         return _gemm_between_graphs(*arguments, **options)
@@ -76,4 +77,5 @@ def substitute_in_graphs() -> None:
     call.gemm, _gemm_between_graphs, tracing.trace = map(
         torch.compiler.disable, (call.gemm, _gemm_between_graphs, tracing.trace)
     )
+    composite.gemm = torch.compiler.disable(composite.gemm)
     torch.compiler.substitute_in_graph(_cgemm.gemm)(_gemm_in_graph)

@@ -44,6 +44,9 @@ typedef int ElementFlags;
 #define ELEMENT_NEGATED 2
 #define ELEMENT_BYTE_SWAPPED 4
 #define ELEMENT_MISALIGNED 8  // Some element's address is no multiple of its size.
+// The view stands for a product's first or second quantised array, and has no memory: see core/coding.h.
+#define ELEMENT_CODED_FIRST 16
+#define ELEMENT_CODED_SECOND 32
 
 #ifndef __CUDACC_RTC__
 // NumPy's and ml_dtypes' name for the type.

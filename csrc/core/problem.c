@@ -112,6 +112,7 @@ static void outline_coefficient(Coefficient *coefficient, ElementType type) {
 size_t problem_outline(Problem *outline, const Problem *problem) {
   const size_t bytes = offsetof(Problem, tensors) + problem_roles(problem) * sizeof(MatrixView);
   memcpy(outline, problem, bytes);
+  outline->codings = NULL;
   outline_coefficient(&outline->epilogue.alpha, problem->epilogue.type);
   outline_coefficient(&outline->epilogue.beta, problem->epilogue.type);
   FOR_EACH_ROLE (role, problem) {
@@ -159,4 +160,10 @@ void problem_redirect_sums(Problem *problem, const MatrixView *sums) {
   problem->out = *sums, problem->c = (MatrixView){0};
   problem->epilogue =
       (Epilogue){.type = type, .alpha.value = scalar_convert(scalar_integer(1), TYPE_INT64, type)};
+}
+
+void problem_drop_factors(Problem *problem) {
+  problem->k = 0;
+  problem->a = (MatrixView){NULL, problem->m, 0, .type = problem->a.type};
+  problem->b = (MatrixView){NULL, 0, problem->n, .type = problem->b.type};
 }

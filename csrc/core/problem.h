@@ -1,7 +1,7 @@
 // A Problem: one checked, broadcast, canonical product, as every back end takes it.
 #pragma once
+#include "core/coding.h"
 #include "core/coefficient.h"
-#include "core/matrix_view.h"
 #include "core/program.h"
 
 typedef enum { PRECISION_DEFAULT, PRECISION_NATIVE, PRECISION_TF32 } Precision;
@@ -66,6 +66,7 @@ typedef struct {
   ElementType sum_type;
   Precision precision;
   Epilogue epilogue;
+  const Coding *codings;  // Of the factors that are flagged as quantised. They last for the visit.
   // Zero strides broadcast, and a tensor that is absent has no data: a and b when k is 0, and c when beta is
   // a host 0. `sums` are finished ones of `sum_type`, made earlier from parts of k.
   union {
@@ -78,6 +79,19 @@ typedef struct {
 
 INLINE int problem_roles(const Problem *problem) {
   return ROLE_ARGUMENTS + problem->epilogue.argument_count;
+}
+
+INLINE bool matrix_is_coded(const MatrixView *view) {
+  return view->flags & (ELEMENT_CODED_FIRST | ELEMENT_CODED_SECOND);
+}
+
+INLINE bool problem_is_coded(const Problem *problem) {
+  return matrix_is_coded(&problem->a) || matrix_is_coded(&problem->b);
+}
+
+// NULL for a view of plain elements.
+INLINE const Coding *problem_coding(const Problem *problem, const MatrixView *view) {
+  return matrix_is_coded(view) ? &problem->codings[view->flags & ELEMENT_CODED_SECOND ? 1 : 0] : NULL;
 }
 
 // The first role from `role` on that the problem has a tensor for.
@@ -135,3 +149,6 @@ size_t problem_outline(Problem *outline, const Problem *problem);
 
 // Replaces the epilogue by one that stores the plain sums in `sums`, an m x n view.
 void problem_redirect_sums(Problem *problem, const MatrixView *sums);
+
+// Leaves nothing to multiply.
+void problem_drop_factors(Problem *problem);

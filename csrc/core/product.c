@@ -96,14 +96,59 @@ bool product_clobbers(const Product *product, const TensorView *input) {
 
 typedef struct {
   Problem problem;
+  Coding codings[2];
+  const Groups *groups;
   ProblemVisitor visit;
   void *context;
 } Visit;
 
+// Clears the rows from `start` on, in each result.
+static Status visit_rest(const Visit *visit, int64_t start, Share share) {
+  const Problem *whole = &visit->problem;
+  const Reduction *reduction = whole->epilogue.reduction;
+  for (int i = 0; i < (reduction ? reduction->result_count : 1); i++) {
+    MatrixView all = whole->out;
+    if (reduction) {
+      const Reduced *result = &reduction->results[i];
+      const int64_t width = reducer_selects(&result->reducer) ? result->reducer.width : 1,
+                    bytes = TYPE_BYTES(result->type);
+      all = (MatrixView){result->data, whole->m, width, width * bytes, bytes, .type = result->type};
+    }
+    const MatrixView rest = matrix_subview(&all, start, 0, all.rows, all.columns);
+    const Problem zeros = problem_of_zeros(&rest);
+    TRY(visit->visit(visit->context, &zeros, share));
+  }
+  return STATUS_OK;
+}
+
+static Status visit_groups(const Visit *visit) {
+  const Groups *groups = visit->groups;
+  const Problem *whole = &visit->problem;
+  Group group = BEFORE_GROUPS, largest = group;
+  Share share = {0, 0};
+  for (; groups_advance(&group, groups); share.count += group.size > 0 || groups->axis == AXIS_K)
+    if (group.size > largest.size || largest.index < 0) largest = group;
+  const bool has_rest = groups->axis == AXIS_M && group.start < whole->m;
+  share.count += has_rest;
+
+  Problem piece;
+  if (group_problem(&piece, whole, groups, &largest)) {
+    TRY(visit->visit(visit->context, &piece, share));
+    share.index++;
+  }
+  for (group = BEFORE_GROUPS; groups_advance(&group, groups);) {
+    if (group.index == largest.index || !group_problem(&piece, whole, groups, &group)) continue;
+    TRY(visit->visit(visit->context, &piece, share));
+    share.index++;
+  }
+  return has_rest && group.start < whole->m ? visit_rest(visit, group.start, share) : STATUS_OK;
+}
+
 static Status visit_batch(void *context, const Batch *batch, Share part) {
   Visit *visit = context;
   visit->problem.batch = *batch;
-  if (batch_count(batch) == 1 || visit->problem.epilogue.reduction)
+  if (visit->groups && !visit->groups->on_gpu) return visit_groups(visit);
+  if (batch_count(batch) == 1 || visit->problem.epilogue.reduction || visit->groups)
     return visit->visit(visit->context, &visit->problem, part);
   Problem folded = visit->problem;
   problem_fold_batch(&folded);
@@ -115,8 +160,21 @@ Status product_visit(const Product *product, ProblemVisitor visit, void *context
   if (tensor_is_empty(out)) return STATUS_OK;
   const bool has_rows = product->sums || a->rank > 1, has_columns = product->sums || b->rank > 1;
   Visit state;
-  state.visit = visit, state.context = context;
+  state.visit = visit, state.context = context, state.groups = product->groups;
   Problem *problem = &state.problem;
+  problem->codings = state.codings;
+  for (int i = 0; i < COUNT_OF(state.codings); i++)
+    if (product->coded[i]) state.codings[i] = coding_of(product->coded[i]);
+  TensorView shared;  // The result once for each group.
+  if (product->groups && product->groups->axis == AXIS_M) {
+    shared = (TensorView){out->data,
+                          out->type,
+                          out->flags,
+                          3,
+                          {MAXIMUM(groups_count(product->groups), 1), out->sizes[0], out->sizes[1]},
+                          {0, out->strides[0], out->strides[1]}};
+    out = &shared;
+  }
   problem->m = has_rows ? size_from_end(out, 1 + has_columns) : 1;
   problem->n = has_columns ? size_from_end(out, 1) : 1;
   problem->k = product_depth(product);
@@ -129,7 +187,7 @@ Status product_visit(const Product *product, ProblemVisitor visit, void *context
   batches.count = 0;
   const int roles = problem_roles(problem);
   for (int role = 0; role < roles; role++) {
-    const TensorView *tensor = product->tensors[role];
+    const TensorView *tensor = role == ROLE_OUT ? out : product->tensors[role];
     const RoleAxes axes = role_axes(role);
     const MatrixShape shape = {problem->extents[axes.rows], problem->extents[axes.columns],
                                has_axis[axes.rows], has_axis[axes.columns]};
@@ -150,6 +208,8 @@ typedef struct {
 
 static Status visit_bands(void *context, const Problem *problem, Share share) {
   const BandVisit *bands = context;
+  if (!problem->epilogue.reduction)
+    return bands->visit(bands->context, problem, share);  // Rows past the groups.
   Problem arranged = *problem, band;
   if (problem->epilogue.reduction->transposed) problem_transpose(&arranged);
   problem_fold_batch(&arranged);

@@ -1,7 +1,8 @@
 // A Product: a call in TensorViews, with numpy.matmul's shapes, and the Problems that it comes to.
 #pragma once
 #include "core/batches.h"
-#include "core/problem.h"
+#include "core/coded_array.h"
+#include "core/groups.h"
 #include "core/promotion.h"
 #include "core/reduction.h"
 
@@ -19,6 +20,8 @@ typedef struct {
   const Program *program;
   Reduction *reduction;  // Or NULL. Then `out` is its first result.
   Precision precision;
+  const CodedArray *coded[2];  // NULL, or what a and b stand for.
+  Groups *groups;              // Or NULL.
 } Product;
 
 // The shape rule. Lists the axes of a and b that make each axis of the result, with a negative one where a
@@ -45,6 +48,7 @@ int64_t product_depth(const Product *product);
 bool product_clobbers(const Product *product, const TensorView *input);
 
 // Visits one Problem as a rule, none for an empty result, and several for a batch of many separate axes.
+// Groups whose sizes are on the host are a Problem each, the largest first.
 typedef Status (*ProblemVisitor)(void *context, const Problem *problem, Share part);
 Status product_visit(const Product *product, ProblemVisitor visit, void *context);
 

@@ -1,5 +1,6 @@
 // Loops over runs of plain, aligned, contiguous elements, compiled once for each vector width.
 #pragma once
+#include "core/coding.h"
 #include "core/operations.h"
 #include "core/partial.h"
 #include "core/program.h"
@@ -13,6 +14,27 @@ typedef struct {
   int64_t index, step;  // Of the first, and from each to the next.
 } FoldRun;
 
+enum { STRETCH_WORDS = 32, FEW_ROWS_TOGETHER = 4 };
+
+// int4 with no zeros of its own has faster loops, whose totals count in this unit.
+#define FORMAT_CENTRED FORMAT_COUNT
+#define CENTRED_UNIT 0x1p-28f
+
+// Whole stretches of a row of codes, with a scale and a zero for each of its 32-bit words.
+typedef struct {
+  const char *words;
+  const float *scales, *zeros;
+  int64_t count;
+} CodedLine;
+
+// Adds the line's products with rows of `x`, which cpu/decode.c has dealt out, to STRETCH_WORDS totals each.
+typedef void Weigher(float *restrict totals, const CodedLine *line, const float *restrict x);
+
+typedef struct {
+  void (*levels)(float *restrict levels, const uint8_t *restrict bytes, int count);
+  Weigher *weigh_one, *weigh_few;
+} FormatLoops;
+
 typedef struct {
   // [from][to]. Only the common pairs have an entry: convert.c goes round by a wider type for the others.
   Converter *convert[TYPE_COUNT][TYPE_COUNT];
@@ -23,6 +45,9 @@ typedef struct {
   void (*apply[OPERATION_COUNT])(char *restrict values, const Instruction *instruction,
                                  const char *const operands[3], int count);
   void (*fold)(Partial *partials, const Reducer *reducer, const FoldRun *run);
+  FormatLoops formats[FORMAT_COUNT + 1];
+  // Repeats each of `count` floats.
+  void (*spread)(float *restrict to, const float *restrict from, int64_t count, int64_t copies);
 } Loops;
 
 extern const Loops portable_loops, avx2_loops;

@@ -1,6 +1,7 @@
 // The epilogue's loops and Convert's, included by each instruction set, which gives TARGET and the name
 // LOOPS.
 #include "core/coefficient.h"
+#include "cpu/coding_loops.h"
 #include "cpu/convert_loops.h"
 #include "cpu/fold_loops.h"
 
@@ -54,5 +55,9 @@ TARGET INLINE void apply_as(char *restrict values, const char *const operands[3]
 FOR_EACH_OPERATION(DEFINE_OPERATION)
 
 #define OPERATION_ENTRY(name, ...) [OPERATION_##name] = apply_##name,
-const Loops LOOPS = {
-    {FOR_EACH_CONVERTER(CONVERTER_ENTRY)}, scale, {FOR_EACH_OPERATION(OPERATION_ENTRY)}, fold};
+const Loops LOOPS = {{FOR_EACH_CONVERTER(CONVERTER_ENTRY)},
+                     scale,
+                     {FOR_EACH_OPERATION(OPERATION_ENTRY)},
+                     fold,
+                     FORMAT_LOOPS,
+                     spread};

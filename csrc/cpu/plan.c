@@ -143,7 +143,7 @@ static void choose_layouts(CpuPlan *plan, const Oriented *oriented, Route route)
   if (multiply_add->loops) plan->band_rows = plan->triangle ? BAND_ROWS : BLOCK_SIDE;
   plan->sums_in_out = matrix_holds(out, multiply_add->sum_type) && matrix_has_contiguous_rows(out) &&
                       !plan->triangle && !out_is_an_input(oriented->problem);
-  plan->prefetches = route == ROUTE_PACKED && oriented->k >= 64 * multiply_add->group;
+  plan->prefetches = route == ROUTE_PACKED && oriented->k >= 64 * multiply_add->group && !matrix_is_coded(a);
   plan->needs_scratch = !plan->a_in_place || !plan->b_in_place || !plan->sums_in_out;
 }
 

@@ -71,5 +71,12 @@ INLINE int64_t plan_partial_bytes(const CpuPlan *plan, const Problem *problem) {
          TYPE_BYTES(plan->multiply_add->sum_type);
 }
 
+// A worker's room for a band of a, and after it a block of b, on their way from a quantised array to packing.
+INLINE int64_t plan_expanded_bytes(const CpuPlan *plan, const Problem *problem) {
+  if (problem->k == 0 || !problem_is_coded(problem)) return 0;
+  return (plan->band_rows + plan->tile_columns) * plan->depth_block *
+         TYPE_BYTES(plan->multiply_add->sum_type);
+}
+
 // How many of so many threads the plan has enough work for.
 int plan_useful_workers(const CpuPlan *plan, int threads);

@@ -88,12 +88,18 @@ static Status work(void *context, int64_t task, int thread) {
   if (worker.plan->needs_scratch && !schedule->finishing) TRY(scratch_take(&worker.scratch));
   schedule->working++;
   Status status = STATUS_OK;
+  const int64_t expanded_bytes = schedule->finishing ? 0 : plan_expanded_bytes(worker.plan, worker.problem);
+  worker.expanded = expanded_bytes ? aligned_alloc(CACHE_LINE, ROUND_UP(expanded_bytes, CACHE_LINE)) : NULL;
+  if (expanded_bytes && !worker.expanded)
+    status =
+        fail(STATUS_MEMORY_ERROR, "cannot allocate %lld bytes to expand weights", (long long)expanded_bytes);
   while (status == STATUS_OK) {
     const int64_t first = atomic_fetch_add(&schedule->next, schedule->claim);
     if (first >= schedule->count) break;
     status = run_tiles(schedule, &worker, first, MINIMUM(first + schedule->claim, schedule->count));
   }
   schedule->working--;
+  free(worker.expanded);
   if (worker.scratch) scratch_give_back(worker.scratch);
 
   if (worker.is_caller && worker.progress && status == STATUS_OK) status = keep_watch(schedule, &worker);

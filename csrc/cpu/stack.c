@@ -25,7 +25,7 @@ static bool needs_finishing(const Problem *problem, const CpuPlan *plan) {
 
 int64_t stack_limit(const Problem *problem, const CpuPlan *plan) {
   if (problem->k == 0 || problem->k > plan->depth_block || plan->route == ROUTE_PACKED ||
-      plan->slices * plan->row_tiles * plan->column_tiles > 1)
+      problem_is_coded(problem) || plan->slices * plan->row_tiles * plan->column_tiles > 1)
     return 0;
   const bool finishes = needs_finishing(problem, plan);
   if (!finishes && !plan->needs_scratch) return INT64_MAX;

@@ -3,6 +3,7 @@
 
 #include "core/threads.h"
 #include "cpu/copy.h"
+#include "cpu/expand.h"
 #include "cpu/pack.h"
 
 Status progress_report(const Worker *worker, int64_t multiply_adds) {
@@ -132,6 +133,20 @@ static Prefetcher look_ahead(const CpuPlan *plan, const MatrixView *a, int64_t r
   return prefetcher_for(&next, next.rows * MAXIMUM(1, columns / plan->multiply_add->panel_columns));
 }
 
+// A block of a factor as plain elements. Those of a quantised one stay in the cache until they are packed.
+static MatrixView plain_block(const Worker *worker, const MatrixView *block, int role) {
+  const Coding *coding = problem_coding(worker->problem, block);
+  if (!coding) return *block;
+  const MultiplyAdd *multiply_add = worker->plan->multiply_add;
+  const ElementType type = TYPE_REAL_PART(role == ROLE_A ? multiply_add->a_type : multiply_add->b_type);
+  const int64_t bytes = TYPE_BYTES(type), band = worker->plan->band_rows * worker->plan->depth_block;
+  char *room = worker->expanded + (role == ROLE_B ? band * TYPE_BYTES(multiply_add->sum_type) : 0);
+  MatrixView plain = matrix_of_rows(room, block->rows, block->columns, block->columns * bytes, type);
+  if (!coded_view_runs_along(block)) plain.row_stride = bytes, plain.column_stride = block->rows * bytes;
+  cpu_expand_matrix(&plain, block, coding);
+  return plain;
+}
+
 Status tile_multiply(const Worker *worker, const CpuTile *tile) {
   const Problem *problem = worker->problem;
   const CpuPlan *plan = worker->plan;
@@ -143,12 +158,14 @@ Status tile_multiply(const Worker *worker, const CpuTile *tile) {
   const MatrixView b =
       matrix_block(&problem->b, &(Origin){origin->matrix, first, origin->column}, depth, columns);
   for (int64_t k = 0; k < depth && rows > 0; k += step) {
-    const MatrixView block = matrix_subview(&b, k, 0, step, columns);
+    MatrixView block = matrix_subview(&b, k, 0, step, columns);
+    if (worker->expanded) block = plain_block(worker, &block, ROLE_B);
     Prefetcher prefetcher;
     Strip strip = {.accumulate = k > 0, .prefetcher = plan->prefetches ? &prefetcher : NULL};
     fetch_b(&strip, plan, &block, a.type, worker->scratch);
     for (int64_t row = 0; row < rows; row += plan->band_rows) {
-      const MatrixView band = matrix_subview(&a, row, k, plan->band_rows, step);
+      MatrixView band = matrix_subview(&a, row, k, plan->band_rows, step);
+      if (worker->expanded) band = plain_block(worker, &band, ROLE_A);
       const MatrixView sums = band_sums(worker, tile, row);
       const int64_t skipped = columns_mirrored(plan, tile, row);
       if (plan->prefetches) prefetcher = look_ahead(plan, &a, row, k, columns - skipped);

@@ -20,6 +20,7 @@ typedef struct {
   const CpuPlan *plan;
   char *partial_sums;  // Slices x batch x m x n, when k is sliced.
   char *scratch;
+  char *expanded;          // Of plan_expanded_bytes, when a factor is quantised.
   WorkDone *progress;      // NULL unless the call is long.
   const Folding *folding;  // NULL unless the sums are reduced.
   bool is_caller;

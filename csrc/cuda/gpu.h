@@ -11,6 +11,8 @@
 typedef struct {
   Status (*allocate)(void *context, int64_t bytes, char **address);
   void *context;
+  // The same, for memory that must outlast the workspace of several plans. NULL if the caller never needs it.
+  Status (*allocate_panel)(void *context, int64_t bytes, char **address);
 } Allocator;
 
 // Plans the problem and queues it on `stream`, without waiting. The device's context must be current.

@@ -7,6 +7,7 @@
 #include "cuda/launch.h"
 #include "cuda/plan/fold_steps.h"
 #include "cuda/plan/parts/parts.h"
+#include "cuda/quantized.h"
 
 enum { SPAN_PANELS = 8 };  // The cells of so many are seldom larger than one.
 
@@ -65,7 +66,7 @@ Status reduction_room(ReductionRoom *room, const Hardware *hardware, const Probl
   const int64_t sums_bytes = panel_part(&largest, role_placeholder(ROLES));
   room->bytes = room->tally_bytes + sums_bytes;
   // In a row's first panel, a selection has no threshold and wants every sum.
-  room->condenses = sums_bytes > most / 4 &&
+  room->condenses = sums_bytes > most / 4 && !problem_is_coded(band) &&
                     (room->panel[AXIS_N] < band->n || !reduction_selects(band->epilogue.reduction));
   room->spans = room->condenses && !may_store(band, hardware);
   choose_panel(room->span, band, SPAN_PANELS * most);
@@ -140,8 +141,8 @@ static Status fold_panel(Reducing *run, const Problem *piece, const Tally *tally
     bool condensed = false;
     if (run->room->condenses) TRY(condense(&condensed, run, &panel.whole, tally));
     if (condensed) return STATUS_OK;
-    TRY((run->has_multiplied ? gpu_multiply_panel : gpu_multiply)(run->device, run->stream, &panel.product,
-                                                                  &run->options, run->allocator));
+    TRY(gpu_multiply_any(run->device, run->stream, &panel.product, &run->options, run->allocator,
+                         !run->has_multiplied));
     run->has_multiplied = true;
   }
   return gpu_fold(run->device, run->stream, &panel.rest, tally);
@@ -194,7 +195,7 @@ Status gpu_explain_reduction(Explanation *explanation, const Hardware *hardware,
     spans = room.spans && gpu_would_condense(hardware, &span, &own);
     TRY(room.condenses ? gpu_explain_condensing(&condensed, explanation, hardware,
                                                 spans ? &span : &panel.whole, &panel.product, &own)
-                       : gpu_explain(explanation, hardware, &panel.product, &own));
+                       : gpu_explain_any(explanation, hardware, &panel.product, &own));
   }
   if (!condensed) explanation->seconds += fold_seconds(hardware, &panel.rest);
   explanation->seconds *= (double)problem_piece_count(band, spans ? room.span : room.panel);

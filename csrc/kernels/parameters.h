@@ -47,12 +47,22 @@ typedef struct {
   int bytes, share;
 } Prefetch;
 
+// Where groups begin, as the starts kernel has found, and the stretch of their axis that a panel has.
+typedef struct {
+  const int64_t *starts;
+  int64_t first, length;
+} GroupCuts;
+
 // Units of work, each a tile for every block of a cluster: by place in the result, then part of the depth,
 // then matrix. Places go down bands of a few rows, so that blocks running together share operands in the L2.
 typedef struct {
   Batch batch;
   int64_t units, rows, columns;  // Rows and columns count units, or the schedule's own groups of them.
-  Divisor places, parts, band_places, band_rows, last_band_rows;
+  Divisor places, parts, band_places, band_rows;
+  union {
+    Divisor last_band_rows;
+    GroupCuts cuts;  // For the schedules of groups.
+  };
   int64_t depth, part_depth;
 } ScheduleParameters;
 

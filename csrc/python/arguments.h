@@ -7,8 +7,8 @@
 #define POSITIONAL_PARAMETERS(X) X(a, "") X(b, "") X(alpha, "=None") X(beta, "=None") X(c, "=None")
 #define KEYWORD_PARAMETERS(X)                                                                               \
   X(out, "=None") X(out_dtype, "=None") X(conj_a, "=False") X(conj_b, "=False") X(epilogue, "=None")        \
-  X(epilogue_args, "=()") X(precision, "=None") X(device, "=None") X(stream, "=None") X(kernel, "=None")    \
-  X(memory_limit, "=None") X(progress, "=None")
+  X(epilogue_args, "=()") X(group_sizes, "=None") X(precision, "=None") X(device, "=None")                  \
+  X(stream, "=None") X(kernel, "=None") X(memory_limit, "=None") X(progress, "=None")
 // clang-format on
 #define GEMM_PARAMETERS(X) POSITIONAL_PARAMETERS(X) KEYWORD_PARAMETERS(X)
 #define PARAMETER_TEXT(name, default) ", " #name default

@@ -9,13 +9,19 @@
 static const char *const DELEGATES[] = {[LIBRARY_TORCH_OPERATOR] = "cgemm._torch.call",
                                         [LIBRARY_JAX_TRACER] = "cgemm._jax.call",
                                         [LIBRARY_DASK] = "cgemm._dask.call",
-                                        [LIBRARY_CONTAINER] = "cgemm._containers.call"};
+                                        [LIBRARY_CONTAINER] = "cgemm._containers.call",
+                                        [LIBRARY_QUANTIZED] = "cgemm._composite.call"};
 
 // Operands are kept in the order in which they claim the result for their library.
 Operand *call_add(Call *call, int role) {
   Operand *operand = call->roles[role] = &call->operands[call->operand_count++];
   job_add(&call->job, role, &operand->array);
   return operand;
+}
+
+static void drop_last_operand(Call *call) {
+  operand_release(&call->operands[--call->operand_count]);
+  call->job.array_count--;
 }
 
 // An operand of which only the type is known.
@@ -30,6 +36,10 @@ static Status add_operand(Call *call, int role, PyObject *object, const char *na
     return add_type(call, role, object, name);
   Operand *operand = call_add(call, role);
   TRY(operand_read(operand, object, name));
+  if (operand->library == LIBRARY_QUANTIZED) {
+    drop_last_operand(call);
+    return call_add_quantized(call, role, object, name);
+  }
   operand->is_number = operand_is_number(operand);
   const bool keeps_gradients = call->entry->keeps_gradients;
   const Library library =
@@ -56,8 +66,7 @@ static Status add_factor(Factor *factor, Call *call, PyObject *object, const cha
   const TensorView *view = &operand->view;
   factor->type = view->type;
   factor->value = scalar_load(view->data, view->type, tensor_flags(view), view->type);
-  operand_release(operand);
-  call->operand_count--, call->job.array_count--;
+  drop_last_operand(call);
   return STATUS_OK;
 }
 
@@ -93,6 +102,17 @@ static Status add_out(Call *call) {
   return STATUS_OK;
 }
 
+// Sizes on the host stay there, and are no array of the job's.
+static Status add_group_sizes(Call *call) {
+  TRY(add_operand(call, ROLES, call->arguments.group_sizes, "group_sizes"));
+  Operand *sizes = call->roles[ROLES];
+  sizes->is_whole = true;
+  call->groups = (Groups){.sizes = &sizes->view, .on_gpu = operand_on_gpu(sizes)};
+  call->job.product.groups = &call->groups;
+  if (!call->groups.on_gpu) call->job.array_count--;
+  return STATUS_OK;
+}
+
 static Status add_operands(Call *call) {
   const Arguments *given = &call->arguments;
   const bool has_sums = call->entry->leads == LEADS_SUMS;
@@ -101,6 +121,7 @@ static Status add_operands(Call *call) {
   TRY((has_sums ? add_type : add_operand)(call, ROLE_B, given->b, "b"));
   if (given->c) TRY(add_operand(call, ROLE_C, given->c, "c"));
   if (given->epilogue_args) TRY(add_epilogue_arguments(call));
+  if (given->group_sizes) TRY(add_group_sizes(call));
   if (given->out) TRY(add_out(call));
   TRY(add_factor(&call->job.alpha, call, given->alpha, "alpha"));
   return add_factor(&call->job.beta, call, given->beta, "beta");
@@ -119,25 +140,42 @@ static Status warn(const char *text) {
   return WITH_GIL(PyErr_WarnEx(PyExc_RuntimeWarning, text, 1) == 0 ? STATUS_OK : STATUS_RAISED);
 }
 
-// Its operands must be released, whatever its status.
-static Status read_call(Call *call) {
+void call_start(Call *call) {
   memset((char *)call + offsetof(Call, delegate), 0, offsetof(Call, job) - offsetof(Call, delegate));
+  job_start(&call->job);
+  call->job.warn = warn;
+}
+
+Status call_locate(Call *call) {
+  call->model = find_model(call);
+  return job_locate(&call->job);
+}
+
+Status call_await_streams(Call *call) {
+  for (int i = 0; call->job.device != ON_HOST && i < call->operand_count; i++)
+    if (call->operands[i].awaits_stream) TRY(dlpack_read(&call->operands[i], call->job.stream));
+  return STATUS_OK;
+}
+
+void call_release(Call *call) {
+  for (int i = 0; i < call->operand_count; i++) operand_release(&call->operands[i]);
+  Py_XDECREF(call->ending);
+}
+
+static Status read_call(Call *call) {
   Job *job = &call->job;
-  job_start(job);
-  job->warn = warn;
   TRY(options_read(&call->options, job, &call->arguments));
   TRY(add_operands(call));
   if (call->delegate) return STATUS_OK;
-  TRY(job_locate(job));
-  call->model = find_model(call);
+  TRY(call_locate(call));
   bool intervenes = false;
   if (call->entry->keeps_gradients && !call->entry->stays_here && call->model &&
       call->model->library == LIBRARY_TORCH)
     TRY(torch_intervenes(&intervenes));
   if (intervenes) call->delegate = LIBRARY_TORCH_OPERATOR;
   if (call->delegate) return STATUS_OK;
-  for (int i = 0; job->device != ON_HOST && i < call->operand_count; i++)
-    if (call->operands[i].awaits_stream) TRY(dlpack_read(&call->operands[i], job->stream));
+  TRY(call_await_streams(call));
+  if (job->product.coded[0] || job->product.coded[1]) TRY(call_describe_quantized(call));
   for (int role = ROLE_A; role <= ROLE_C; role++)
     call->is_long_long |= call->roles[role] && call->roles[role]->is_long_long;
   if (call->arguments.out_dtype) call->is_long_long = call->options.out_is_long_long;
@@ -185,11 +223,14 @@ __attribute__((noinline)) static PyObject *answer_call(const Entry *entry, PyObj
   PyObject *result = NULL;
   if (entry->keeps_gradients && !entry->stays_here) OR_RAISE(jax_offer(&result, &call.arguments));
   if (result) return result;
+  call_start(&call);
   Status status = read_call(&call);
+  const Product *product = &call.job.product;
+  if (call.delegate && (product->groups || product->coded[0] || product->coded[1]))
+    call.delegate = LIBRARY_QUANTIZED;
   if (status == STATUS_OK && !call.delegate) status = entry->answer(&result, &call);
   if (status != STATUS_OK) raise_status(status);
-  for (int i = 0; i < call.operand_count; i++) operand_release(&call.operands[i]);
-  Py_XDECREF(call.ending);
+  call_release(&call);
   return status == STATUS_OK && call.delegate ? delegate(&call) : result;
 }
 

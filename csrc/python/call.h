@@ -17,6 +17,8 @@ typedef struct {
   Job job;
   Program program;
   Reduction reduction;
+  Groups groups;
+  CodedArray coded[2];
   Operand operands[QUEUE_MOST_ARRAYS];
 } Call;
 
@@ -46,8 +48,18 @@ PyObject *call_enter(const Entry *entry, PyObject *const *values, Py_ssize_t cou
     return call_enter(&(Entry){__VA_ARGS__}, values, count, keywords);                       \
   }
 
+// The steps of call_enter. A call that has been started must be released.
+void call_start(Call *call);
+Status call_locate(Call *call);
+Status call_await_streams(Call *call);
+void call_release(Call *call);
+
 // Room for one more operand, which is the job's too. It must be read or started at once.
 Operand *call_add(Call *call, int role);
+
+// quantized.c: adds a Quantized and its parts. It gets its view once every operand has been read.
+Status call_add_quantized(Call *call, int role, PyObject *object, const char *name);
+Status call_describe_quantized(Call *call);
 
 // Sets the product's types and program.
 Status call_choose_types(Call *call);
@@ -63,6 +75,10 @@ Status call_place_reduction(Call *call);
 
 // Checks what is left, and completes the job.
 Status call_check(Call *call);
+
+// Between run_open and run_close: adds a new array of the model's library. The second gives it to Python.
+Status call_add_result(Call *call, int role, const TensorView *layout, int64_t bytes);
+PyObject *call_hand_over(const Call *call, const Operand *made);
 
 // Runs a checked call, and gives its result.
 Status call_multiply(PyObject **result, Call *call);

@@ -33,6 +33,7 @@ static Status answer_plan(PyObject **plan, Call *call) {
   Hardware hardware = {0};
   const bool has_hardware = call->entry->leads == LEADS_HARDWARE;
   if (has_hardware) TRY(hardware_read(&hardware, call->leading));
+  if (has_hardware) call->groups.on_gpu = true;
   TRY(call_check(call));
   Explanation *explanation = calloc(1, sizeof *explanation);
   if (!explanation) return fail(STATUS_MEMORY_ERROR, "the host is out of memory");

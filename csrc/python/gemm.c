@@ -17,7 +17,7 @@ static bool is_tiny(const Job *job) {
          elements * (double)(product_depth(&job->product) + 1) <= MOST_MULTIPLY_ADDS;
 }
 
-static Status add_result(Call *call, int role, const TensorView *layout, int64_t bytes) {
+Status call_add_result(Call *call, int role, const TensorView *layout, int64_t bytes) {
   Job *job = &call->job;
   Operand *result = call_add(call, role);
   operand_start(result, NULL, "the result");
@@ -33,14 +33,14 @@ static Status add_result(Call *call, int role, const TensorView *layout, int64_t
 // They are the call's last operands.
 static Status add_results(Call *call) {
   Job *job = &call->job;
-  TRY(add_result(call, ROLE_OUT, &job->result, job->result_bytes));
+  TRY(call_add_result(call, ROLE_OUT, &job->result, job->result_bytes));
   if (job->device == ON_HOST) job->out = NULL;  // Which spares new memory the search for overlap.
   Reduction *reduction = job->product.reduction;
   for (int i = 1; reduction && i < reduction->result_count; i++) {
     TensorView layout = {0};
     int64_t bytes = 0;
     TRY(reduction_result(&layout, &bytes, reduction, i));
-    TRY(add_result(call, ROLES, &layout, bytes));
+    TRY(call_add_result(call, ROLES, &layout, bytes));
     reduction->results[i].data = call->roles[ROLES]->view.data;
   }
   return STATUS_OK;
@@ -58,13 +58,13 @@ static Status multiply(Call *call) {
 }
 
 // Every operand has a say in where a JAX result belongs, even a coefficient that was read as a number.
-static PyObject *hand_over(const Operand *made, const Arguments *arguments) {
+PyObject *call_hand_over(const Call *call, const Operand *made) {
   switch (made->library) {
     case LIBRARY_NUMPY: return PyArray_Return((PyArrayObject *)Py_NewRef(made->object));
     case LIBRARY_CGEMM: return view_new(made);
     case LIBRARY_JAX:
       return call_function("cgemm._jax.results", "jax_array", "(NN)", view_new(made),
-                           arguments_by_name(arguments));
+                           arguments_by_name(&call->arguments));
     default: return Py_NewRef(made->object);
   }
 }
@@ -74,7 +74,7 @@ static PyObject *hand_over_reduced(const Call *call) {
   const int count = call->reduction.result_count;
   OWNED PyObject *arrays = PyList_New(count);
   for (int i = 0; arrays && i < count; i++) {
-    PyObject *array = hand_over(call->roles[ROLE_OUT] + i, &call->arguments);
+    PyObject *array = call_hand_over(call, call->roles[ROLE_OUT] + i);
     if (!array) return NULL;
     PyList_SET_ITEM(arrays, i, array);
   }
@@ -89,7 +89,7 @@ Status call_multiply(PyObject **result, Call *call) {
   TRY(progress_finish(&progress, multiply(call)));
   TRY_PYTHON(*result = out            ? Py_NewRef(out->object)
                        : call->ending ? hand_over_reduced(call)
-                                      : hand_over(call->roles[ROLE_OUT], &call->arguments));
+                                      : call_hand_over(call, call->roles[ROLE_OUT]));
   return STATUS_OK;
 }
 

@@ -2,6 +2,7 @@
 #define DEFINES_NUMPY_API
 #include "python/support.h"
 
+#include "core/coded_array.h"
 #include "core/operations.h"
 #include "cuda/embedded.h"
 #include "python/functions.h"
@@ -21,6 +22,9 @@ static PyMethodDef functions[] = {
     {"_axes", axes_function, METH_VARARGS, NULL},
     {"_finish", AS_METHOD(finish_function), FAST, NULL},
     {"_plan", AS_METHOD(plan_function), FAST, NULL},
+    {"_check_quantized", check_quantized_function, METH_O, NULL},
+    {"_dequantize", dequantize_function, METH_VARARGS, NULL},
+    {"_quantize", quantize_function, METH_VARARGS, NULL},
     {"_hardware", hardware_function, METH_VARARGS, NULL},
     {"_report", report_function, METH_NOARGS, NULL},
     {"_load", load_function, METH_VARARGS, NULL},
@@ -58,6 +62,7 @@ static Status fill(PyObject *module) {
   TRY_PYTHON(PyModule_AddType(module, &view_class) == 0);
   TRY_PYTHON(PyModule_AddObjectRef(module, "CudaError", cuda_error) == 0);
   TRY_PYTHON(PyModule_AddStringConstant(module, "source_hash", embedded_hash) == 0);
+  TRY(add_names(module, "_format_names", format_name, FORMAT_COUNT));
   // What the tracer shares with core/program.h.
   TRY(add_names(module, "_type_names", type_name, TYPE_COUNT));
   TRY(add_names(module, "_operation_names", operation_name, OPERATION_COUNT));

@@ -18,6 +18,7 @@ typedef enum {
   LIBRARY_JAX_TRACER,
   LIBRARY_DASK,
   LIBRARY_CONTAINER,  // Such as a frame or an array in a file, or a list that holds one.
+  LIBRARY_QUANTIZED,  // Its parts are read. Its Python side takes what the others would, also for groups.
 } Library;
 
 Status class_library(Library *library, PyObject *object, const char *name);

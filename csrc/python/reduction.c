@@ -86,7 +86,10 @@ Status call_type_reduction(Call *call, const GivenTypes *given) {
 Status call_place_reduction(Call *call) {
   const Product *product = &call->job.product;
   TensorView shape;
-  if (!product->sums) TRY(product_shape(&shape, product->a, product->b));
+  if (product->groups)
+    TRY(groups_shape(&shape, product->groups, product->a, product->b));
+  else if (!product->sums)
+    TRY(product_shape(&shape, product->a, product->b));
   const int rank = product->sums ? product->sums->rank : shape.rank;
   const int matrix_axes = product->sums ? 2 : (product->a->rank > 1) + (product->b->rank > 1);
   OWNED PyObject *found = PyObject_CallMethod(call->ending, "axes", "ii", rank, matrix_axes);

@@ -52,6 +52,9 @@ PyObject *to_device_function(PyObject *Py_UNUSED(module), PyObject *arguments, P
   if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O|OO:to_device",
                                    (char *[]){"x", "device", "dtype", NULL}, &object, &device, &dtype))
     return NULL;
+  Library library = LIBRARY_OTHER;
+  if (!PyList_Check(object) && !PyTuple_Check(object)) OR_RAISE(class_library(&library, object, "x"));
+  if (library == LIBRARY_QUANTIZED) return PyObject_CallMethod(object, "_to_device", "OO", device, dtype);
   OWNED_OPERAND source;
   OR_RAISE(operand_read_alone(&source, object, "x"));
   int where = RUN_ON_CURRENT_GPU, ordinal = source.device;

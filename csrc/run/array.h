@@ -14,6 +14,7 @@ enum { ON_ANY_GPU = -2, ON_HOST = -1 };
       stream; /* On which its owner works and frees, or NULL if unknown. The default is CU_STREAM_LEGACY. */ \
   bool read_only;                                                                                            \
   bool is_number; /* One value on the host, which a graph may keep. */                                       \
+  bool is_whole;  /* Part of a quantised factor, or the groups' sizes: it is not broadcast or streamed. */   \
   TensorView view;
 
 typedef struct {

@@ -2,15 +2,26 @@
 #include <stdio.h>
 
 #include "cpu/cpu.h"
+#include "cuda/grouped.h"
+#include "cuda/quantized.h"
 #include "cuda/reduction.h"
 #include "run/placement.h"
 #include "run/run.h"
 #include "run/streaming/tiling_choice.h"
 #include "run/uploads.h"
 
-// The shares of a batch differ only in their addresses, so the first speaks for all.
+typedef struct {
+  Problem problem;
+  Coding codings[2];
+} KeptProblem;
+
+// The shares of a batch differ only in their addresses, so the first speaks for all. So does the largest
+// group.
 static Status keep_first(void *context, const Problem *problem, Share share) {
-  if (share.index == 0) *(Problem *)context = *problem;
+  KeptProblem *kept = context;
+  if (share.index > 0) return STATUS_OK;
+  kept->problem = *problem, kept->problem.codings = kept->codings;
+  if (problem_is_coded(problem)) memcpy(kept->codings, problem->codings, sizeof kept->codings);
   return STATUS_OK;
 }
 
@@ -25,9 +36,10 @@ static Status explain_cpu(Explanation *explanation, const Problem *problem, cons
 }
 
 static Status explain_gpu(Explanation *explanation, const Hardware *hardware, const Problem *problem,
-                          const PlanOptions *options) {
-  return (problem->epilogue.reduction ? gpu_explain_reduction : gpu_explain)(explanation, hardware, problem,
-                                                                             options);
+                          const Groups *groups, const PlanOptions *options) {
+  if (groups && groups->on_gpu) return gpu_explain_groups(explanation, hardware, problem, groups, options);
+  return (problem->epilogue.reduction ? gpu_explain_reduction : gpu_explain_any)(explanation, hardware,
+                                                                                 problem, options);
 }
 
 Status run_explain(Explanation *explanation, int *device, Job *job, const Hardware *hardware) {
@@ -45,16 +57,17 @@ Status run_explain(Explanation *explanation, int *device, Job *job, const Hardwa
     bytes = job->result_bytes;
   if (job->device == ON_HOST && options_insist_on_gpu(options)) TRY(device_resolve(device, options->where));
   if (job->result_bytes == 0) return STATUS_OK;
-  Problem problem;
-  TRY(job_visit(job, keep_first, &problem));
-  if (hardware) return explain_gpu(explanation, hardware, &problem, &limits);
+  KeptProblem first;
+  TRY(job_visit(job, keep_first, &first));
+  const Problem problem = first.problem;
+  if (hardware) return explain_gpu(explanation, hardware, &problem, job->product.groups, &limits);
 
   const Device *gpu = NULL;
   TRY(job->device == ON_HOST ? host_place(&gpu, &problem, job, false) : device_describe(&gpu, job->device));
   *device = gpu ? gpu->ordinal : ON_HOST;
   if (gpu && job->device == ON_HOST)
     return tiling_explain(explanation, &gpu->hardware, &problem, limits.kernel, limits.workspace_limit);
-  TRY(gpu ? explain_gpu(explanation, &gpu->hardware, &problem, &limits)
+  TRY(gpu ? explain_gpu(explanation, &gpu->hardware, &problem, job->product.groups, &limits)
           : explain_cpu(explanation, &problem, limits.kernel));
   explanation->workspace_bytes += bytes;
   return STATUS_OK;

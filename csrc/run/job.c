@@ -59,6 +59,16 @@ static Status make_coefficient(Coefficient *coefficient, const Factor *factor, E
   return product_check_factor(view, factor->on_gpu->name);
 }
 
+static Status check_grouped_reduction(const Product *product) {
+  if (product->groups->axis == AXIS_M && product->reduction->axes != 1)
+    return fail(STATUS_TYPE_ERROR,
+                "epilogue reduces along the rows, which group_sizes cuts: only axis 1 can be reduced");
+  if (!product->groups->on_gpu) return STATUS_OK;
+  return fail(STATUS_TYPE_ERROR,
+              "epilogue ends in a reduction, which is not supported with group_sizes on a GPU: pass the "
+              "sizes as a list");
+}
+
 static Status check_shapes(Job *job) {
   const Product *product = &job->product;
   TensorView *result = &job->result;
@@ -66,15 +76,20 @@ static Status check_shapes(Job *job) {
   if (product->sums) {
     result->rank = product->sums->rank;
     memcpy(result->sizes, product->sums->sizes, (size_t)result->rank * sizeof(int64_t));
+  } else if (product->groups) {
+    TRY(groups_shape(result, product->groups, product->a, product->b));
   } else {
     TRY(product_shape(result, product->a, product->b));
   }
   for (int i = 0; i < job->array_count; i++) {
     const TensorView *view = &job->arrays[i]->view;
-    if (view != product->a && view != product->b && view != product->out)
+    if (view == product->a || view == product->b || view == product->out || job->arrays[i]->is_whole)
+      continue;
+    if (!product->groups || !groups_have_rows_of(product->groups, view, result))
       TRY(product_check_addend(view, job->arrays[i]->name, result));
   }
   if (product->reduction) {
+    if (product->groups) TRY(check_grouped_reduction(product));
     TRY(reduction_check(product->reduction, result, product->sums || product->b->rank > 1));
     TRY(reduction_result(result, &job->result_bytes, product->reduction, 0));
   }
@@ -114,6 +129,7 @@ bool job_reads(const Job *job, const Array *array) {
   const Product *product = &job->product;
   if (array == job->out || job->result_bytes == 0) return false;
   if (product->reduction && product->reduction->length == 0) return false;
+  if (array->is_whole) return true;
   for (int role = 0; role < ROLES; role++)
     if (product->tensors[role] == &array->view)
       return !role_lies_along(role, AXIS_K) || product_depth(product) > 0;

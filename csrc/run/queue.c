@@ -8,7 +8,7 @@
 Status queue_open(Queue *queue, int ordinal, CUstream stream, bool checks_stream) {
   queue->stream = stream, queue->lender = (Lender){0};
   queue->other_count = queue->loan_count = 0;
-  queue->workspace = (Loan){0};
+  memset(queue->rooms, 0, sizeof queue->rooms);
   queue->capture_is_known = queue->capturing = queue->begun = false;
   TRY(device_open(&queue->device, ordinal));
   TRY(device_enter(queue->device, &queue->previous));
@@ -108,21 +108,27 @@ Status queue_borrow(char **address, Queue *queue, int64_t bytes) {
   return status;
 }
 
-static Status grow_workspace(Queue *queue, int64_t bytes) {
-  if (queue->workspace.owner) TRY(stream_follow(queue->lender.stream, queue->stream));
-  give_back(&queue->workspace, queue);
-  return borrow(&queue->workspace, queue, bytes);
-}
-
-static Status allocate_workspace(void *context, int64_t bytes, char **address) {
-  Queue *queue = context;
-  if (bytes > queue->workspace.bytes) TRY(grow_workspace(queue, bytes));
-  *address = queue->workspace.address;
+Status queue_reserve(char **address, Queue *queue, Room room, int64_t bytes) {
+  Loan *loan = &queue->rooms[room];
+  if (bytes > loan->bytes) {
+    if (loan->owner) TRY(stream_follow(queue->lender.stream, queue->stream));
+    give_back(loan, queue);
+    TRY(borrow(loan, queue, bytes));
+  }
+  *address = loan->address;
   return STATUS_OK;
 }
 
+static Status allocate_workspace(void *queue, int64_t bytes, char **address) {
+  return queue_reserve(address, queue, ROOM_OF_PLAN, bytes);
+}
+
+static Status allocate_panel(void *queue, int64_t bytes, char **address) {
+  return queue_reserve(address, queue, ROOM_OF_PANEL, bytes);
+}
+
 Allocator queue_allocator(Queue *queue) {
-  return (Allocator){allocate_workspace, queue};
+  return (Allocator){allocate_workspace, queue, allocate_panel};
 }
 
 // Their pools reuse a freed array in their own order, and their next work may read the result.
@@ -141,7 +147,7 @@ static Status make_others_wait_after_failure(const Queue *queue, Status status) 
 Status queue_close(Queue *queue, Status status) {
   if (queue->begun)
     status = status == STATUS_OK ? make_others_wait(queue) : make_others_wait_after_failure(queue, status);
-  give_back(&queue->workspace, queue);
+  for (int i = 0; i < ROOM_COUNT; i++) give_back(&queue->rooms[i], queue);
   for (int i = 0; i < queue->loan_count; i++) give_back(&queue->loans[i], queue);
   return device_leave(status, queue->device, queue->previous);
 }

@@ -4,7 +4,12 @@
 #include "core/partial.h"
 #include "cuda/gpu.h"
 
-enum { QUEUE_MOST_ARRAYS = ROLES + 2 + MOST_REDUCED };  // With alpha, beta and new results.
+// With alpha, beta, new results, the parts of two quantised factors, and the sizes of groups.
+enum { QUEUE_MOST_ARRAYS = ROLES + 2 + MOST_REDUCED + 2 * 4 + 1 };
+
+// Memory of which a call has one piece at a time: a plan's, a panel's around that, and a reduction's around
+// both.
+typedef enum { ROOM_OF_PLAN, ROOM_OF_PANEL, ROOM_OF_REDUCTION, ROOM_COUNT } Room;
 
 typedef struct {
   char *address;
@@ -28,7 +33,7 @@ typedef struct {
   Lender lender;
   int other_count, loan_count;
   CUstream others[QUEUE_MOST_ARRAYS];  // The arrays' streams, but for `stream`.
-  Loan loans[QUEUE_MOST_ARRAYS], workspace;
+  Loan loans[QUEUE_MOST_ARRAYS], rooms[ROOM_COUNT];
   bool capture_is_known, capturing, begun;
 } Queue;
 
@@ -51,7 +56,9 @@ Status queue_begin(Queue *queue);
 // Memory for the work that is queued until queue_close.
 Status queue_borrow(char **address, Queue *queue, int64_t bytes);
 
-// The same for workspace, which each allocation replaces.
+// The same for a room, whose contents are lost when it grows.
+Status queue_reserve(char **address, Queue *queue, Room room, int64_t bytes);
+
 Allocator queue_allocator(Queue *queue);
 
 // Makes the arrays' streams wait for the work, whose `status` comes first, and gives everything back.

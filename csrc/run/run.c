@@ -3,8 +3,11 @@
 #include <stdlib.h>
 
 #include "core/threads.h"
+#include "cpu/cpu.h"
 #include "cuda/background.h"
+#include "cuda/grouped.h"
 #include "cuda/memory.h"
+#include "cuda/quantized.h"
 #include "cuda/reduction.h"
 #include "run/placement.h"
 #include "run/transfer/lane.h"
@@ -30,6 +33,8 @@ static Status multiply_on_host(void *context, const Problem *problem, Share shar
     run->polled_at = threads_clock();
     TRY(monitor_poll(job->monitor, 0, 0));
   }
+  if (job->product.groups && problem->k == 0)
+    return cpu_multiply(problem, NULL, NULL);  // No kernel suits it.
   const Device *device;
   TRY(host_place(&device, problem, job, true));
   return host_multiply(device, problem, job, &(Monitor){poll_share, run});
@@ -50,25 +55,26 @@ static Status run_on_host(Job *job) {
 }
 
 static Status multiply_on_gpu(void *context, const Problem *problem, Share share) {
-  (void)share;
   Job *job = context;
+  const Groups *groups = job->product.groups;
   const Allocator allocator = queue_allocator(&job->queue);
-  return gpu_multiply(
-      job->queue.device, job->stream, problem,
-      &(PlanOptions){.kernel = job->options.kernel, .workspace_limit = job->options.memory_limit},
-      &allocator);
+  const PlanOptions options = {.kernel = job->options.kernel, .workspace_limit = job->options.memory_limit};
+  if (groups && groups->on_gpu)
+    return gpu_multiply_groups(job->queue.device, job->stream, problem, groups, &options, &allocator);
+  return gpu_multiply_any(job->queue.device, job->stream, problem, &options, &allocator,
+                          !groups || share.index == 0);
 }
 
 typedef struct {
   Job *job;
-  ReductionRoom room;  // For the first band, which is the largest.
+  ReductionRoom room;  // For the first band, which is the largest, or for each of a group's.
 } GpuRun;
 
 static Status borrow_room(ReductionRoom *room, Queue *queue, const Problem *band, int64_t limit) {
   enum { LEAST_BYTES = 4 << 20 };
   for (;; limit = room->bytes / 2) {
     TRY(reduction_room(room, &queue->device->hardware, band, limit));
-    const Status status = queue_borrow(&room->memory, queue, room->bytes);
+    const Status status = queue_reserve(&room->memory, queue, ROOM_OF_REDUCTION, room->bytes);
     if (status != STATUS_MEMORY_ERROR || room->bytes < LEAST_BYTES || room->tally_bytes > room->bytes / 4)
       return status;
   }
@@ -78,7 +84,8 @@ static Status reduce_on_gpu(void *context, const Problem *band, Share share) {
   GpuRun *run = context;
   Job *job = run->job;
   const int64_t limit = job->options.memory_limit;
-  if (share.index == 0) TRY(borrow_room(&run->room, &job->queue, band, limit));
+  if (!band->epilogue.reduction) return multiply_on_gpu(job, band, (Share){1, 2});  // Rows past the groups.
+  if (share.index == 0 || job->product.groups) TRY(borrow_room(&run->room, &job->queue, band, limit));
   const Allocator allocator = queue_allocator(&job->queue);
   return gpu_reduce(job->queue.device, job->stream, band, &run->room,
                     &(PlanOptions){.kernel = job->options.kernel, .workspace_limit = limit}, &allocator);

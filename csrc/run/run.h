@@ -25,6 +25,11 @@ Status run_open(Job *job);
 Status run_multiply(Job *job);
 Status run_close(Job *job, Status status);
 
+// In place of run_multiply, for a located job that holds all these arrays on one device. The first fills the
+// array's values and scales from `x`. The second fills `to` from the array's view.
+Status run_quantize(Job *job, const CodedArray *array, const TensorView *x);
+Status run_expand(Job *job, const TensorView *to, const TensorView *from, const CodedArray *array);
+
 // What a checked job would do: on `hardware` if that is given, with its arrays taken to lie there. The device
 // is ON_HOST for the CPU, whose explanation has no steps.
 Status run_explain(Explanation *explanation, int *device, Job *job, const Hardware *hardware);

@@ -30,6 +30,26 @@ static void describe_reduction(Reduction *to, const Reduction *from) {
   }
 }
 
+static void describe_wholes(CustomCall *call, const Product *product) {
+  call->group_sizes = product->groups ? product->groups->sizes->type : TYPE_NONE;
+  for (int i = 0; i < COUNT_OF(call->coded); i++) {
+    const CodedArray *array = product->coded[i] ? product->coded[i] : &(CodedArray){.type = TYPE_NONE};
+    const TensorView *parts[] = {array->values, array->scales, array->zeros, array->places};
+    typeof(*call->coded) *coded = &call->coded[i];
+    for (int j = 0; j < COUNT_OF(parts); j++) coded->parts[j] = parts[j] ? parts[j]->type : TYPE_NONE;
+    coded->type = array->type, coded->format = array->format, coded->rank = array->rank;
+    memcpy(coded->axes, array->axes, sizeof coded->axes),
+        memcpy(coded->block, array->block, sizeof coded->block);
+  }
+}
+
+static int count_buffers(const CustomCall *call) {
+  int count = call->operand_count + (call->group_sizes != TYPE_NONE);
+  for (int i = 0; i < COUNT_OF(call->coded); i++)
+    for (int j = 0; j < COUNT_OF(call->coded[i].parts); j++) count += call->coded[i].parts[j] != TYPE_NONE;
+  return count;
+}
+
 Status custom_call_describe(CustomCall *call, const Job *job, unsigned buffers, unsigned transposed) {
   const Product *product = &job->product;
   const char *kernel = job->options.kernel ? job->options.kernel : "";
@@ -41,6 +61,7 @@ Status custom_call_describe(CustomCall *call, const Job *job, unsigned buffers, 
     return fail(STATUS_VALUE_ERROR, "kernel is too long to be the name of one");
   if (product->program) call->program = *product->program;
   if (product->reduction) describe_reduction(&call->reduction, product->reduction);
+  describe_wholes(call, product);
 
   const int roles[] = {ROLE_A, ROLE_B, ROLES, ROLES, ROLE_C};
   for (int i = 0; i < COUNT_OF(roles) + product->argument_count; i++) {
@@ -51,7 +72,7 @@ Status custom_call_describe(CustomCall *call, const Job *job, unsigned buffers, 
       call->factors[i - 2].value = factor->value;
       call->factors[i - 2].type = is_buffer ? TYPE_NONE : factor->type;
       if (is_buffer) describe_operand(call, role, factor->type, 0, false);
-    } else if (product->tensors[role]) {
+    } else if (product->tensors[role] && !(i < 2 && product->coded[i])) {
       const TensorView *view = product->tensors[role];
       describe_operand(call, role, view->type, view->flags, transposed >> i & 1);
     }
@@ -66,7 +87,7 @@ static Status read_description(CustomCall *call, const XlaFrame *frame) {
   if (!text || text->length != sizeof *call || memcmp(text->data, embedded_hash, sizeof call->build) != 0)
     return fail(STATUS_VALUE_ERROR, "this program was lowered with another build of cgemm: trace it again");
   memcpy(call, text->data, sizeof *call);
-  if (frame->operands.count == call->operand_count &&
+  if (frame->operands.count == count_buffers(call) &&
       frame->results.count == MAXIMUM(call->reduction.result_count, 1))
     return STATUS_OK;
   return fail(STATUS_VALUE_ERROR, "the custom call has other buffers than it was described with");
@@ -111,9 +132,51 @@ static Status add_buffers(Job *job, Array arrays[], const CustomCall *call, cons
       job_add(job, call->operands[i].role, &arrays[i]);
     }
   }
-  Array *result = &arrays[call->operand_count];
+  Array *result = &arrays[frame->operands.count];
   TRY(read_buffer(result, frame->results.buffers[0], call->types.result, device));
   job_add(job, ROLE_OUT, result);
+  return STATUS_OK;
+}
+
+// What the job of a call with quantised factors or groups points to.
+typedef struct {
+  CodedArray coded[2];
+  TensorView views[2];
+  Groups groups;
+} Wholes;
+
+// `arrays` is indexed as the buffers are.
+static Status add_wholes(Job *job, Wholes *wholes, Array arrays[], const CustomCall *call,
+                         const XlaFrame *frame, int device) {
+  int next = call->operand_count;
+  for (int i = 0; i < COUNT_OF(call->coded); i++) {
+    const typeof(*call->coded) *coded = &call->coded[i];
+    if (coded->type == TYPE_NONE) continue;
+    const TensorView *parts[COUNT_OF(coded->parts)] = {0};
+    for (int j = 0; j < COUNT_OF(parts); j++) {
+      if (coded->parts[j] == TYPE_NONE) continue;
+      Array *part = &arrays[next];
+      TRY(read_buffer(part, frame->operands.buffers[next++], coded->parts[j], device));
+      part->is_whole = true, parts[j] = &part->view;
+      job_add(job, ROLES, part);
+    }
+    CodedArray *array = &wholes->coded[i];
+    *array = (CodedArray){coded->format, {coded->block[0], coded->block[1]},
+                          parts[0],      parts[1],
+                          parts[2],      parts[3],
+                          coded->rank,   .type = coded->type};
+    memcpy(array->axes, coded->axes, sizeof array->axes);
+    TRY(coded_check(array));
+    coded_view(&wholes->views[i], array, i);
+    job->product.coded[i] = array, job->product.tensors[ROLE_A + i] = &wholes->views[i];
+  }
+  if (call->group_sizes == TYPE_NONE) return STATUS_OK;
+  Array *sizes = &arrays[next];
+  TRY(read_buffer(sizes, frame->operands.buffers[next], call->group_sizes, device));
+  sizes->is_whole = true;
+  job_add(job, ROLES, sizes);
+  wholes->groups = (Groups){.sizes = &sizes->view, .on_gpu = device != ON_HOST};
+  job->product.groups = &wholes->groups;
   return STATUS_OK;
 }
 
@@ -135,6 +198,8 @@ static Status multiply(const XlaFrame *frame, int device, CUstream stream) {
   job.beta = (Factor){.value = call.factors[1].value, .type = call.factors[1].type};
   Array arrays[QUEUE_MOST_ARRAYS];
   TRY(add_buffers(&job, arrays, &call, frame, device));
+  Wholes wholes;
+  TRY(add_wholes(&job, &wholes, arrays, &call, frame, device));
   TRY(job_locate(&job));
   TRY(job_check(&job));
   TRY(run_open(&job));

@@ -22,8 +22,15 @@ typedef struct {
     ElementFlags flags;
     bool is_transposed;  // Whether its last two axes are to be swapped.
   } operands[QUEUE_MOST_ARRAYS];
-  Program program;      // Of no length for none.
-  Reduction reduction;  // With no results for none.
+  // A quantised factor has no buffer among those. After them come its parts, and last the groups' sizes.
+  struct {
+    ElementType type, parts[4];  // Of the values, scales, zeros and places. TYPE_NONE for what is absent.
+    int format, rank, axes[CODED_MOST_AXES];
+    int64_t block[2];
+  } coded[2];
+  ElementType group_sizes;  // Or TYPE_NONE.
+  Program program;          // Of no length for none.
+  Reduction reduction;      // With no results for none.
 } CustomCall;
 
 // From a job that has its types, and stand-ins for its arrays. In the masks, bit i is for the ith of a, b,

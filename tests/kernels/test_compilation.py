@@ -46,9 +46,24 @@ PRODUCTS = [
 ]
 
 
+def composite_kernels(hardware):
+    """Those of quantised arrays and of groups, none of which is tuned."""
+    x, sizes = np.empty((4096, 512), "bfloat16"), [512] * 8
+    w = cgemm.Quantized(
+        np.empty((8, 256, 256), "uint8"), np.empty((8, 256, 4), "float16"), format="int4", block=(1, 128)
+    )
+    calls = [(x[:32], w.mT), (x, w.mT), (x.T, x)]
+    steps = [step for call in calls for step in _cgemm._plan(hardware, *call, group_sizes=sizes)["steps"]]
+    rounding = (
+        f"#define GENERATION 90\n#define FORMAT 0\n#define X_FORM {_cgemm._type_names.index('bfloat16')}\n"
+    )
+    steps.append({"name": "quantize", "definitions": rounding})
+    return {(step["name"], step["definitions"]): (f"{step['name']} for groups", False) for step in steps}
+
+
 def kernels_of(hardware, thorough):
     """Each specialisation, with the product and the kernel that it serves, and whether it is tuned."""
-    kernels = {}
+    kernels = composite_kernels(hardware) if hardware is HARDWARE["h100"] else {}
     for dtype, m, n, k, transposed, options in PRODUCTS:
         a, b = np.empty((m, k), dtype), np.empty((n, k), dtype).T if transposed else np.empty((k, n), dtype)
         candidates = _cgemm._plan(hardware, a, b, **options)["candidates"]

@@ -50,5 +50,6 @@ def test_on_an_emulated_gpu(model):
         f"{REDUCTIONS}::test_every_reduction_in_panels[{case}]" for case in ("gpu-1", "streamed-1")
     ]
     everything += [f"{REDUCTIONS}::test_a_multiply_that_reduces[mixed]"]
+    everything += ["tests/core/test_groups.py", "tests/package/quantized"]
     selection = everything if model == "h100" else MAIN_LOOPS
     run_small_cases(selection, min(CPUS, 8), **emulator.environment(model))

@@ -1,11 +1,11 @@
-"""The programs in examples/, against scikit-learn in float64, also far from the origin."""
+"""The programs in examples/. Searches are held to scikit-learn in float64, also far from the origin."""
 
 import runpy
 import sys
 
 import numpy as np
 import pytest
-from support import ROOT
+from support import ROOT, run_python
 
 cluster, neighbors = pytest.importorskip("sklearn.cluster"), pytest.importorskip("sklearn.neighbors")
 SEARCH, KMEANS = (
@@ -58,3 +58,17 @@ def test_kmeans(offset):
 def test_kmeans_of_digits(capsys):
     KMEANS["main"]()
     assert capsys.readouterr().out.startswith("1797 of 1797 ")
+
+
+def test_quantized_gpt2():
+    pytest.importorskip("safetensors")
+    try:
+        pytest.importorskip("huggingface_hub").hf_hub_download("distilbert/distilgpt2", "vocab.json")
+    except OSError as error:
+        pytest.skip(f"the model cannot be downloaded: {error}")
+    lines = run_python("examples/quantized_gpt2.py", CUDA_VISIBLE_DEVICES="").splitlines()
+    (full, plain), (bytes_8, int8), (bytes_4, int4) = (
+        (float(x.split()[1]), float(x.split()[-1])) for x in lines
+    )
+    assert bytes_8 < full / 3.8 and bytes_4 < full / 7.4
+    assert 10 < plain < 60 and abs(int8 - plain) < 0.02 * plain and abs(int4 - plain) < 0.3 * plain

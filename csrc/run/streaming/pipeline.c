@@ -79,6 +79,7 @@ static bool fetch(Pipeline *pipeline, Staging *staging) {
     Slot *slot = stage->slots[i] = find_slot(pipeline, &panel);
     if (!holds(slot, &panel)) {
       assign_slot(slot, &stage->uploads[i], &panel);
+      stage->uploads[i].chunks.coding = problem_coding(&nest->problem, &panel.host);
       stage->uploads[i].room_at = slot->last_step + 1;
       staging_submit(staging, &stage->uploads[i], UPWARD);
     }
@@ -129,7 +130,7 @@ static Status multiply(Pipeline *pipeline, const Problem *problem) {
                                .stand_in_limit = pipeline->limit - pipeline->tiling.bytes,
                                .defers = true};
   return gpu_multiply_panel(pipeline->device, pipeline->lane->stream, problem, &options,
-                            &(Allocator){lend_workspace, pipeline});
+                            &(Allocator){lend_workspace, pipeline, NULL});
 }
 
 static Status launch(Pipeline *pipeline) {

@@ -1,5 +1,6 @@
 #include "run/transfer/chunks.h"
 
+#include "cpu/expand.h"
 #include "run/transfer/bulk_copy.h"
 
 static void insert_axis(Chunks *chunks, int *rank, CopyAxis axis) {
@@ -123,7 +124,10 @@ static void copy_chunk(const Chunks *chunks, const Chunk *chunk, char *pinned, b
     const BatchCoordinate coordinate = batch_coordinate(&rest, index);
     const MatrixView in_pinned = matrix_select(&mirror, coordinate),
                      in_host = matrix_select(&host, coordinate);
-    bulk_copy(to_pinned ? &in_pinned : &in_host, to_pinned ? &in_host : &in_pinned);
+    if (chunks->coding)
+      cpu_expand_matrix(&in_pinned, &in_host, chunks->coding);
+    else
+      bulk_copy(to_pinned ? &in_pinned : &in_host, to_pinned ? &in_host : &in_pinned);
   }
 }
 

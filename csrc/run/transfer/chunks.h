@@ -1,7 +1,7 @@
 // Cuts a copy between host and GPU into chunks. Each is one range of GPU memory, which a pinned buffer
 // mirrors: the link moves plain bytes, and the host's thread deals with strides, byte order and types.
 #pragma once
-#include "core/matrix_view.h"
+#include "core/coding.h"
 
 enum { CHUNK_RANK = 2 + BATCH_RANK };
 
@@ -11,6 +11,7 @@ typedef struct {
 
 typedef struct {
   MatrixView gpu, host;       // Only their first elements, types and flags.
+  const Coding *coding;       // The caller's to set, if the host's view is of a quantised array.
   CopyAxis axes[CHUNK_RANK];  // By growing GPU stride, none negative; neighbours merged where possible.
   // A chunk is the whole of the axes before `cut`, a `piece` of that one, and one index of each of the rest.
   int cut;

@@ -14,3 +14,5 @@ static UnitGrid grid(const Problem *problem, int unit_rows, int unit_columns) {
 
 const Sink store_sink = {"kernels/sink/store.h", 1, NULL, NULL};
 const Schedule grid_schedule = {"kernels/schedule/grid.h", "", &store_sink, offers, grid};
+const Schedule ragged_schedule = {"kernels/schedule/ragged.h", "_ragged", &store_sink, NULL, grid};
+const Schedule segments_schedule = {"kernels/schedule/segments.h", "_segments", &store_sink, NULL, grid};

@@ -4,6 +4,7 @@
 
 extern const Source dense_source, split_source;
 extern const Schedule grid_schedule, triangle_schedule;
+extern const Schedule ragged_schedule, segments_schedule;  // For groups, which have a search of their own.
 extern const Sink store_sink;
 
 static const Source *const sources[] = {&dense_source, &split_source};

@@ -1,0 +1,30 @@
+// The parameters of the kernels that read and make quantised arrays. Host and GPU.
+#pragma once
+#include "core/coding.h"
+#include "kernels/parameters.h"
+
+enum { EXPANDED_RUN = 8, DECODED_RUN = 16 };  // Of codes that a thread takes at once.
+
+// Both views run along the stored rows, where they can.
+typedef struct {
+  RunGrid grid;
+  MatrixView to, from;
+  Coding coding;
+} ExpandParameters;
+
+// The weights are a. Both factors are lines by depth, and groups cut b's lines.
+typedef struct {
+  RunGrid grid;
+  MatrixView a, b;
+  Coding coding;
+  GroupCuts cuts;
+  int64_t group_count;
+  EpilogueParameters epilogue;
+} DecodeParameters;
+
+// The grid's runs are units, and its rows are rows of blocks.
+typedef struct {
+  RunGrid grid;
+  MatrixView x;
+  Coding coding;
+} QuantizeParameters;

@@ -1,0 +1,181 @@
+"""group_sizes, in both forms. An array of sizes lies where the factors do, and a list on the host."""
+
+import emulator
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from support import draw, place
+from support.quantized import draw_quantized, grouped_product
+
+import cgemm
+
+SIZES = [[70, 0, 1, 129, 0, 23], [0, 0, 0, 0, 0, 0], [0, 230, 0, 0, 0, 0], [64, 64, 64, 32, 4, 2]]
+
+
+def factors(form, dtype, groups=6, length=230, layout="nt"):
+    shapes = [(length, 40), (groups, 40, 72)] if form == "rows" else [(40, length), (length, 72)]
+    return [place(draw(shape, dtype, "whole", seed), layout[seed]) for seed, shape in enumerate(shapes)]
+
+
+@pytest.mark.small
+@pytest.mark.parametrize(("form", "layout"), [("rows", "nt"), ("depth", "tn")])
+def test_both_forms(backend, form, layout):
+    a, b = factors(form, "float16", layout=layout)
+    for sizes in SIZES:
+        expected = grouped_product(a, b, sizes).astype("float16")
+        assert_array_equal(backend.gemm(a, b, group_sizes=np.int32(sizes)), expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("form", "dtype", "layout"),
+    [
+        ("rows", "float32", "tn"),
+        ("depth", "bfloat16", "nt"),
+        ("rows", "int8", "nt"),
+        ("depth", "float64", "nn"),
+    ],
+)
+def test_types_and_layouts(backend, form, dtype, layout):
+    """With 232, lines along the depth are aligned, though groups are not."""
+    a, b = factors(form, dtype, length=232, layout=layout)
+    out_dtype = "int32" if dtype == "int8" else "float64" if dtype == "float64" else "float32"
+    found = backend.gemm(a, b, group_sizes=place(np.uint8(SIZES[0]), step=3), out_dtype=out_dtype)
+    assert_array_equal(found, grouped_product(a, b, SIZES[0]))
+
+
+@pytest.mark.parametrize("kind", [np.array, list])
+def test_the_epilogue_takes_a_row_for_each_group(backend, kind):
+    a, b = factors("rows", "float16", length=150, groups=4)
+    bias, weights, sizes = (
+        draw((4, 1, 72), "float32", "whole"),
+        draw((150, 1), "float32", "whole"),
+        [64, 0, 0, 64],
+    )
+    a[128:] = np.nan
+    out = place(np.full((150, 72), np.nan, np.float32), "t")
+    epilogue = {"epilogue": lambda d, w: abs(d) * w + 1, "epilogue_args": (weights,)}
+    backend.gemm(a, b, c=bias, out=out, group_sizes=kind(sizes), **epilogue)
+    assert_array_equal(out[:128], (grouped_product(a, b, sizes, bias, abs) * weights + 1)[:128])
+    assert_array_equal(out[128:], 0)
+
+
+def test_gradients_accumulate_in_place(backend):
+    a, b = factors("depth", "float16", layout="tn")
+    a[:, sum(SIZES[0]) :], total = np.nan, draw((6, 40, 72), "float32", "whole")
+    expected = grouped_product(a, b, SIZES[0], total)
+    assert_array_equal(backend.gemm(a, b, c=total, out=total, group_sizes=np.int32(SIZES[0])), expected)
+
+
+@pytest.mark.parametrize(("length", "sizes"), [(230, SIZES[0]), (9, [2, 0, 1, 0, 4, 0])])
+def test_quantized_experts(backend, length, sizes):
+    w, elements = draw_quantized((6, 72, 48), block=(1, 16), put=backend.put)
+    a, bias = draw((length, 48), "float16", "whole"), draw((6, 1, 72), "float32", "whole")
+    found = backend.gemm(a, w.mT, c=bias, group_sizes=np.int32(sizes))
+    assert_array_equal(found, grouped_product(a, elements.mT, sizes, bias))
+    assert ("decode" in backend.explain(a, w.mT, group_sizes=np.int32(sizes)).kernel) == (length == 9)
+
+
+def test_quantized_factors_cut_along_the_depth(cpu):
+    w, elements = draw_quantized((230, 230))
+    x = draw((3, 230), "float32", "whole")
+    for sizes in SIZES:
+        assert_array_equal(cpu.gemm(x, w.T, group_sizes=sizes), grouped_product(x, elements.T, sizes))
+        assert_array_equal(cpu.gemm(w.T, x.T, group_sizes=sizes), grouped_product(elements.T, x.T, sizes))
+
+
+def test_reductions(backend):
+    a, b = factors("rows", "float16", length=150, groups=4)
+    bias, sizes = draw((4, 1, 72), "float32", "whole"), [0, 64, 64, 0]
+    sums = grouped_product(a, b, sizes, bias)
+    (values, _), first = backend.gemm(
+        a, b, c=bias, group_sizes=sizes, epilogue=lambda d: (cgemm.topk(d, 3), d.argmin(1))
+    )
+    assert_array_equal(values, -np.sort(-sums)[:, :3])
+    assert_array_equal(first, sums.argmin(1))
+
+
+@pytest.mark.parametrize("axis", [1, 2, (1, 2)])
+def test_reductions_of_the_second_form(cpu, axis):
+    a, b = factors("depth", "float32")
+    found = cpu.gemm(a, b, group_sizes=SIZES[0], epilogue=lambda d: (d - 1).max(axis))
+    assert_array_equal(found, grouped_product(a, b, SIZES[0]).max(axis) - 1)
+
+
+def test_nothing_to_multiply(backend):
+    for form, groups, length in ("rows", 0, 5), ("rows", 2, 0), ("depth", 0, 5), ("depth", 2, 0):
+        a, b = factors(form, "float16", groups, length)
+        expected = grouped_product(a, b, [0] * groups)
+        assert_array_equal(backend.gemm(a, b, group_sizes=np.zeros(groups, np.int32)), expected)
+    a, b = factors("rows", "float16")
+    found = backend.gemm(a * np.nan, b, 0, c=1, group_sizes=np.int32(SIZES[0]))
+    assert_array_equal(found, grouped_product(a * 0, b, SIZES[0], 1))
+
+
+@pytest.mark.parametrize(("form", "layout"), [("rows", "nt"), ("depth", "tn")])
+def test_a_gpu_mends_the_sizes_and_works_in_panels(gpu, form, layout):
+    a, b = factors(form, "float16", groups=70, layout=layout)
+    sizes, mended = np.int64([-5, 3] * 33 + [100, 2**63 - 1, 2**63 - 1, 7]), [0, 3] * 33 + [100, 31, 0, 0]
+    plan = gpu.explain(a, b, group_sizes=sizes, memory_limit=300_000)
+    assert plan.workspace_bytes <= 300_000 < gpu.explain(a, b, group_sizes=sizes).workspace_bytes
+    found = gpu.gemm(a, b, group_sizes=sizes, memory_limit=300_000, kernel=plan.kernel)
+    assert_array_equal(found, grouped_product(a, b, mended))
+
+
+def test_what_sizes_on_a_gpu_refuse(gpu):
+    a, b = factors("rows", "float16")
+    with pytest.raises(TypeError, match="reduction, which is not supported with group_sizes on a GPU"):
+        gpu.gemm(a, b, group_sizes=np.int32(SIZES[0]), epilogue=lambda d: d.sum(1))
+    with pytest.raises(ValueError, match="the one candidate is 'portable_"):
+        gpu.gemm(a, b, group_sizes=np.int32(SIZES[0]), kernel="finish")
+
+
+def test_host_arrays_are_streamed(gpu):
+    a, b = factors("rows", "float16", length=150, groups=4)
+    assert_array_equal(
+        cgemm.gemm(a, b, group_sizes=[64, 0, 0, 64], device="cuda"), grouped_product(a, b, [64, 0, 0, 64])
+    )
+
+
+def test_a_graph_follows_new_sizes(gpu):
+    torch = pytest.importorskip("torch")
+    if emulator.is_active() or not torch.cuda.is_available():
+        pytest.skip("PyTorch has no GPU")
+    a, b = factors("rows", "float16")
+    x, w = torch.tensor(a.copy(), device="cuda"), torch.tensor(b.mT.copy(), device="cuda")
+    sizes, graph = torch.zeros(6, dtype=torch.int32, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = cgemm.gemm(x, w.mT, group_sizes=sizes)
+    for new in SIZES:
+        sizes.copy_(torch.tensor(new))
+        graph.replay()
+        assert_array_equal(result.cpu(), grouped_product(a, b, new))
+
+
+def test_frames_and_series():
+    pandas = pytest.importorskip("pandas")
+    a, b = factors("rows", "float64", groups=2, length=5)
+    found = cgemm.gemm(pandas.DataFrame(a), b, group_sizes=pandas.Series([1, 3]))
+    assert_array_equal(found, grouped_product(a, b, [1, 3]))
+
+
+A, B = np.ones((5, 3)), np.ones((2, 3, 4))
+
+
+@pytest.mark.parametrize(
+    ("b", "options", "error", "message"),
+    [
+        (B, {"group_sizes": [3, -1]}, ValueError, r"group_sizes\[1\] is -1, which is negative"),
+        (B, {"group_sizes": [3, 3]}, ValueError, "more than the 5 rows of a"),
+        (B, {"group_sizes": np.uint64([1, 2**63])}, ValueError, "more than the 5 rows of a"),
+        (B[0], {"group_sizes": [2, 2]}, ValueError, "more than the 3 columns of a"),
+        (B, {"group_sizes": [1, 1, 1]}, ValueError, r"has 3 sizes, but b has shape \(2, 3, 4\)"),
+        (B, {"group_sizes": [1.0, 1.0]}, TypeError, "must hold integers"),
+        (B, {"group_sizes": 2}, ValueError, "must have one axis"),
+        (B[None], {"group_sizes": [1, 1]}, ValueError, r"needs \(M, K\) with \(G, K, N\) or \(K, N\)"),
+        (B, {"group_sizes": [1, 1], "c": np.ones((2, 5, 4))}, ValueError, "c has shape"),
+        (B, {"group_sizes": [1, 1], "epilogue": lambda d: d.sum(0)}, TypeError, "which group_sizes cuts"),
+    ],
+)
+def test_errors(b, options, error, message):
+    with pytest.raises(error, match=message):
+        cgemm.gemm(A, b, **options)

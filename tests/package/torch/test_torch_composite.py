@@ -1,0 +1,138 @@
+"""PyTorch's gradients, transforms and autocast, through groups and beside a Quantized."""
+
+import pickle
+import runpy
+
+import numpy as np
+import pytest
+from support import ROOT
+from support.quantized import draw_quantized
+
+import cgemm
+
+torch = pytest.importorskip("torch")
+SIZES = [2, 0, 3]
+
+
+def leaves(*shapes, dtype=torch.float64, device="cpu"):
+    torch.manual_seed(0)
+    return [torch.randn(shape, dtype=dtype).to(device).requires_grad_() for shape in shapes]
+
+
+def weights(shape):
+    w, elements = draw_quantized(shape, block=(1, 4), put=torch.from_numpy)
+    return w, torch.from_numpy(elements)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+@pytest.mark.parametrize("shapes", [[(6, 2), (3, 2, 2)], [(2, 6), (6, 2)]], ids=["rows", "depth"])
+def test_both_forms_to_second_order(shapes, dtype):
+    def function(a, b):
+        return cgemm.gemm(a, b, conj_b=True, group_sizes=SIZES)
+
+    inputs = leaves(*shapes, dtype=dtype)
+    assert torch.autograd.gradcheck(function, inputs, check_forward_ad=True, fast_mode=True)
+    assert torch.autograd.gradgradcheck(function, inputs, fast_mode=True)
+
+
+@pytest.mark.parametrize("ending", [lambda d: d, lambda d: cgemm.logsumexp(d, 1)], ids=["whole", "reduced"])
+def test_every_operand_of_a_grouped_call(ending):
+    """Past the groups, the logarithm is of 0."""
+
+    def function(a, b, alpha, beta, bias, gain):
+        options = {"epilogue": lambda d, g: ending(np.log(d * d) * g), "epilogue_args": (gain,)}
+        return cgemm.gemm(a, b, alpha, beta, bias, group_sizes=torch.tensor(SIZES), **options)
+
+    inputs = leaves((6, 2), (3, 2, 4), (), (), (3, 1, 4), (4,))
+    with torch.no_grad():
+        fused = function(*inputs)
+    torch.testing.assert_close(function(*inputs), fused)
+    assert torch.autograd.gradcheck(function, inputs, fast_mode=True)
+
+
+@pytest.mark.parametrize("shape", [(8,), (2, 8), (4, 1, 2, 8)])
+def test_activations_beside_a_quantized(shape):
+    (w, elements), (x, bias) = weights((3, 5, 8)), leaves(shape, (5,))
+    for found, expected in [
+        (cgemm.gemm(x, w.mT, c=bias, epilogue="tanh"), torch.tanh(x @ elements.mT + bias)),
+        (w @ x.mT if x.ndim > 1 else w @ x, elements @ x.mT if x.ndim > 1 else elements @ x),
+        (cgemm.gemm(x, w.mT, epilogue=lambda d: d.max(-1)), (x @ elements.mT).amax(-1)),
+    ]:
+        torch.testing.assert_close(found, expected)
+        torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (found, expected)))
+
+
+def test_transforms():
+    (w, elements), (x,) = weights((3, 5, 8)), leaves((2, 6, 8))
+
+    def loss(x, w):
+        return cgemm.gemm(x, w.mT, group_sizes=SIZES).square().sum()
+
+    found, expected = (torch.func.vmap(torch.func.grad(lambda x, b=b: loss(x, b)))(x) for b in (w, elements))
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(found[1], torch.autograd.grad(loss(x[1], elements), x)[0][1])
+
+
+def test_autocast_and_the_compiler():
+    (w, elements), (x, b) = weights((5, 8)), leaves((6, 8), (3, 8, 5), dtype=torch.float32)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert (x @ w.T).dtype == (x.detach() @ w.T).dtype == torch.bfloat16
+        cgemm.gemm(x, b, group_sizes=SIZES).sum().backward()
+    assert b.grad.dtype == torch.float32 and b.grad[0].any() and not b.grad[1].any()
+
+    def layers(x):
+        return cgemm.gemm(x, b, group_sizes=SIZES) + cgemm.gemm(x, w.T)
+
+    torch.testing.assert_close(torch.compile(layers, backend="eager")(x), layers(x))
+    torch.testing.assert_close(x @ w.T, x @ elements.T.float())
+
+
+def test_arrays_stay_tensors():
+    w = cgemm.quantize(torch.randn(4, 32, dtype=torch.bfloat16), "float8_e4m3fn")
+    assert [x.dtype for x in w.arrays()[:2]] == [torch.float8_e4m3fn, torch.float32]
+    assert torch.equal(pickle.loads(pickle.dumps(w)).dequantize(torch.float16), w.dequantize("float16"))
+    words = torch.zeros(1, 8, dtype=torch.int32)
+    loaded = cgemm.Quantized.from_gptq(words, words[:, :1], torch.ones(1, 8, dtype=torch.bfloat16))
+    assert torch.equal(loaded.dequantize(), -torch.ones(8, 8))
+
+
+def test_no_gradient_is_dropped():
+    (w, _), (x, b) = weights((5, 8)), leaves((6, 8), (3, 8, 5))
+    with pytest.raises(TypeError, match=r"x requires gradients.*detach it"):
+        cgemm.quantize(x, "int8")
+    w.arrays()[1].requires_grad_()
+    with pytest.raises(TypeError, match="scales requires gradients, but a Quantized gets none"):
+        cgemm.gemm(x.detach(), w.T)
+    with pytest.raises(TypeError, match="both group_sizes and out"):
+        cgemm.gemm(x, b, group_sizes=SIZES, out=torch.empty(6, 5, dtype=x.dtype))
+    with pytest.raises(TypeError, match="exported or traced by PyTorch with group_sizes"):
+        torch.fx.experimental.proxy_tensor.make_fx(lambda x: cgemm.gemm(x, b, group_sizes=SIZES))(x)
+
+
+@pytest.mark.gpu
+def test_training_on_a_gpu():
+    if not torch.cuda.is_available():
+        pytest.skip("PyTorch has no GPU")
+    found = []
+    for device in "cpu", "cuda":
+        x, experts = leaves((96, 64), (3, 64, 64), dtype=torch.float32, device=device)
+        w = cgemm.quantize(experts[0].detach(), "int4")
+        y = cgemm.gemm(x @ w.T, experts.mT, group_sizes=torch.tensor([40, 0, 50], device=device))
+        found.append(
+            [t.cpu() for t in (w.dequantize(), y, *torch.autograd.grad(y.square().sum(), (x, experts)))]
+        )
+    assert torch.equal(found[0][0], found[1][0])
+    for on_cpu, on_gpu in zip(*found, strict=True):
+        assert (on_cpu - on_gpu).abs().max() <= 1e-5 * on_cpu.abs().max()
+
+
+def test_the_mixture_of_experts_example(capsys):
+    found = runpy.run_path(str(ROOT / "examples/mixture_of_experts.py"), run_name="__main__")
+    layer, x = found["MixtureOfExperts"](8, 16, 4).double(), leaves((10, 8))[0]
+    gates, chosen = layer.router(x).softmax(-1).topk(2)
+    hidden = torch.nn.functional.silu(
+        torch.einsum("tw,tchw->tch", x, layer.up[chosen]) + layer.bias[chosen, 0]
+    )
+    torch.testing.assert_close(layer(x), torch.einsum("tch,tcwh,tc->tw", hidden, layer.down[chosen], gates))
+    before, after, quantised = (float(line.split()[-1]) for line in capsys.readouterr().out.splitlines())
+    assert after < before / 2 and quantised < 1.1 * after
