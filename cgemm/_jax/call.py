@@ -97,7 +97,11 @@ def _as_jaxs(x: Any, name: str) -> Any:
     if (name == "c" and x is None) or (name not in ("a", "b") and is_pythons(x)):
         return x
     view = view_of(x, name)
-    return jnp.asarray(np.asarray(view.__array__(copy=True), view.dtype.newbyteorder("=")))
+    values = np.asarray(view.__array__(copy=True), view.dtype.newbyteorder("="))
+    held = jax.dtypes.canonicalize_dtype(values.dtype)
+    if held.kind in "iu" and held != values.dtype and (values.astype(held) != values).any():
+        raise ValueError(f"{name} has integers past {held}'s range, which JAX holds only with jax_enable_x64")
+    return jnp.asarray(values)
 
 
 class _Recording(Recording):

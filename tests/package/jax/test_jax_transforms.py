@@ -174,6 +174,7 @@ def test_sharded_arrays_and_shard_map():
         ({"progress": True}, TypeError, "cgemm cannot take progress"),
         ({"c": np.zeros(2)}, ValueError, r"c has shape \(2,\)"),
         ({"alpha": np.zeros(2)}, ValueError, "alpha must be a number"),
+        ({"c": np.array([2**40])}, ValueError, "c has integers past int32's range"),
         ({"c": "text"}, TypeError, "^c "),
         ({"out_dtype": "float64"}, TypeError, "jax_enable_x64"),
         ({"precision": "best"}, ValueError, "precision must be"),
