@@ -107,13 +107,7 @@ static Status visit_rest(const Visit *visit, int64_t start, Share share) {
   const Problem *whole = &visit->problem;
   const Reduction *reduction = whole->epilogue.reduction;
   for (int i = 0; i < (reduction ? reduction->result_count : 1); i++) {
-    MatrixView all = whole->out;
-    if (reduction) {
-      const Reduced *result = &reduction->results[i];
-      const int64_t width = reducer_selects(&result->reducer) ? result->reducer.width : 1,
-                    bytes = TYPE_BYTES(result->type);
-      all = (MatrixView){result->data, whole->m, width, width * bytes, bytes, .type = result->type};
-    }
+    const MatrixView all = reduction ? reduction_rows(reduction, i, whole->m) : whole->out;
     const MatrixView rest = matrix_subview(&all, start, 0, all.rows, all.columns);
     const Problem zeros = problem_of_zeros(&rest);
     TRY(visit->visit(visit->context, &zeros, share));
@@ -223,9 +217,14 @@ static Status visit_bands(void *context, const Problem *problem, Share share) {
   return STATUS_OK;
 }
 
+Status problem_visit_bands(const Problem *problem, int64_t limit, ProblemVisitor visit, void *context) {
+  return visit_bands(&(BandVisit){visit, context, limit}, problem, (Share){0, 1});
+}
+
 Status product_visit_bands(const Product *product, int64_t limit, ProblemVisitor visit, void *context) {
   Product of_lines = *product;
   product->reduction->results[0].data = product->out->data;
   of_lines.out = &product->reduction->lines;
+  if (product->groups && product->groups->on_gpu) return product_visit(&of_lines, visit, context);
   return product_visit(&of_lines, visit_bands, &(BandVisit){visit, context, limit});
 }

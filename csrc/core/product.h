@@ -52,5 +52,7 @@ bool product_clobbers(const Product *product, const TensorView *input);
 typedef Status (*ProblemVisitor)(void *context, const Problem *problem, Share part);
 Status product_visit(const Product *product, ProblemVisitor visit, void *context);
 
-// The same for a product with a reduction, in bands whose Partials take about `limit` bytes at most.
+// The same for a product with a reduction, in bands whose Partials take about `limit` bytes at most. Groups
+// whose sizes are on a GPU come whole, and the second function cuts what is made of them.
 Status product_visit_bands(const Product *product, int64_t limit, ProblemVisitor visit, void *context);
+Status problem_visit_bands(const Problem *problem, int64_t limit, ProblemVisitor visit, void *context);

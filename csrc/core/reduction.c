@@ -71,6 +71,13 @@ Status reduction_result(TensorView *result, int64_t *bytes, const Reduction *red
                     tensor_shape_text(result).text);
 }
 
+MatrixView reduction_rows(const Reduction *reduction, int index, int64_t rows) {
+  const Reduced *result = &reduction->results[index];
+  const int64_t width = reducer_selects(&result->reducer) ? result->reducer.width : 1,
+                bytes = TYPE_BYTES(result->type);
+  return (MatrixView){result->data, rows, width, width * bytes, bytes, .type = result->type};
+}
+
 void reduction_band_sizes(int64_t sizes[AXES], const Problem *problem, int64_t limit) {
   const Reduction *reduction = problem->epilogue.reduction;
   const int64_t bytes = reduction->line_bytes;

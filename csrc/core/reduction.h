@@ -39,6 +39,9 @@ Status reduction_check(Reduction *reduction, const TensorView *shape, bool has_c
 // Describes one result, but for its data, and gives its bytes.
 Status reduction_result(TensorView *result, int64_t *bytes, const Reduction *reduction, int index);
 
+// One result of a single matrix that is reduced along its rows.
+MatrixView reduction_rows(const Reduction *reduction, int index, int64_t rows);
+
 // The sizes of bands: the pieces of a problem whose Partials are kept together, in about `limit` bytes.
 void reduction_band_sizes(int64_t sizes[AXES], const Problem *problem, int64_t limit);
 

@@ -11,6 +11,7 @@ enum { PANEL_BYTES = 256 << 20, LEAST_PANEL_BYTES = 1 << 20 };
 typedef struct {
   const Problem *problem;
   const Groups *groups;
+  int64_t first_group, first;  // Of the problem, along the batch and the axis that is cut.
   bool decodes;
   int64_t sizes[AXES], bytes;  // Of a panel. The groups' starts come first in its memory.
   char name[GPU_NAME_BYTES];
@@ -45,7 +46,8 @@ static Status plan_panel(Plan *plan, Grouping *grouping, int64_t index) {
   Problem piece;
   int64_t origin[AXES];
   problem_piece(&piece, origin, grouping->problem, grouping->sizes, index);
-  const GroupCuts cuts = {starts + origin[AXIS_BATCH], origin[groups->axis], piece.extents[groups->axis]};
+  const GroupCuts cuts = {starts + grouping->first_group + origin[AXIS_BATCH],
+                          grouping->first + origin[groups->axis], piece.extents[groups->axis]};
   if (grouping->decodes) {
     add_decode_step(plan, &piece, &cuts);
     (void)snprintf(grouping->name, GPU_NAME_BYTES, DECODE_KERNEL);
@@ -68,8 +70,10 @@ static Status check_kernel(const Grouping *grouping, const PlanOptions *options)
 }
 
 Status gpu_multiply_groups(const Device *device, CUstream stream, const Problem *problem,
-                           const Groups *groups, const PlanOptions *options, const Allocator *allocator) {
-  Grouping grouping = {.problem = problem, .groups = groups};
+                           const Groups *groups, const int64_t origin[AXES], const PlanOptions *options,
+                           const Allocator *allocator) {
+  Grouping grouping = {
+      .problem = problem, .groups = groups, .first_group = origin[AXIS_BATCH], .first = origin[groups->axis]};
   char *memory = NULL;
   for (int64_t budget = PANEL_BYTES;; budget /= 4) {
     TRY(choose_panel(&grouping, options, budget));

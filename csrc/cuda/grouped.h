@@ -4,8 +4,10 @@
 #include "core/groups.h"
 #include "cuda/gpu.h"
 
+// The problem may be a piece, from `origin`, of the one that the groups cut.
 Status gpu_multiply_groups(const Device *device, CUstream stream, const Problem *problem,
-                           const Groups *groups, const PlanOptions *options, const Allocator *allocator);
+                           const Groups *groups, const int64_t origin[AXES], const PlanOptions *options,
+                           const Allocator *allocator);
 
 // Of the first panel.
 Status gpu_explain_groups(Explanation *explanation, const Hardware *hardware, const Problem *problem,

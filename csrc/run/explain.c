@@ -5,6 +5,7 @@
 #include "cuda/grouped.h"
 #include "cuda/quantized.h"
 #include "cuda/reduction.h"
+#include "run/grouped_reduction.h"
 #include "run/placement.h"
 #include "run/run.h"
 #include "run/streaming/tiling_choice.h"
@@ -37,7 +38,9 @@ static Status explain_cpu(Explanation *explanation, const Problem *problem, cons
 
 static Status explain_gpu(Explanation *explanation, const Hardware *hardware, const Problem *problem,
                           const Groups *groups, const PlanOptions *options) {
-  if (groups && groups->on_gpu) return gpu_explain_groups(explanation, hardware, problem, groups, options);
+  if (groups && groups->on_gpu)
+    return (problem->epilogue.reduction ? explain_reduced_groups : gpu_explain_groups)(
+        explanation, hardware, problem, groups, options);
   return (problem->epilogue.reduction ? gpu_explain_reduction : gpu_explain_any)(explanation, hardware,
                                                                                  problem, options);
 }

@@ -59,16 +59,6 @@ static Status make_coefficient(Coefficient *coefficient, const Factor *factor, E
   return product_check_factor(view, factor->on_gpu->name);
 }
 
-static Status check_grouped_reduction(const Product *product) {
-  if (product->groups->axis == AXIS_M && product->reduction->axes != 1)
-    return fail(STATUS_TYPE_ERROR,
-                "epilogue reduces along the rows, which group_sizes cuts: only axis 1 can be reduced");
-  if (!product->groups->on_gpu) return STATUS_OK;
-  return fail(STATUS_TYPE_ERROR,
-              "epilogue ends in a reduction, which is not supported with group_sizes on a GPU: pass the "
-              "sizes as a list");
-}
-
 static Status check_shapes(Job *job) {
   const Product *product = &job->product;
   TensorView *result = &job->result;
@@ -89,7 +79,9 @@ static Status check_shapes(Job *job) {
       TRY(product_check_addend(view, job->arrays[i]->name, result));
   }
   if (product->reduction) {
-    if (product->groups) TRY(check_grouped_reduction(product));
+    if (product->groups && product->groups->axis == AXIS_M && product->reduction->axes != 1)
+      return fail(STATUS_TYPE_ERROR,
+                  "epilogue reduces along the rows, which group_sizes cuts: only axis 1 can be reduced");
     TRY(reduction_check(product->reduction, result, product->sums || product->b->rank > 1));
     TRY(reduction_result(result, &job->result_bytes, product->reduction, 0));
   }

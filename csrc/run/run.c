@@ -9,6 +9,7 @@
 #include "cuda/memory.h"
 #include "cuda/quantized.h"
 #include "cuda/reduction.h"
+#include "run/grouped_reduction.h"
 #include "run/placement.h"
 #include "run/transfer/lane.h"
 #include "run/uploads.h"
@@ -60,13 +61,15 @@ static Status multiply_on_gpu(void *context, const Problem *problem, Share share
   const Allocator allocator = queue_allocator(&job->queue);
   const PlanOptions options = {.kernel = job->options.kernel, .workspace_limit = job->options.memory_limit};
   if (groups && groups->on_gpu)
-    return gpu_multiply_groups(job->queue.device, job->stream, problem, groups, &options, &allocator);
+    return gpu_multiply_groups(job->queue.device, job->stream, problem, groups, (int64_t[AXES]){0}, &options,
+                               &allocator);
   return gpu_multiply_any(job->queue.device, job->stream, problem, &options, &allocator,
                           !groups || share.index == 0);
 }
 
 typedef struct {
   Job *job;
+  int64_t limit;
   ReductionRoom room;  // For the first band, which is the largest, or for each of a group's.
 } GpuRun;
 
@@ -83,12 +86,19 @@ static Status borrow_room(ReductionRoom *room, Queue *queue, const Problem *band
 static Status reduce_on_gpu(void *context, const Problem *band, Share share) {
   GpuRun *run = context;
   Job *job = run->job;
-  const int64_t limit = job->options.memory_limit;
+  const int64_t limit = run->limit;
   if (!band->epilogue.reduction) return multiply_on_gpu(job, band, (Share){1, 2});  // Rows past the groups.
   if (share.index == 0 || job->product.groups) TRY(borrow_room(&run->room, &job->queue, band, limit));
   const Allocator allocator = queue_allocator(&job->queue);
   return gpu_reduce(job->queue.device, job->stream, band, &run->room,
                     &(PlanOptions){.kernel = job->options.kernel, .workspace_limit = limit}, &allocator);
+}
+
+static Status reduce_groups_on_gpu(void *context, const Problem *problem, Share share) {
+  (void)share;
+  GpuRun *run = context;
+  if (run->limit < INT64_MAX) run->limit /= 2;
+  return reduce_groups(run->job, problem, reduce_on_gpu, run);
 }
 
 static Status run_on_gpu(Job *job) {
@@ -97,8 +107,11 @@ static Status run_on_gpu(Job *job) {
   queue_add(queue, job->out->stream);
   TRY(queue_begin(queue));
   TRY(uploads_make(&bytes, job, queue));
-  TRY(job->product.reduction ? job_visit(job, reduce_on_gpu, &(GpuRun){.job = job})
-                             : job_visit(job, multiply_on_gpu, job));
+  const ProblemVisitor reduce =
+      job->product.groups && job->product.groups->on_gpu ? reduce_groups_on_gpu : reduce_on_gpu;
+  TRY(job->product.reduction
+          ? job_visit(job, reduce, &(GpuRun){.job = job, .limit = job->options.memory_limit})
+          : job_visit(job, multiply_on_gpu, job));
   if (job->product.out != &job->result) return STATUS_OK;
   return run_copy(&job->out->view, &job->result, job->out->device == ON_HOST ? COPY_DOWNLOAD : COPY_ON_GPU,
                   queue, job->monitor);

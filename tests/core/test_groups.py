@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support import draw, place
-from support.quantized import draw_quantized, grouped_product
+from support.quantized import draw_quantized, grouped_product, sample
 
 import cgemm
 
@@ -35,8 +35,9 @@ def test_both_forms(backend, form, layout):
         ("depth", "float64", "nn"),
     ],
 )
-def test_types_and_layouts(backend, form, dtype, layout):
+def test_types_and_layouts(backend, thorough, form, dtype, layout):
     """With 232, lines along the depth are aligned, though groups are not."""
+    sample(thorough or dtype in ("float32", "bfloat16"))
     a, b = factors(form, dtype, length=232, layout=layout)
     out_dtype = "int32" if dtype == "int8" else "float64" if dtype == "float64" else "float32"
     found = backend.gemm(a, b, group_sizes=place(np.uint8(SIZES[0]), step=3), out_dtype=out_dtype)
@@ -44,7 +45,8 @@ def test_types_and_layouts(backend, form, dtype, layout):
 
 
 @pytest.mark.parametrize("kind", [np.array, list])
-def test_the_epilogue_takes_a_row_for_each_group(backend, kind):
+def test_the_epilogue_takes_a_row_for_each_group(backend, thorough, kind):
+    sample(thorough or kind is np.array)
     a, b = factors("rows", "float16", length=150, groups=4)
     bias, weights, sizes = (
         draw((4, 1, 72), "float32", "whole"),
@@ -83,30 +85,43 @@ def test_quantized_factors_cut_along_the_depth(cpu):
         assert_array_equal(cpu.gemm(w.T, x.T, group_sizes=sizes), grouped_product(elements.T, x.T, sizes))
 
 
-def test_reductions(backend):
+@pytest.mark.parametrize("kind", [np.array, list])
+def test_reductions(backend, thorough, kind):
+    sample(thorough or kind is np.array)
     a, b = factors("rows", "float16", length=150, groups=4)
     bias, sizes = draw((4, 1, 72), "float32", "whole"), [0, 64, 64, 0]
-    sums = grouped_product(a, b, sizes, bias)
-    (values, _), first = backend.gemm(
-        a, b, c=bias, group_sizes=sizes, epilogue=lambda d: (cgemm.topk(d, 3), d.argmin(1))
-    )
+    sums = grouped_product(a, b, sizes, bias, lambda d: 1 - d)
+    options = {
+        "c": bias,
+        "epilogue": lambda d: (cgemm.topk(1 - d, 3), (1 - d).argmin(1)),
+        "memory_limit": 200_000,
+    }
+    (values, places), first = backend.gemm(a, b, group_sizes=kind(sizes), **options)
     assert_array_equal(values, -np.sort(-sums)[:, :3])
     assert_array_equal(first, sums.argmin(1))
+    assert not places[128:].any()
+    assert backend.explain(a, b, group_sizes=kind(sizes), **options).kernel != "none"
 
 
 @pytest.mark.parametrize("axis", [1, 2, (1, 2)])
-def test_reductions_of_the_second_form(cpu, axis):
-    a, b = factors("depth", "float32")
-    found = cpu.gemm(a, b, group_sizes=SIZES[0], epilogue=lambda d: (d - 1).max(axis))
+def test_reductions_of_the_second_form(backend, thorough, axis):
+    sample(thorough or axis == 1)
+    a, b = factors("depth", "float16", layout="tn")
+    found = backend.gemm(
+        a, b, group_sizes=np.int32(SIZES[0]), epilogue=lambda d: (d - 1).max(axis), memory_limit=200_000
+    )
     assert_array_equal(found, grouped_product(a, b, SIZES[0]).max(axis) - 1)
 
 
-def test_nothing_to_multiply(backend):
+def test_nothing_to_multiply(backend, thorough):
+    sample(thorough)
     for form, groups, length in ("rows", 0, 5), ("rows", 2, 0), ("depth", 0, 5), ("depth", 2, 0):
         a, b = factors(form, "float16", groups, length)
         expected = grouped_product(a, b, [0] * groups)
         assert_array_equal(backend.gemm(a, b, group_sizes=np.zeros(groups, np.int32)), expected)
     a, b = factors("rows", "float16")
+    options = {"c": np.ones((6, 1, 0), np.float32), "epilogue": lambda d: d.sum(1)}
+    assert_array_equal(backend.gemm(a, b[..., :0], group_sizes=np.int32(SIZES[0]), **options), np.zeros(230))
     found = backend.gemm(a * np.nan, b, 0, c=1, group_sizes=np.int32(SIZES[0]))
     assert_array_equal(found, grouped_product(a * 0, b, SIZES[0], 1))
 
@@ -121,10 +136,8 @@ def test_a_gpu_mends_the_sizes_and_works_in_panels(gpu, form, layout):
     assert_array_equal(found, grouped_product(a, b, mended))
 
 
-def test_what_sizes_on_a_gpu_refuse(gpu):
+def test_sizes_on_a_gpu_leave_no_choice_of_kernel(gpu):
     a, b = factors("rows", "float16")
-    with pytest.raises(TypeError, match="reduction, which is not supported with group_sizes on a GPU"):
-        gpu.gemm(a, b, group_sizes=np.int32(SIZES[0]), epilogue=lambda d: d.sum(1))
     with pytest.raises(ValueError, match="the one candidate is 'portable_"):
         gpu.gemm(a, b, group_sizes=np.int32(SIZES[0]), kernel="finish")
 
@@ -143,6 +156,7 @@ def test_a_graph_follows_new_sizes(gpu):
     a, b = factors("rows", "float16")
     x, w = torch.tensor(a.copy(), device="cuda"), torch.tensor(b.mT.copy(), device="cuda")
     sizes, graph = torch.zeros(6, dtype=torch.int32, device="cuda"), torch.cuda.CUDAGraph()
+    cgemm.gemm(x, w.mT, group_sizes=sizes)
     with torch.cuda.graph(graph):
         result = cgemm.gemm(x, w.mT, group_sizes=sizes)
     for new in SIZES:

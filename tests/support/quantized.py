@@ -4,6 +4,7 @@ import itertools
 
 import ml_dtypes
 import numpy as np
+import pytest
 
 import cgemm
 
@@ -53,3 +54,9 @@ def grouped_product(a, b, sizes, c=0.0, epilogue=lambda d: d):
     for span, matrix, addend in zip(spans, b, addends, strict=True):
         result[span] = epilogue(a[span] @ matrix + addend[span])
     return result
+
+
+def sample(is_wanted):
+    """Each case would compile kernels of its own on a GPU."""
+    if not is_wanted:
+        pytest.skip("on a GPU, this runs only with --thorough")

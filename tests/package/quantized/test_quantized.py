@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support import draw, place
-from support.quantized import FORMATS, draw_quantized, elements_of, unpacked
+from support.quantized import FORMATS, draw_quantized, elements_of, sample, unpacked
 
 import cgemm
 from cgemm import Quantized
@@ -35,7 +35,8 @@ def test_every_code_and_power(backend, format):
         ((2, 3, 2, 4, 1), "float16", {"format": "int8", "block": (3, 128), "scales": "float8_e4m3fn"}),
     ],
 )
-def test_blocks_zeros_and_orders(backend, shape, dtype, settings):
+def test_blocks_zeros_and_orders(backend, thorough, shape, dtype, settings):
+    sample(thorough or dtype == "bfloat16")
     w, elements = draw_quantized(shape, **settings, put=backend.put)
     assert_array_equal(backend.get(w.dequantize(dtype)), elements.astype(dtype), strict=True)
     assert_array_equal(backend.get(w.T.dequantize(dtype)), elements.T)
@@ -56,7 +57,8 @@ def split_halves(blocks):
 
 
 @pytest.mark.parametrize("kind", ["Q4_0", "Q8_0", "MXFP4"])
-def test_it_reads_what_gguf_writes(backend, kind):
+def test_it_reads_what_gguf_writes(backend, thorough, kind):
+    sample(thorough or kind == "MXFP4")
     gguf = pytest.importorskip("gguf")
     packed = gguf.quantize(draw((9, 96), "float32"), gguf.GGMLQuantizationType[kind])
     blocks = packed.reshape(9, 3, -1)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support import assert_product, draw, place, run_python
-from support.quantized import FORMATS, draw_quantized
+from support.quantized import FORMATS, draw_quantized, sample
 
 import cgemm
 
@@ -30,12 +30,14 @@ def check(backend, x, shape, turn=lambda w: w.mT, first=False, options=None, **s
         (2, {"format": "float4_e2m1fn", "scales": "uint8"}),
     ],
 )
-def test_a_few_rows_are_decoded(backend, rows, settings):
+def test_a_few_rows_are_decoded(backend, thorough, rows, settings):
+    sample(thorough or rows > 1)
     for k in 22, 2880 + 6:
         assert "decode" in check(backend, draw((rows, k), "bfloat16"), (37, k), **settings)
 
 
-def test_many_rows_on_both_sides_and_axes(backend):
+def test_many_rows_on_both_sides_and_axes(backend, thorough):
+    sample(thorough)
     for first in False, True:
         for turn, k in [(lambda w: w.mT, 208), (lambda w: w, 72)]:
             x = draw((k, 48) if first else (48, k), "bfloat16")
@@ -73,7 +75,8 @@ def test_batches_and_vectors(cpu, x, shape):
     assert_product(cpu.gemm(w.T, x := draw((6, 2), "float32")), elements.T.astype("float32"), x)
 
 
-def test_an_order_and_a_batch(backend):
+def test_an_order_and_a_batch(backend, thorough):
+    sample(thorough)
     check(backend, draw((2, 1, 48, 208), "bfloat16"), (3, 72, 208), zeros="uint8", ordered=True)
 
 
@@ -87,7 +90,8 @@ def test_both_factors(backend):
 
 
 @pytest.mark.parametrize("rows", [3, 48])
-def test_the_other_arguments(backend, rows):
+def test_the_other_arguments(backend, thorough, rows):
+    sample(thorough or rows == 3)
     w, elements = draw_quantized((72, 208), block=(2, 16), zeros="uint8", put=backend.put)
     x, c = draw((rows, 208), "bfloat16", "whole"), draw((rows, 72), "float32", "whole")
     sums = x.astype(float) @ elements.T

@@ -126,7 +126,8 @@ def test_training_on_a_gpu():
         assert (on_cpu - on_gpu).abs().max() <= 1e-5 * on_cpu.abs().max()
 
 
-def test_the_mixture_of_experts_example(capsys):
+def test_the_mixture_of_experts_example(capsys, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     found = runpy.run_path(str(ROOT / "examples/mixture_of_experts.py"), run_name="__main__")
     layer, x = found["MixtureOfExperts"](8, 16, 4).double(), leaves((10, 8))[0]
     gates, chosen = layer.router(x).softmax(-1).topk(2)
