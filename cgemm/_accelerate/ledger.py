@@ -19,6 +19,7 @@ _VERDICTS = (
     "declined: called from a library's own threads",
     "declined: empty, or with arguments for the library to judge",
     "declined: no room for a copy of the result",
+    "declined: too little of the thread's stack is left",
     "declined: cgemm failed",
 )
 

@@ -70,7 +70,8 @@ static Verdict offer_to_gpu(Job *job, double further_seconds) {
   return status == STATUS_OK ? verdicts[contest] : after_failure(status);
 }
 
-Verdict host_offer(const Offer *offer, const HostProduct *product) {
+// Not inlined, so that the stack is checked before it holds a Job.
+OUT_OF_LINE Verdict offer_to_engine(const Offer *offer, const HostProduct *product) {
   fexcept_t flags;  // NumPy would turn those that cgemm raises into warnings.
   (void)fegetexceptflag(&flags, FE_ALL_EXCEPT);
   threads_limit(host_threads());
@@ -83,4 +84,8 @@ Verdict host_offer(const Offer *offer, const HostProduct *product) {
   threads_limit(0);
   (void)fesetexceptflag(&flags, FE_ALL_EXCEPT);
   return verdict;
+}
+
+Verdict host_offer(const Offer *offer, const HostProduct *product) {
+  return settings.stack_has_room() ? offer_to_engine(offer, product) : DECLINED_NO_STACK;
 }

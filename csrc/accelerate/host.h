@@ -11,6 +11,7 @@ typedef struct {
   // The engine's locator runs Python. Whether this thread may, and what to do once that has raised.
   bool (*is_pythons_thread)(void);
   void (*postpone_exception)(void);
+  bool (*stack_has_room)(void);  // For the engine, which needs more than the library's loops.
 } Settings;
 
 extern Settings settings;

@@ -26,6 +26,7 @@ PyObject *configure_function(PyObject *Py_UNUSED(module), PyObject *arguments) {
   if (!PyArg_ParseTuple(arguments, "Op:_configure", &device, &is_forced)) return NULL;
   if (device != Py_None) OR_RAISE(device_read(&where, device));
   settings.is_pythons_thread = is_pythons_thread, settings.postpone_exception = postpone_exception;
+  settings.stack_has_room = stack_has_room;
   settings.where = where;
   settings.is_forced = is_forced;
   Py_RETURN_NONE;

@@ -27,17 +27,25 @@ static uintptr_t find_stack_end(void) {
   return found ? (uintptr_t)end : 1;
 }
 
-Status check_stack(void) {
-  enum { NEEDED_KIB = 192 };  // Our deepest chain of calls takes about half.
+static uintptr_t stack_bytes_left(void) {
   static _Thread_local uintptr_t end;
   if (!end) end = find_stack_end();
-  const uintptr_t left = (uintptr_t)__builtin_frame_address(0) - end;
-  if (left >= NEEDED_KIB << 10) return STATUS_OK;
+  return (uintptr_t)__builtin_frame_address(0) - end;
+}
+
+enum { NEEDED_KIB = 192 };  // Our deepest chain of calls takes about half.
+
+bool stack_has_room(void) {
+  return stack_bytes_left() >= NEEDED_KIB << 10;
+}
+
+Status check_stack(void) {
+  if (stack_has_room()) return STATUS_OK;
   PyErr_Format(
       PyExc_RecursionError,
       "cgemm needs %d KiB of this thread's stack, and %zu are left: look for a call that repeats itself, "
       "or raise threading.stack_size",
-      NEEDED_KIB, (size_t)left >> 10);
+      NEEDED_KIB, (size_t)stack_bytes_left() >> 10);
   return STATUS_RAISED;
 }
 

@@ -78,6 +78,7 @@ Status support_start(void);
 // Python counts calls and not their bytes, so it would let a callback that multiplies, without end, overflow
 // the stack. This raises RecursionError first, and fails only as STATUS_RAISED.
 Status check_stack(void);
+bool stack_has_room(void);  // The same question, without the GIL.
 
 // Sets the exception that a failed status stands for, and returns NULL.
 PyObject *raise_status(Status status);

@@ -157,6 +157,18 @@ def test_threadpoolctl_limits_the_threads():
     call_in_process(multiply_under_a_limit, CGEMM_NUM_THREADS=2)
 
 
+def multiply_on_a_small_stack():
+    threading.stack_size(48 << 10)
+    with cgemm.accelerate() as acceleration, ThreadPoolExecutor() as pool:
+        assert (pool.submit(np.matmul, HALVES, HALVES).result() == 32).all()
+    assert "the thread's stack" in acceleration.report()
+
+
+@pytest.mark.skipif(os.sysconf("SC_THREAD_STACK_MIN") > 48 << 10, reason="no stack is that small here")
+def test_a_thread_with_a_small_stack_keeps_its_products():
+    call_in_process(multiply_on_a_small_stack)
+
+
 def import_later():
     with cgemm.accelerate() as acceleration:
         assert not {"scipy", "torch"} & set(sys.modules)
