@@ -4,6 +4,7 @@ import functools
 import os
 import sys
 import warnings
+from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -19,6 +20,10 @@ from .ledger import ROUTINES
 FORCING_VARIABLE = "CGEMM_ACCELERATE_ALL"
 
 _OPERATORS = "mm mm.out addmm addmm.out addmm_ bmm bmm.out baddbmm baddbmm.out baddbmm_"
+
+# PyTorch frees a kernel as it is removed, though other threads may be in it, waiting for the GIL.
+# So those of the last few hundred starts are kept.
+_torch_kernels: deque[object] = deque(maxlen=4096)
 
 
 def _hook_blas(package: str, fortran: bool, undo: ExitStack) -> None:
@@ -59,6 +64,7 @@ def _hook_torch(torch: ModuleType, undo: ExitStack) -> None:
                 routine = ROUTINES.index(name.removesuffix(".out").removesuffix("_"))
                 kernel = _cgemm._torch_kernel(routine, name.endswith("_"), original, get_precision)
                 library.impl(name, kernel, key, with_keyset=True)
+                _torch_kernels.append(torch.library.get_kernel(f"aten::{name}", key))
 
 
 class Hook(NamedTuple):

@@ -178,6 +178,28 @@ def test_stopping_gives_the_kernels_back():
     assert repr(torch.library.get_kernel("aten::addmm", "CUDA")) == kernel
 
 
+def test_a_kernel_outlives_its_hook_for_a_thread_that_is_in_it():
+    program = """
+import sys, threading, time
+import cgemm, torch
+from concurrent.futures import ThreadPoolExecutor
+a, started = torch.ones(2, 2), threading.Event()
+torch.mm(a, a)
+sys.setswitchinterval(100)  # The GIL changes hands only where it is given up.
+with ThreadPoolExecutor(1) as pool:
+    for _ in range(5):
+        with cgemm.accelerate(numpy=False):
+            started.clear()
+            product = pool.submit(lambda: started.set() or torch.mm(a, a))
+            started.wait()
+            end = time.perf_counter() + 0.02  # For the other thread to reach the kernel, and wait there.
+            while time.perf_counter() < end: pass
+        print(int(product.result().sum()))
+"""
+    spoil_freed_memory = "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165"
+    assert run_python("-c", program, GLIBC_TUNABLES=spoil_freed_memory).split() == ["8"] * 5
+
+
 def test_it_is_hooked_silently_when_imported_later():
     program = """
 import os; os.dup2(1, 2)
