@@ -141,6 +141,8 @@ bool job_redirect_out(Job *job) {
   for (int i = 0; !needed && i < job->array_count; i++)
     needed = job->arrays[i]->device == job->device && job_reads(job, job->arrays[i]) &&
              product_clobbers(&job->product, &job->arrays[i]->view);
+  const Groups *groups = job->product.groups;  // Sizes on the host are read while groups are written.
+  if (groups && job->device == ON_HOST) needed |= product_clobbers(&job->product, groups->sizes);
   if (needed) job->product.out = &job->result;
   return needed;
 }

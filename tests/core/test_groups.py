@@ -165,6 +165,12 @@ def test_a_graph_follows_new_sizes(gpu):
         assert_array_equal(result.cpu(), grouped_product(a, b, new))
 
 
+def test_out_may_hold_the_sizes():
+    sizes = np.array([1, 1])
+    cgemm.gemm(np.ones((2, 3), int), np.ones((2, 3, 1), int), group_sizes=sizes, out=sizes[:, None])
+    assert sizes.tolist() == [3, 3]
+
+
 def test_frames_and_series():
     pandas = pytest.importorskip("pandas")
     a, b = factors("rows", "float64", groups=2, length=5)
