@@ -12,7 +12,7 @@ import numpy as np
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-FLAGS = ["-std=gnu11", "-O3", "-fvisibility=hidden", "-pthread"]
+FLAGS = ["-std=gnu11", "-O2", "-fvisibility=hidden", "-pthread"]
 # Arithmetic is rounded as written. Nothing reads errno or the exception flags, which lets loops vectorise.
 FLAGS += ["-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 
@@ -57,9 +57,16 @@ class BuildExtension(build_ext):
 
         compile_files = self.compiler.compile
 
-        def compile_side_by_side(sources: list[str], **options: object) -> list[str]:
+        def compile_side_by_side(
+            sources: list[str], extra_postargs: list[str], **options: object
+        ) -> list[str]:
+            def compile_one(source: str) -> str:
+                # Elsewhere loops are over a few axes, and vectorising them makes small calls slower.
+                level = ["-O3"] if source.startswith(("csrc/cpu", "csrc/run/transfer")) else []
+                return compile_files([source], extra_postargs=extra_postargs + level, **options)[0]
+
             with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-                return list(pool.map(lambda source: compile_files([source], **options)[0], sources))
+                return list(pool.map(compile_one, sources))
 
         self.compiler.compile = compile_side_by_side
         self.force = True  # Times of change miss headers, and a checkout of older sources.

@@ -6,23 +6,6 @@ typedef struct {
   int64_t size, strides[BATCHES_MOST_MEMBERS];
 } BatchAxis;
 
-static int64_t broadcast_stride(const TensorView *tensor, int axis) {
-  assert(axis < TENSOR_MOST_AXES);
-  return axis < 0 || tensor->sizes[axis] == 1 ? 0 : tensor->strides[axis];
-}
-
-void batches_add(Batches *batches, MatrixView *matrix, const TensorView *tensor, MatrixShape shape) {
-  int axis = tensor->rank;
-  *matrix = (MatrixView){tensor->data, shape.rows, shape.columns, .type = tensor->type,
-                         .flags = tensor_flags(tensor)};
-  if (shape.has_columns) matrix->column_stride = broadcast_stride(tensor, --axis);
-  if (shape.has_rows) matrix->row_stride = broadcast_stride(tensor, --axis);
-  const int member = batches->count++;
-  batches->members[member].matrix = matrix;
-  batches->members[member].tensor = tensor;
-  batches->members[member].leading_axes = MAXIMUM(axis, 0);
-}
-
 // Lists the axes of more than one element, by the first member's stride, shortest first. Returns their count.
 static int sort_axes(int *order, const Batches *batches) {
   const TensorView *first = batches->members[0].tensor;

@@ -16,13 +16,29 @@ typedef struct {
   } members[BATCHES_MOST_MEMBERS];
 } Batches;
 
+INLINE int64_t broadcast_stride(const TensorView *tensor, int axis) {
+  assert(axis < TENSOR_MOST_AXES);
+  return axis < 0 || tensor->sizes[axis] == 1 ? 0 : tensor->strides[axis];
+}
+
 // Makes `matrix` from the last axes of `tensor`: its columns if `has_columns`, and before them its rows if
 // `has_rows`. Axes that are missing, or of size 1, broadcast to `rows` and `columns`.
 typedef struct {
   int64_t rows, columns;
   bool has_rows, has_columns;
 } MatrixShape;
-void batches_add(Batches *batches, MatrixView *matrix, const TensorView *tensor, MatrixShape shape);
+
+INLINE void batches_add(Batches *batches, MatrixView *matrix, const TensorView *tensor, MatrixShape shape) {
+  int axis = tensor->rank;
+  *matrix = (MatrixView){tensor->data, shape.rows, shape.columns, .type = tensor->type,
+                         .flags = tensor_flags(tensor)};
+  if (shape.has_columns) matrix->column_stride = broadcast_stride(tensor, --axis);
+  if (shape.has_rows) matrix->row_stride = broadcast_stride(tensor, --axis);
+  const int member = batches->count++;
+  batches->members[member].matrix = matrix;
+  batches->members[member].tensor = tensor;
+  batches->members[member].leading_axes = MAXIMUM(axis, 0);
+}
 
 // Which of the batches that one walk makes. There are several only when more than BATCH_RANK axes remain
 // after those that continue one another in every member are merged.

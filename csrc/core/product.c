@@ -69,12 +69,6 @@ Status product_check_factor(const TensorView *view, const char *name) {
               tensor_shape_text(view).text);
 }
 
-int64_t product_depth(const Product *product) {
-  const Coefficient *alpha = &product->alpha;
-  if (product->sums || (!alpha->address && scalar_equals(alpha->value, product->types.epilogue, 0))) return 0;
-  return product->reduction && product->reduction->length == 0 ? 0 : size_from_end(product->a, 1);
-}
-
 static bool is_same_view(const TensorView *view, const TensorView *out) {
   if (view->data != out->data || view->type != out->type || view->flags != out->flags) return false;
   for (int from_end = 1; from_end <= out->rank; from_end++) {
@@ -149,6 +143,17 @@ static Status visit_batch(void *context, const Batch *batch, Share part) {
   return visit->visit(visit->context, &folded, part);
 }
 
+INLINE void add_role(Batches *batches, Problem *problem, int role, const TensorView *tensor,
+                     const bool *has_axis) {
+  const RoleAxes axes = role_axes(role);
+  const MatrixShape shape = {problem->extents[axes.rows], problem->extents[axes.columns], has_axis[axes.rows],
+                             has_axis[axes.columns]};
+  if (tensor && shape.rows && shape.columns)
+    batches_add(batches, &problem->tensors[role], tensor, shape);
+  else
+    problem->tensors[role] = (MatrixView){NULL, shape.rows, shape.columns, .type = tensor ? tensor->type : 0};
+}
+
 Status product_visit(const Product *product, ProblemVisitor visit, void *context) {
   const TensorView *a = product->a, *b = product->b, *out = product->out;
   if (tensor_is_empty(out)) return STATUS_OK;
@@ -179,18 +184,11 @@ Status product_visit(const Product *product, ProblemVisitor visit, void *context
   const bool has_axis[] = {[AXIS_K] = true, [AXIS_N] = has_columns, [AXIS_M] = has_rows};
   Batches batches;
   batches.count = 0;
-  const int roles = problem_roles(problem);
-  for (int role = 0; role < roles; role++) {
-    const TensorView *tensor = role == ROLE_OUT ? out : product->tensors[role];
-    const RoleAxes axes = role_axes(role);
-    const MatrixShape shape = {problem->extents[axes.rows], problem->extents[axes.columns],
-                               has_axis[axes.rows], has_axis[axes.columns]};
-    if (tensor && shape.rows && shape.columns)
-      batches_add(&batches, &problem->tensors[role], tensor, shape);
-    else
-      problem->tensors[role] =
-          (MatrixView){NULL, shape.rows, shape.columns, .type = tensor ? tensor->type : 0};
-  }
+#pragma GCC unroll ROLE_ARGUMENTS  // Their axes are then constants, which a small call feels.
+  for (int role = 0; role < ROLE_ARGUMENTS; role++)
+    add_role(&batches, problem, role, role == ROLE_OUT ? out : product->tensors[role], has_axis);
+  for (int role = ROLE_ARGUMENTS; role < problem_roles(problem); role++)
+    add_role(&batches, problem, role, product->tensors[role], has_axis);
   return batches_visit(&batches, visit_batch, &state);
 }
 

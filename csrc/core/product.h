@@ -42,7 +42,11 @@ Status product_check_out(const TensorView *out, const TensorView *result);
 Status product_check_factor(const TensorView *view, const char *name);
 
 // The length of the sums: 0 when a and b are not to be read.
-int64_t product_depth(const Product *product);
+INLINE int64_t product_depth(const Product *product) {
+  const Coefficient *alpha = &product->alpha;
+  if (product->sums || (!alpha->address && scalar_equals(alpha->value, product->types.epilogue, 0))) return 0;
+  return product->reduction && product->reduction->length == 0 ? 0 : product->a->sizes[product->a->rank - 1];
+}
 
 // Whether writing `out` could change an element of `input`, in the same memory, before it is read.
 bool product_clobbers(const Product *product, const TensorView *input);

@@ -33,6 +33,7 @@ static ElementType promote(ElementType x, ElementType y) {
 
 static ElementType promote_operands(ElementType a, ElementType b, ElementType c) {
   if (TYPE_IS_FLOAT8(a) && TYPE_IS_FLOAT8(b)) a = b = TYPE_FLOAT32;
+  if (a == b && c == TYPE_NONE) return a;
   ElementType types[] = {a, b, c == TYPE_NONE ? TYPE_BOOL : c}, result = TYPE_BOOL;
   const bool has_bfloat16 = a == TYPE_BFLOAT16 || b == TYPE_BFLOAT16 || c == TYPE_BFLOAT16;
   for (int i = 0; i < COUNT_OF(types); i++) {

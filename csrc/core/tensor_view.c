@@ -33,19 +33,6 @@ void tensor_assign(TensorView *view, const TensorView *from) {
     view->sizes[axis] = from->sizes[axis], view->strides[axis] = from->strides[axis];
 }
 
-bool tensor_is_empty(const TensorView *view) {
-  for (int axis = 0; axis < view->rank; axis++)
-    if (view->sizes[axis] == 0) return true;
-  return false;
-}
-
-ElementFlags tensor_flags(const TensorView *view) {
-  uint64_t bits = (uintptr_t)view->data;
-  for (int axis = 0; axis < view->rank; axis++)
-    if (view->sizes[axis] > 1) bits |= (uint64_t)view->strides[axis];
-  return view->flags | (bits & (TYPE_BYTES(view->type) - 1) ? ELEMENT_MISALIGNED : 0);
-}
-
 Span tensor_span(const TensorView *view) {
   Span span = {view->data, view->data + TYPE_BYTES(view->type)};
   for (int axis = 0; axis < view->rank; axis++) {

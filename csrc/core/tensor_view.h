@@ -21,10 +21,19 @@ Status tensor_check(const TensorView *view, const char *name);
 // Copies only the axes that it has.
 void tensor_assign(TensorView *view, const TensorView *from);
 
-bool tensor_is_empty(const TensorView *view);
+INLINE bool tensor_is_empty(const TensorView *view) {
+  for (int axis = 0; axis < view->rank; axis++)
+    if (view->sizes[axis] == 0) return true;
+  return false;
+}
 
 // The view's flags, with ELEMENT_MISALIGNED where that applies.
-ElementFlags tensor_flags(const TensorView *view);
+INLINE ElementFlags tensor_flags(const TensorView *view) {
+  uint64_t bits = (uintptr_t)view->data;
+  for (int axis = 0; axis < view->rank; axis++)
+    if (view->sizes[axis] > 1) bits |= (uint64_t)view->strides[axis];
+  return view->flags | (bits & (TYPE_BYTES(view->type) - 1) ? ELEMENT_MISALIGNED : 0);
+}
 
 // The bytes [begin, end) between which all elements of a view that is not empty lie.
 typedef struct {

@@ -59,7 +59,9 @@ void stack_multiply(const Problem *problem, const CpuPlan *plan, BatchCoordinate
                         : matrix_of_rows(scratch + SCRATCH_SUMS, count * m, n, n * TYPE_BYTES(type), type);
   sums.type = type;
 
-  Strip strip = {.columns = n, .sums_row_stride = sums.row_stride};
+  Strip strip;
+  strip.columns = n, strip.sums_row_stride = sums.row_stride, strip.prefetcher = NULL,
+  strip.accumulate = false;
   fetch_a(&strip, plan, &a, scratch);
   fetch_b(&strip, plan, &b, a.type, scratch);
   strip.steps = k;

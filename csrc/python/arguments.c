@@ -33,7 +33,7 @@ static void set_argument(Arguments *arguments, int parameter, PyObject *value) {
 
 Status arguments_parse(Arguments *arguments, const char *function, PyObject *const *values, Py_ssize_t count,
                        PyObject *keywords) {
-  *arguments = (Arguments){0};
+  explicit_bzero(arguments, sizeof *arguments);
   if (count > POSITIONAL_COUNT)
     return fail(STATUS_TYPE_ERROR, "%s() takes at most %d positional arguments (%zd given)", function,
                 POSITIONAL_COUNT, count);

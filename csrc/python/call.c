@@ -141,7 +141,7 @@ static Status warn(const char *text) {
 }
 
 void call_start(Call *call) {
-  memset((char *)call + offsetof(Call, delegate), 0, offsetof(Call, job) - offsetof(Call, delegate));
+  explicit_bzero((char *)call + offsetof(Call, delegate), offsetof(Call, job) - offsetof(Call, delegate));
   job_start(&call->job);
   call->job.warn = warn;
 }

@@ -10,7 +10,7 @@
 // Taking the GIL back from another thread can cost milliseconds, far more than such a product.
 static bool is_tiny(const Job *job) {
   enum { MOST_MULTIPLY_ADDS = 1 << 15 };
-  const int64_t results = job->result_bytes / TYPE_BYTES(job->result.type);
+  const int64_t results = job->result_bytes >> __builtin_ctz(TYPE_BYTES(job->result.type));
   const double elements =
       (double)results * (job->product.reduction ? (double)job->product.reduction->length : 1);
   return job->device == ON_HOST && !options_insist_on_gpu(&job->options) &&

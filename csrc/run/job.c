@@ -4,7 +4,8 @@
 static const int64_t LARGEST_SIZE = (int64_t)1 << 60;
 
 void job_start(Job *job) {
-  memset(job, 0, offsetof(Job, result.sizes));  // The rest is too large for a small call to clear.
+  // The rest is too large for a small call to clear. GCC would turn memset into a slow string instruction.
+  explicit_bzero(job, offsetof(Job, result.sizes));
   job->options = RUN_DEFAULTS;
   job->alpha = job->beta = (Factor){.value = scalar_integer(1), .type = TYPE_BOOL};  // Which raises no kind.
   job->device = ON_HOST;
