@@ -85,6 +85,12 @@ def test_quantized_factors_cut_along_the_depth(cpu):
         assert_array_equal(cpu.gemm(w.T, x.T, group_sizes=sizes), grouped_product(elements.T, x.T, sizes))
 
 
+def test_a_few_rows_are_decoded_from_where_their_group_begins(backend):
+    w, elements = draw_quantized((37, 96), block=(1, 16), zeros="uint8", put=backend.put)
+    x, sizes = draw((3, 96), "float32", "whole"), [32, 32, 22]
+    assert_array_equal(backend.gemm(x, w.T, group_sizes=sizes), grouped_product(x, elements.T, sizes))
+
+
 @pytest.mark.parametrize("kind", [np.array, list])
 def test_reductions(backend, thorough, kind):
     sample(thorough or kind is np.array)

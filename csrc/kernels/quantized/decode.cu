@@ -27,7 +27,8 @@ KERNEL(256, 1) cgemm_decode(PARAMETERS DecodeParameters parameters) {
     UNROLL (j, RUN)  // Past the last line, it stands in for those whose sums are not stored.
       run_fetch_from(x[j], &b, MINIMUM(work.column + j, b.rows - 1), depth, end, DECODED_RUN, B_FORM);
     Scalar weights[DECODED_RUN];
-    codes_fetch(weights, &coding, &row, depth, DECODED_RUN, shortened(end - depth), TYPE_FLOAT32);
+    codes_fetch(weights, &coding, &row, row.column + depth, DECODED_RUN, shortened(end - depth),
+                TYPE_FLOAT32);
     UNROLL (i, DECODED_RUN)
       UNROLL (j, RUN)
         sums[j] =
