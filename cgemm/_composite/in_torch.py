@@ -45,6 +45,12 @@ def _product(a: Any, b: Any, sizes: Any, dtype: Any, options: dict[str, Any]) ->
     return _Product.apply(a, b, sizes, dtype, options)
 
 
+def _versions(factors: list[Any]) -> list[int]:
+    """Autograd does not see the tensors inside a Quantized, so it cannot tell that one was overwritten."""
+    parts = (part for x in factors if x is not None for part in x._parts[:3])
+    return [x._version for x in parts if isinstance(x, Tensor) and not x.is_inference()]
+
+
 class _Product(torch.autograd.Function):  # type: ignore[misc]
     """The bare product. It is linear in each factor, so its derivatives are products too."""
 
@@ -63,6 +69,7 @@ class _Product(torch.autograd.Function):  # type: ignore[misc]
         context.save_for_backward(*tensors)
         context.save_for_forward(*tensors)
         context.quantized = [x if isinstance(x, Quantized) else None for x in inputs[:3]]
+        context.versions = _versions(context.quantized)
         context.dtype, context.options = (
             inputs[3],
             {name: x for name, x in inputs[4].items() if name != "kernel"},
@@ -70,6 +77,10 @@ class _Product(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def _saved(context: Any) -> list[Any]:
+        if _versions(context.quantized) != context.versions:
+            raise RuntimeError(
+                "a Quantized that a gradient needs has been modified in place since the product"
+            )
         return [y if x is None else x for x, y in zip(context.saved_tensors, context.quantized, strict=True)]
 
     @staticmethod

@@ -2,13 +2,14 @@
 
 import math
 import operator
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import _cgemm
 import numpy as np
 
 from .checkpoints import Layout, read_awq, read_gptq
-from .parts import Parts, as_part, beside, for_pickle, on_host
+from .parts import Parts, as_part, beside, for_pickle, on_host, powers_as_bytes
 
 
 def _format_number(format: Any) -> int:
@@ -29,7 +30,7 @@ def _read_block(block: Any) -> tuple[int, int]:
     return rows, columns
 
 
-def _places_of(order: Any, columns: int) -> Any:
+def _read_order(order: Any, columns: int) -> Any:
     order = on_host(order, "order")
     if order.size and order.dtype.kind not in "iu":
         raise TypeError(f"order is {order.dtype}, but must hold integers")
@@ -39,7 +40,7 @@ def _places_of(order: Any, columns: int) -> Any:
         or not np.array_equal(np.sort(order), np.arange(columns))
     ):
         raise ValueError(f"order must be a permutation of range({columns}), the array's columns")
-    return np.argsort(order).astype(np.int32)
+    return order.astype(np.int32)
 
 
 class Quantized:
@@ -84,15 +85,17 @@ class Quantized:
         block: tuple[int, int],
         order: Any = None,
     ) -> None:
-        values, scales = as_part(values, "values"), as_part(scales, "scales")
+        values, scales = as_part(values, "values"), as_part(powers_as_bytes(scales), "scales")
         zeros = None if zeros is None else as_part(zeros, "zeros")
         self._parts = Parts(
             values, scales, zeros, None, _format_number(format), _read_block(block), tuple(range(values.ndim))
         )
         _cgemm._check_quantized(self)
-        self._order = None if order is None else as_part(order, "order")
+        self._order = None
         if order is not None:
-            self._parts = self._parts._replace(places=beside(values, _places_of(order, self.shape[-1])))
+            order = _read_order(order, self.shape[-1])
+            self._order = beside(values, order)
+            self._parts = self._parts._replace(places=beside(values, np.argsort(order).astype(np.int32)))
 
     @classmethod
     def from_gptq(
@@ -109,8 +112,7 @@ class Quantized:
     @classmethod
     def _from_layout(cls, layout: Layout, model: Any) -> "Quantized":
         values, scales, zeros = (beside(model, x) for x in layout[:3])
-        order = None if layout.order is None else beside(model, layout.order)
-        return cls(values, scales, zeros, format="int4", block=(1, layout.group_size), order=order)
+        return cls(values, scales, zeros, format="int4", block=(1, layout.group_size), order=layout.order)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -188,6 +190,10 @@ class Quantized:
         values, scales, zeros = (None if x is None else x[tuple(stored)] for x in self._parts[:3])
         remaining = tuple(kept.index(axis) for axis in axes if axis in kept)
         return self._with(values=values, scales=scales, zeros=zeros, axes=remaining)
+
+    def __iter__(self) -> Iterator["Quantized"]:
+        """Else Python would take the refusal to index rows for their end."""
+        return (self[i] for i in range(self.shape[0]))
 
     def __matmul__(self, other: Any) -> Any:
         return _cgemm.gemm(self, other)

@@ -63,7 +63,9 @@ def read_gptq(qweight: Any, qzeros: Any, scales: Any, g_idx: Any, checkpoint_for
     nibbles = _nibbles(_words(qweight, "qweight").T)
     outputs, inputs = nibbles.shape
     qzeros, scales = _read_groups(qzeros, scales, outputs)
-    zeros = (_nibbles(qzeros)[:, :outputs] + np.uint8(checkpoint_format == "gptq")) & 15
+    if checkpoint_format == "gptq":  # The ones were taken from whole words, so a 0 borrowed from the next.
+        qzeros = qzeros.astype(np.uint32) + np.uint32(0x11111111)
+    zeros = _nibbles(qzeros)[:, :outputs]
     if g_idx is None:
         return Layout(_packed(nibbles), scales.T, zeros.T, _even_size(inputs, len(scales)), None)
 

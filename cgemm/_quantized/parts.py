@@ -32,6 +32,13 @@ def as_part(x: Any, name: str) -> Any:
     return x if kind_of(x) in _KEPT else view if view.device != "cpu" else view.numpy()
 
 
+def powers_as_bytes(scales: Any) -> Any:
+    """float8_e8m0fnu has the bits that uint8 scales have."""
+    if not str(getattr(scales, "dtype", "")).endswith("float8_e8m0fnu"):
+        return scales
+    return scales.view(sys.modules["torch"].uint8 if kind_of(scales) is Library.TORCH else np.uint8)
+
+
 def on_host(x: Any, name: str) -> NDArray[Any]:
     """A copy, since sharing a tensor's memory would make its storage unresizable."""
     view = view_of(x, name)

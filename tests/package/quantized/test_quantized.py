@@ -50,6 +50,20 @@ def test_arrays_of_any_layout():
     assert_array_equal(listed.dequantize(), elements)
 
 
+def test_scales_of_float8_e8m0fnu():
+    w, elements = draw_quantized((3, 64), "float4_e2m1fn", scales="uint8")
+    values, scales, _ = w.arrays()
+    same = Quantized(values, scales.view(ml_dtypes.float8_e8m0fnu), format=w.format, block=w.block)
+    assert_array_equal(same.dequantize(), elements)
+
+
+def test_the_order_is_its_own():
+    order = np.int32([1, 2, 0])
+    w = Quantized(np.int8([[1, 2, 3]]), [[1.0]], format="int8", block=(1, 3), order=order)
+    order.sort()
+    assert w.dequantize().tolist() == copy.deepcopy(w).dequantize().tolist() == [[3, 1, 2]]
+
+
 def split_halves(blocks):
     """GGUF's byte j holds elements j and j + 16."""
     codes = np.concatenate([blocks & 15, blocks >> 4], -1).reshape(len(blocks), -1)
@@ -152,7 +166,8 @@ def test_from_gptq(checkpoint_format, arrangement):
     codes, zeros, scales = checkpoint(inputs, 3)
     groups = np.arange(inputs, dtype=np.int32) // 32
     groups = np.random.default_rng(1).permutation(groups) if arrangement == "unsorted" else groups
-    stored_zeros = words_of((zeros - (checkpoint_format == "gptq")) % 16)
+    zeros[0, :3] = 0, 0, 5  # These borrow, since GPTQModel subtracts from whole words.
+    stored_zeros = words_of(zeros) - np.int32(0x11111111 * (checkpoint_format == "gptq"))
     g_idx = None if arrangement == "absent" else groups
     w = Quantized.from_gptq(
         words_of(codes.T).T, stored_zeros, scales, g_idx, checkpoint_format=checkpoint_format
@@ -228,6 +243,7 @@ def make(values=BYTES, scales=ONES, zeros=None, **settings):
         (lambda: cgemm.quantize(ONES * 1j, "int8"), TypeError, "x is complex128"),
         (lambda: W.dequantize("int8"), TypeError, "must be a real float type"),
         (lambda: W[0], IndexError, "only on the axes before its rows"),
+        (lambda: list(W), IndexError, "only on the axes before its rows"),
         (lambda: W.T.arrays(), ValueError, "is transposed"),
         (lambda: np.asarray(W), TypeError, "dequantize"),
         (lambda: cgemm.to_device(W, dtype="float16"), TypeError, "dtype does not apply to a Quantized"),

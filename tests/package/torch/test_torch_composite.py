@@ -91,6 +91,8 @@ def test_arrays_stay_tensors():
     w = cgemm.quantize(torch.randn(4, 32, dtype=torch.bfloat16), "float8_e4m3fn")
     assert [x.dtype for x in w.arrays()[:2]] == [torch.float8_e4m3fn, torch.float32]
     assert torch.equal(pickle.loads(pickle.dumps(w)).dequantize(torch.float16), w.dequantize("float16"))
+    codes, scales = torch.ones(1, 2, dtype=torch.int8), torch.tensor([[4.0]]).to(torch.float8_e8m0fnu)
+    assert cgemm.Quantized(codes, scales, format="int8", block=(1, 2)).dequantize().tolist() == [[4, 4]]
     words = torch.zeros(1, 8, dtype=torch.int32)
     loaded = cgemm.Quantized.from_gptq(words, words[:, :1], torch.ones(1, 8, dtype=torch.bfloat16))
     assert torch.equal(loaded.dequantize(), -torch.ones(8, 8))
@@ -107,6 +109,17 @@ def test_no_gradient_is_dropped():
         cgemm.gemm(x, b, group_sizes=SIZES, out=torch.empty(6, 5, dtype=x.dtype))
     with pytest.raises(TypeError, match="exported or traced by PyTorch with group_sizes"):
         torch.fx.experimental.proxy_tensor.make_fx(lambda x: cgemm.gemm(x, b, group_sizes=SIZES))(x)
+
+
+def test_scales_that_change_before_the_backward_pass_are_noticed():
+    (w, _), (x,) = weights((5, 8)), leaves((6, 8))
+    y = x @ w.T
+    w.arrays()[1].mul_(2)
+    with pytest.raises(RuntimeError, match="modified in place"):
+        y.sum().backward()
+    with torch.inference_mode():
+        w, elements = weights((5, 8))
+    torch.testing.assert_close(torch.autograd.grad((x @ w.T).sum(), x)[0][0], elements.sum(0))
 
 
 @pytest.mark.gpu
