@@ -11,7 +11,7 @@ import numpy as np
 import cgemm
 
 from .programs import PROGRAMS, Run
-from .worker import Worker, WorkerError
+from .worker import Worker, print_rows
 
 HEADING = f"{'program':18} {'alone, ms':>10} {'cgemm, ms':>10} {'gain':>7} {'first, ms':>10}  products taken"
 
@@ -48,16 +48,10 @@ def compare(name: str, seconds: float, cache: str) -> str:
 
 def run(names: list[str], threads: int, seconds: float, timeout: float) -> int:
     """The exit status: 1 if any program failed, or gave another result."""
-    print(HEADING, flush=True)
-    status = 0
-    for name in names:
-        worker = Worker(threads)
+
+    def line_of(worker: Worker, name: str) -> str:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
-            try:
-                line = worker.call(timeout, compare, name, seconds, cache)
-            except WorkerError as error:
-                line, status = f"failed: {error}", 1
-            finally:
-                worker.stop()
-        print(f"{name:18} {line}", flush=True)
-    return status
+            return worker.call(timeout, compare, name, seconds, cache)
+
+    print(HEADING, flush=True)
+    return print_rows(names, line_of, threads, isolates=True)

@@ -10,9 +10,9 @@ import numpy as np
 import cgemm
 
 from .timing import Call, wall_seconds
-from .worker import Worker, WorkerError
+from .worker import print_rows
 
-HEADING = f"{'case':20} {'peer, us':>11} {'cgemm, us':>11} {'ratio':>7} {'target':>7}"
+HEADING = f"{'case':18} {'peer, us':>11} {'cgemm, us':>11} {'ratio':>7} {'target':>7}"
 
 
 class Pair(NamedTuple):
@@ -159,14 +159,9 @@ def compare(name: str, device: str, seconds: float) -> str:
 def run(names: list[str], device: str, threads: int, seconds: float, timeout: float) -> int:
     """Each case has a process, since JAX keeps most of the GPU. The exit status is 1 if any failed."""
     print(HEADING, flush=True)
-    status = 0
-    for name in names:
-        worker = Worker(threads)
-        try:
-            line = worker.call(timeout, compare, name, device, seconds)
-        except WorkerError as error:
-            line, status = f"failed: {error}", 1
-        finally:
-            worker.stop()
-        print(f"{name:20} {line}", flush=True)
-    return status
+    return print_rows(
+        names,
+        lambda worker, name: worker.call(timeout, compare, name, device, seconds),
+        threads,
+        isolates=True,
+    )

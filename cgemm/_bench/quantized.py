@@ -11,9 +11,9 @@ import numpy as np
 import cgemm
 
 from . import timing
-from .worker import Worker, WorkerError
+from .worker import Worker, print_rows
 
-LINE = "{:18} {:>24} {:>10} {:>10} {:>7} {:>7}  {}"
+LINE = "{:>24} {:>10} {:>10} {:>7} {:>7}  {}"
 ROTATED_BYTES = 200 << 20  # Of weights that calls take in turn, so that none finds its own in the L2.
 ON_CPU = "int4_cpu"
 
@@ -147,19 +147,17 @@ def available(has_gpu: bool) -> list[str]:
 
 def run(names: list[str], threads: int, seconds: float, timeout: float) -> int:
     """The exit status: 1 if a row was wrong or failed."""
-    print(LINE.format("work", "M x N x K", "peer us", "cgemm us", "ratio", "target", "kernel"), flush=True)
-    status, worker = 0, Worker(threads)
-    for name in names:
+
+    def line_of(worker: Worker, name: str) -> str:
         row, job = ROWS[name], compare_with_numpy if name == ON_CPU else compare
-        try:
-            peer, ours, kernel = worker.call(timeout, job, name, seconds)
-        except WorkerError as error:
-            print(f"{name:18} FAILED: {' '.join(str(error).split())[:400]}", flush=True)
-            worker.stop()  # A fault spoils the GPU for the whole process.
-            status = 1
-            continue
+        peer, ours, kernel = worker.call(timeout, job, name, seconds)
         ratio = "< " * (peer / ours < row.target) + f"{peer / ours:.2f}"
         figures = f"{peer * 1e6:.1f}", f"{ours * 1e6:.1f}", ratio, f"{row.target:.3g}"
-        print(LINE.format(name, f"{row.m} x {row.n} x {row.k}", *figures, kernel), flush=True)
-    worker.stop()
-    return status
+        return LINE.format(f"{row.m} x {row.n} x {row.k}", *figures, kernel)
+
+    print(
+        f"{'work':18}",
+        LINE.format("M x N x K", "peer us", "cgemm us", "ratio", "target", "kernel"),
+        flush=True,
+    )
+    return print_rows(names, line_of, threads)

@@ -10,9 +10,9 @@ import numpy as np
 import cgemm
 
 from . import timing
-from .worker import Worker, WorkerError
+from .worker import Worker, print_rows
 
-LINE = "{:18} {:9} {:>24} {:>9} {:>9} {:>7} {:>7}  {}"
+LINE = "{:9} {:>24} {:>9} {:>9} {:>7} {:>7}  {}"
 PEER_BYTES = 8 << 30  # Of the rows of the product that PyTorch stores at a time.
 CHECKED_ROWS = 16
 FAISS = "top10_cpu"  # The row whose peer that is.
@@ -151,22 +151,17 @@ def available(has_gpu: bool) -> list[str]:
 
 def run(names: list[str], threads: int, seconds: float, timeout: float) -> int:
     """The exit status: 1 if a row was wrong or failed."""
-    print(
-        LINE.format("work", "type", "M x N x K", "peer ms", "cgemm ms", "ratio", "target", "kernel"),
-        flush=True,
-    )
-    status, worker = 0, Worker(threads)
-    for name in names:
+
+    def line_of(worker: Worker, name: str) -> str:
         row, job = ROWS[name], compare_with_faiss if name == FAISS else compare
-        try:
-            peer, ours, kernel = worker.call(timeout, job, name, seconds)
-        except WorkerError as error:
-            print(f"{name:18} FAILED: {' '.join(str(error).split())[:400]}", flush=True)
-            worker.stop()  # A fault spoils the GPU for the whole process.
-            status = 1
-            continue
+        peer, ours, kernel = worker.call(timeout, job, name, seconds)
         ratio = "< " * (peer / ours < row.target) + f"{peer / ours:.2f}"
         figures = f"{peer * 1e3:.2f}", f"{ours * 1e3:.2f}", ratio, f"{row.target:.3g}"
-        print(LINE.format(name, row.dtype, f"{row.m} x {row.n} x {row.k}", *figures, kernel), flush=True)
-    worker.stop()
-    return status
+        return LINE.format(row.dtype, f"{row.m} x {row.n} x {row.k}", *figures, kernel)
+
+    print(
+        f"{'work':18}",
+        LINE.format("type", "M x N x K", "peer ms", "cgemm ms", "ratio", "target", "kernel"),
+        flush=True,
+    )
+    return print_rows(names, line_of, threads)

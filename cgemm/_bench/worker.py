@@ -72,3 +72,22 @@ class Worker:
         with mock.patch.dict(os.environ, variables, clear=True):
             self.process.start()
         theirs.close()
+
+
+def print_rows(
+    names: list[str], line_of: Callable[[Worker, str], str], threads: int, isolates: bool = False
+) -> int:
+    """A line for each name, in its own process if it `isolates`. The exit status: 1 if any failed."""
+    status, worker = 0, Worker(threads)
+    try:
+        for name in names:
+            try:
+                line, failed = line_of(worker, name), False
+            except WorkerError as error:
+                line, failed, status = f"failed: {' '.join(str(error).split())[:400]}", True, 1
+            if failed or isolates:  # A fault spoils the GPU for the whole process.
+                worker.stop()
+            print(f"{name:18} {line}", flush=True)
+    finally:
+        worker.stop()
+    return status

@@ -67,7 +67,13 @@ def read_gptq(qweight: Any, qzeros: Any, scales: Any, g_idx: Any, checkpoint_for
         qzeros = qzeros.astype(np.uint32) + np.uint32(0x11111111)
     zeros = _nibbles(qzeros)[:, :outputs]
     if g_idx is None:
-        return Layout(_packed(nibbles), scales.T, zeros.T, _even_size(inputs, len(scales)), None)
+        size = _even_size(inputs, len(scales))
+        usual = 1 << (size - 1).bit_length()  # GPTQ's last group may be partial.
+        if len(scales) > 1 and usual != size and -(-inputs // usual) == len(scales):
+            raise ValueError(
+                f"the groups of these {inputs} inputs could have {size} or {usual} each: pass g_idx"
+            )
+        return Layout(_packed(nibbles), scales.T, zeros.T, size, None)
 
     groups = on_host(g_idx, "g_idx")
     if groups.shape != (inputs,):

@@ -176,6 +176,12 @@ def test_from_gptq(checkpoint_format, arrangement):
     assert_array_equal(w.dequantize("float64").T, (codes - zeros[groups]) * scales[groups].astype(float))
 
 
+def test_gptq_groups_of_a_doubtful_size_need_g_idx():
+    codes, zeros, scales = checkpoint(192, 2)
+    with pytest.raises(ValueError, match="96 or 128 each: pass g_idx"):
+        Quantized.from_gptq(words_of(codes.T).T, words_of(zeros), scales)
+
+
 def test_from_awq():
     codes, zeros, scales = checkpoint(64, 2)
     order = 0, 2, 4, 6, 1, 3, 5, 7
