@@ -52,8 +52,14 @@ INLINE void split_run(char *halves, Census *census, const float *reals, float sc
   }
   vector_store(halves, high, 16);
   vector_store(halves + 2 * SPLIT_GROUP, low, 16);
-  UNROLL (i, SPLIT_RUN / REALS_PER_VALUE) census->nonzero += is_nonzero(reals, i);
-  UNROLL (i, SPLIT_RUN) census->tiny += reals[i] != 0 && fabsf(reals[i] * scale) < TINY;
+  bool has_small = false;  // Dense data seldom does, and is spared the counting.
+  UNROLL (i, SPLIT_RUN) has_small |= fabsf(reals[i] * scale) < TINY;
+  census->nonzero += SPLIT_RUN / REALS_PER_VALUE;
+  if (has_small) {
+    (void)disguised(0);  // Keeps this a branch.
+    UNROLL (i, SPLIT_RUN / REALS_PER_VALUE) census->nonzero -= !is_nonzero(reals, i);
+    UNROLL (i, SPLIT_RUN) census->tiny += reals[i] != 0 && fabsf(reals[i] * scale) < TINY;
+  }
   if (census->fractions == 0)
     UNROLL (i, SPLIT_RUN) census->fractions |= rintf(reals[i]) != reals[i];
 }

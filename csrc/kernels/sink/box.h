@@ -13,9 +13,13 @@ enum {
   BOXES_ACROSS = RESULT_COLUMNS / BOX_RESULTS,
 };
 
-// The 128-byte swizzle, which spreads a column of 16-byte pieces over all the banks.
+// Within its row, by the 128-byte swizzle, which spreads a column of 16-byte pieces over all the banks.
+INLINE int box_offset(int row, int column) {
+  return column * OUT_BYTES ^ (row & 7) * 16;
+}
+
 INLINE char *box_at(char *box, int row, int column) {
-  return box + row * SWIZZLE_BYTES + (column * OUT_BYTES ^ (row & 7) * 16);
+  return box + row * SWIZZLE_BYTES + box_offset(row, column);
 }
 
 typedef struct {
@@ -85,11 +89,14 @@ INLINE void box_scatter(char *box, const EpilogueParameters *parameters, const W
   ROLLED
   for (int top = first_down; top < rows_inside; top += at_once * height) {
     uint32_t words[4][DIVIDE_UP(BOX_COLUMNS, 32)][4];
+    // The steps share no bit with the first place, so they change its swizzle by constants.
+    char *first_row = box + (transposed ? first_across : top) * SWIZZLE_BYTES;
+    const int first_offset = transposed ? box_offset(first_across, top) : box_offset(top, first_across);
     UNROLL (i, at_once)
       UNROLL (j, columns / width) {
-        const int down = top + i * height, across = first_across + j * width;
-        run_fetch(words[i][j], transposed ? box_at(box, across, down) : box_at(box, down, across), OUT_BYTES,
-                  run, run, OUT_TYPE | FORM_VECTORS);
+        const int down = transposed ? j * width : i * height, across = transposed ? i * height : j * width;
+        run_fetch(words[i][j], first_row + down * SWIZZLE_BYTES + (first_offset ^ box_offset(down, across)),
+                  OUT_BYTES, run, run, OUT_TYPE | FORM_VECTORS);
       }
     UNROLL (i, at_once) {
       UNROLL (j, columns / width) {
