@@ -32,6 +32,8 @@ def torch_parts(tensor: Any) -> tuple[Any, ...]:
         torch._C._len_torch_dispatch_stack,
         torch._C._is_any_autocast_enabled,
         torch._C._has_storage,
+        torch._C.TensorBase.is_neg,
+        torch._C.TensorBase.requires_grad,
         torch.Tensor.__dlpack_c_exchange_api__,
         _handle_offset(tensor),
         *(ctypes.cast(function, ctypes.c_void_p).value for function in storage_functions),

@@ -35,8 +35,15 @@ void plan_key_make(PlanKey *key, Problem *outline, const Problem *problem, Plann
   if (options->kernel) add(key, options->kernel, strnlen(options->kernel, GPU_NAME_BYTES));
 }
 
+// Every call comes here, so the words are first folded by multiplications that do not wait for each other.
 static struct Place *place_of(const PlanKey *key) {
-  return &places[hash_bytes(0, key->bytes, key->length) % COUNT_OF(places)];
+  uint64_t folded = 0, word;
+  for (size_t i = 0; i + sizeof word <= key->length; i += sizeof word) {
+    memcpy(&word, key->bytes + i, sizeof word);
+    folded = (folded << 7 | folded >> 57) + word * 0x9E3779B97F4A7C15U;
+  }
+  const size_t rest = key->length % sizeof word;
+  return &places[hash_bytes(folded, key->bytes + key->length - rest, rest) % COUNT_OF(places)];
 }
 
 bool plan_cache_find(void *value, const PlanKey *key) {

@@ -9,6 +9,7 @@ typedef int32_t (*StorageQuery)(void *tensor, int64_t *answer);
 static struct {
   PyObject *module, *forward_mode, *is_grad_enabled, *increment_version, *is_tracing, *count_modes;
   PyObject *is_autocasting, *has_storage, *dtype_keyword, *dtypes[TYPE_COUNT];
+  PyObject *is_negated, *requires_gradient;  // The class's descriptors, which spare each operand a search.
   const DlpackExchange *exchange;
   StorageQuery storage_offset, storage_bytes;
   Py_ssize_t handle_offset;  // Of that pointer, in a tensor's object.
@@ -20,9 +21,10 @@ static Status torch_start(PyObject *tensor) {
   OWNED PyObject *parts = call_function("cgemm._torch.tensors", "torch_parts", "(O)", tensor);
   PyObject *module = NULL, *table = NULL;
   unsigned long long storage_offset = 0, storage_bytes = 0;
-  TRY_PYTHON(parts && PyArg_ParseTuple(parts, "OOOOOOOOOnKK", &module, &torch.forward_mode,
+  TRY_PYTHON(parts && PyArg_ParseTuple(parts, "OOOOOOOOOOOnKK", &module, &torch.forward_mode,
                                        &torch.is_grad_enabled, &torch.increment_version, &torch.is_tracing,
-                                       &torch.count_modes, &torch.is_autocasting, &torch.has_storage, &table,
+                                       &torch.count_modes, &torch.is_autocasting, &torch.has_storage,
+                                       &torch.is_negated, &torch.requires_gradient, &table,
                                        &torch.handle_offset, &storage_offset, &storage_bytes));
   TRY_PYTHON(torch.exchange = PyCapsule_GetPointer(table, TABLE_NAME));
   if (torch.exchange->major != 1 || !torch.exchange->borrow)
@@ -77,13 +79,15 @@ static Status read_lazy_state(Operand *operand) {
   bool conjugated = false, negated = false;
   if (TYPE_IS_COMPLEX(operand->view.type))
     TRY(is_true(&conjugated, PyObject_CallMethodNoArgs(tensor, names.is_conj)));
-  TRY(is_true(&negated, PyObject_CallMethodNoArgs(tensor, names.is_neg)));
+  TRY(is_true(&negated, PyObject_CallOneArg(torch.is_negated, tensor)));
   operand->view.flags = (conjugated ? ELEMENT_CONJUGATED : 0) | (negated ? ELEMENT_NEGATED : 0);
 
-  TRY(is_true(&operand->needs_gradient, PyObject_GetAttr(tensor, names.requires_grad)));
+  const descrgetfunc get = Py_TYPE(torch.requires_gradient)->tp_descr_get;
+  TRY(is_true(&operand->needs_gradient, get(torch.requires_gradient, tensor, NULL)));
   if (operand->needs_gradient)
     TRY(is_true(&operand->needs_gradient, PyObject_CallNoArgs(torch.is_grad_enabled)));
-  PyObject *level = PyDict_GetItem(torch.forward_mode, names._current_level);
+  PyObject *level = PyDict_GetItemWithError(torch.forward_mode, names._current_level);
+  TRY_PYTHON(level || !PyErr_Occurred());
   if (operand->needs_gradient || !level || !PyLong_Check(level) || PyLong_AsLong(level) < 0) return STATUS_OK;
   return is_true(&operand->needs_gradient,
                  call_function("cgemm._torch.tensors", "has_tangent", "(O)", tensor));
