@@ -131,9 +131,14 @@ def dropping_a_view_disturbs_no_capture():
 
 def dropped_views_do_not_pile_up():
     megabyte = 2**20
+    allowed, newest, collectors_page = (
+        4096 // 64,
+        1,
+        2,
+    )  # The last is held while its thread waits for the GPU.
     for _ in range(200):
         exported(megabyte)
-        assert emulator.usage()["device_bytes"] <= (4096 // 64 + 2) * megabyte
+        assert emulator.usage()["device_bytes"] <= (allowed + newest + collectors_page) * megabyte
     cgemm.release_memory()
     exported(megabyte)
     emulator.fail("cuMemAllocFromPoolAsync")  # A full GPU.

@@ -19,6 +19,9 @@ static_assert(!COPIERS || COLUMN_SPREAD == 1, "a copier's lines are the result's
 INLINE Work block_work(const ScheduleParameters *schedule, int64_t unit) {
   Work work = schedule_work(schedule, unit, CLUSTER * TILE_ROWS, TILE_COLUMNS / COLUMN_SPREAD);
   work.row += block_index() % CLUSTER * TILE_ROWS;
+  // TMA's coordinates fit 32 bits. Saying so frees two registers, without which NVRTC 12.6 spills the
+  // split's.
+  work.depth_begin = (int)work.depth_begin, work.depth_end = (int)work.depth_end;
   return work;
 }
 
