@@ -15,9 +15,11 @@ TARGET INLINE void levels_as(float *restrict levels, const uint8_t *restrict byt
     for (int j = 0; j < codes; j++) levels[i * codes + j] = code_level(bytes[i], j, format);
 }
 
-// In the top of a word, a code less 8 is a signed integer, which saves the subtraction.
-TARGET INLINE float centred_level(uint32_t word, int index, uint32_t eights) {
-  return (float)(int32_t)((word ^ eights) << (28 - 4 * index) & 0xF0000000);
+// An int4 code less `zero`, with no conversion. `half` has four codes under an exponent of all ones, so one
+// mask leaves a code and the exponent at which it counts in units.
+TARGET INLINE float nibble_level(uint32_t half, int index, float zero) {
+  const uint32_t exponent = (uint32_t)(127 + 23 - 4 * index) << 23;
+  return float_from_bits(half & (exponent | 15u << 4 * index)) - (float_from_bits(exponent) + zero);
 }
 
 // Each lane of a vector takes a word, so codes come out by shifts alone, and scales apply once to a word. A
@@ -25,8 +27,9 @@ TARGET INLINE float centred_level(uint32_t word, int index, uint32_t eights) {
 TARGET INLINE void weigh_as(float *restrict totals, const CodedLine *line, const float *restrict x,
                             int format, int rows) {
   const int codes = format == FORMAT_CENTRED ? 8 : 32 / FORMAT_BITS(format);
-  uint32_t eights = 0x88888888;
-  __asm__("" : "+r"(eights));  // Knowing it, GCC would apply it again after every shift.
+  const bool is_int4 = format == FORMAT_CENTRED || format == FORMAT_INT4;
+  uint32_t ones = FLOAT_INFINITY;
+  __asm__("" : "+r"(ones));  // Knowing it, GCC would apply it again after every mask.
   const LooseWord *restrict words = (const LooseWord *)line->words;
   const float *restrict scales = line->scales, *restrict zeros = line->zeros;
   for (int64_t first = 0; first < line->count; first += STRETCH_WORDS, x += rows * codes * STRETCH_WORDS) {
@@ -35,7 +38,9 @@ TARGET INLINE void weigh_as(float *restrict totals, const CodedLine *line, const
       float sums[FEW_ROWS_TOGETHER];
       UNROLLED for (int i = 0; i < codes; i++) {
         const uint32_t bits = words[first + word];
-        float level = format == FORMAT_CENTRED ? centred_level(bits, i, eights) : code_level(bits, i, format);
+        float level = is_int4
+                          ? nibble_level(bits >> i / 4 * 16 | ones, i % 4, format == FORMAT_CENTRED ? 8 : 0)
+                          : code_level(bits, i, format);
         if (format == FORMAT_INT4 || format == FORMAT_INT8) level -= zeros[first + word];
         UNROLLED for (int row = 0; row < rows; row++) {
           const float term = x[(row * codes + i) * STRETCH_WORDS + word];

@@ -144,7 +144,7 @@ static void multiply_line(const Decoding *decoding, int64_t line, float *scales)
     weigh(totals[0], &head, x);
     if (tail.count) weigh(totals[0], &tail, x + whole * together * decoding->codes);
     for (int i = 0; i < MINIMUM(together, decoding->x.rows - first); i++) {
-      const float sum = total_of(totals[i]) * (centred ? CENTRED_UNIT : 1);
+      const float sum = total_of(totals[i]);
       *(float *)matrix_at(&decoding->sums, first + i, line) =
           isfinite(sum) ? sum : careful_sum(decoding, first + i, line);
     }

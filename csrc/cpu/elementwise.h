@@ -16,9 +16,8 @@ typedef struct {
 
 enum { STRETCH_WORDS = 32, FEW_ROWS_TOGETHER = 4 };
 
-// int4 with no zeros of its own has faster loops, whose totals count in this unit.
+// int4 with no zeros of its own has faster loops.
 #define FORMAT_CENTRED FORMAT_COUNT
-#define CENTRED_UNIT 0x1p-28f
 
 // Whole stretches of a row of codes, with a scale and a zero for each of its 32-bit words.
 typedef struct {
