@@ -92,7 +92,10 @@ class HostTrial(Trial):
             out_dtype=None if self.case.result_type == self.case.operand_type else self.case.result_type,
         )
         call, seconds = our_call(self.host, **options), self.seconds or ALONE_SECONDS
-        time.sleep(min(BLAS_SPIN_SECONDS, seconds))
+        if options == {"device": "cpu"} and not self.host.options():
+            a, b = self.host.operands()
+            call = lambda: cgemm.gemm(a, b, device="cpu")  # noqa: E731  As the peer is: a partial costs more.
+        time.sleep(BLAS_SPIN_SECONDS)
         result = call()  # It also wakes the cores again, as the check below does for the peer.
         reading = Reading(kernel_of(self.host, **options), wall_seconds(call, seconds))
         reading.right, reading.error = self.verifier.check(self.arrays.from_numpy(result))
