@@ -6,41 +6,10 @@
 #pragma once
 #include "core/element_type.h"
 #include "kernels/instructions/thread.h"
+#include "kernels/instructions/warpgroup_sums.h"
 
 #define TEXT_OF(token) #token
 #define TEXT(macro) TEXT_OF(macro)
-
-// clang-format off
-#define REGISTERS_64 \
-  "%3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, " \
-  "%19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34"
-#define REGISTERS_96 REGISTERS_64 \
-  ", %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50"
-#define REGISTERS_128 REGISTERS_96 \
-  ", %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65, %66"
-#define REGISTERS_160 REGISTERS_128 \
-  ", %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82"
-#define REGISTERS_192 REGISTERS_160 \
-  ", %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98"
-#define REGISTERS_224 REGISTERS_192 \
-  ", %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114"
-#define REGISTERS_256 REGISTERS_224 \
-  ", %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129, %130"
-// clang-format on
-#define FOUR_SUMS(i) SUM(sums[i]), SUM(sums[(i) + 1]), SUM(sums[(i) + 2]), SUM(sums[(i) + 3])
-#define SIXTEEN_SUMS(i) FOUR_SUMS(i), FOUR_SUMS((i) + 4), FOUR_SUMS((i) + 8), FOUR_SUMS((i) + 12)
-#define SUMS_64 SIXTEEN_SUMS(0), SIXTEEN_SUMS(16)
-#define SUMS_96 SUMS_64, SIXTEEN_SUMS(32)
-#define SUMS_128 SUMS_96, SIXTEEN_SUMS(48)
-#define SUMS_160 SUMS_128, SIXTEEN_SUMS(64)
-#define SUMS_192 SUMS_160, SIXTEEN_SUMS(80)
-#define SUMS_224 SUMS_192, SIXTEEN_SUMS(96)
-#define SUMS_256 SUMS_224, SIXTEEN_SUMS(112)
-
-#define JOINED(list, columns) list##columns
-#define FOR_WIDTH(list, columns) JOINED(list, columns)
-#define REGISTERS FOR_WIDTH(REGISTERS_, INSTRUCTION_COLUMNS)
-#define SUMS FOR_WIDTH(SUMS_, INSTRUCTION_COLUMNS)
 
 #if TYPE_IS_INTEGER(A_TYPE)
 typedef uint32_t WarpgroupSum;
@@ -93,8 +62,8 @@ INLINE void warpgroup_multiply_held(WarpgroupSum sums[32], const uint32_t a[4], 
 #define HELD(types)                                                                                   \
   asm volatile(                                                                                       \
       "{ .reg .pred keep; setp.ne.b32 keep, %2, 0; wgmma.mma_async.sync.aligned.m64n64k32.f32." types \
-      " {" REGISTERS_64 "}, {%35, %36, %37, %38}, %1, keep, 1, 1; }"                                  \
-      : "+l"(no_descriptor), "+l"(b), "+r"(keep), SUMS_64                                             \
+      " {" REGISTERS "}, {%35, %36, %37, %38}, %1, keep, 1, 1; }"                                     \
+      : "+l"(no_descriptor), "+l"(b), "+r"(keep), SUMS                                                \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
   if (A_TYPE == TYPE_FLOAT8_E4M3 && B_TYPE == TYPE_FLOAT8_E4M3) HELD("e4m3.e4m3");
   if (A_TYPE == TYPE_FLOAT8_E4M3 && B_TYPE == TYPE_FLOAT8_E5M2) HELD("e4m3.e5m2");
