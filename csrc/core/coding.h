@@ -16,13 +16,14 @@
 
 #define CODED_ORIGIN ((uint64_t)1 << 62)  // The address of the first element, which no memory has.
 
+// It has no padding, so that it can be compared as bytes.
 typedef struct {
-  int format;
   int64_t rows, columns, block_rows, block_columns;
   Batch batch;
   MatrixView values, scales, zeros;  // The first is of bytes, and the last may have no data.
   const int32_t *places;             // NULL, or where each column is stored.
   int shifts[2 + BATCH_RANK];        // Of the column, the row and the batch's axes in an address.
+  int format;
 } Coding;
 
 // One row of the stored arrays, and a column of the array that they stand for.

@@ -123,6 +123,16 @@ size_t problem_outline(Problem *outline, const Problem *problem) {
   return bytes;
 }
 
+static char *outlined(const void *address) {
+  return address ? role_placeholder(ROLES) + (uintptr_t)address % 16 : NULL;
+}
+
+void coding_outline(Coding *outline, const Coding *coding) {
+  *outline = *coding;
+  outline->values.data = outlined(coding->values.data), outline->scales.data = outlined(coding->scales.data);
+  outline->zeros.data = outlined(coding->zeros.data), outline->places = (int32_t *)outlined(coding->places);
+}
+
 static void drop_axis(int64_t values[BATCH_RANK], int axis, int64_t unused) {
   for (; axis + 1 < BATCH_RANK; axis++) values[axis] = values[axis + 1];
   values[BATCH_RANK - 1] = unused;

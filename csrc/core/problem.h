@@ -147,6 +147,9 @@ INLINE char *role_placeholder(int role) {
 // which are equal, and of alpha and beta only whether they are 1. Returns the bytes that matter.
 size_t problem_outline(Problem *outline, const Problem *problem);
 
+// The same of a quantised factor's arrays.
+void coding_outline(Coding *outline, const Coding *coding);
+
 // Replaces the epilogue by one that stores the plain sums in `sums`, an m x n view.
 void problem_redirect_sums(Problem *problem, const MatrixView *sums);
 

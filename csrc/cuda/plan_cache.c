@@ -17,6 +17,16 @@ static void add(PlanKey *key, const void *bytes, size_t count) {
   key->length += count;
 }
 
+static const Coding *add_codings(PlanKey *key, const Problem *problem) {
+  Coding *codings = memset(key->bytes + key->length, 0, 2 * sizeof(Coding));
+  key->length += 2 * sizeof(Coding);
+  for (int role = ROLE_A; role <= ROLE_B; role++) {
+    const Coding *coding = problem_coding(problem, &problem->tensors[role]);
+    if (coding) coding_outline(codings + (coding - problem->codings), coding);
+  }
+  return codings;
+}
+
 void plan_key_make(PlanKey *key, Problem *outline, const Problem *problem, Planned planned,
                    const Device *device, const PlanOptions *options) {
   const Program *program = problem->epilogue.program;
@@ -29,6 +39,7 @@ void plan_key_make(PlanKey *key, Problem *outline, const Problem *problem, Plann
   outline->epilogue.program = NULL, outline->epilogue.reduction = NULL;
   add(key, outline, bytes);
   outline->epilogue.program = program, outline->epilogue.reduction = reduction;
+  if (problem_is_coded(problem)) outline->codings = add_codings(key, problem);
   if (reduction) add(key, reduction->reducers, reduction->reducer_count * sizeof(Reducer));
   if (program) add(key, program->instructions, program->length * sizeof(Instruction));
   // A name too long to be a kernel's is refused before anything is stored under it.

@@ -12,11 +12,13 @@ enum { PLAN_VALUE_BYTES = 2688 };
 
 typedef struct {
   size_t length;
-  char bytes[sizeof(Problem) + PROGRAM_MOST_INSTRUCTIONS * sizeof(Instruction) +
+  ALIGNED(8)
+  char bytes[sizeof(Problem) + 2 * sizeof(Coding) + PROGRAM_MOST_INSTRUCTIONS * sizeof(Instruction) +
              MOST_REDUCERS * sizeof(Reducer) + GPU_NAME_BYTES + 32];
 } PlanKey;
 
 // The key is the bytes of the `outline`. Whoever plans from that alone cannot depend on what the key lacks.
+// The outline's codings lie in the key.
 void plan_key_make(PlanKey *key, Problem *outline, const Problem *problem, Planned planned,
                    const Device *device, const PlanOptions *options);
 

@@ -6,6 +6,7 @@
 
 Multiply multiply_of(const Method *method, const Problem *problem) {
   const int arithmetic = method->arithmetic;
+  const ElementType a_type = arithmetic_shared_type(arithmetic, problem, problem->a.type);
   return (Multiply){
       .problem = problem,
       .stored = problem,
@@ -14,7 +15,7 @@ Multiply multiply_of(const Method *method, const Problem *problem) {
       .schedule = method->schedule,
       .sink = method->sink,
       .arithmetic = arithmetic,
-      .a_type = arithmetic_shared_type(arithmetic, problem, problem->a.type),
+      .a_type = a_type,
       .b_type = arithmetic_shared_type(arithmetic, problem, problem->b.type),
       .sum_type = arithmetic_sum_type(arithmetic, problem),
       .a = problem->a,
@@ -22,6 +23,7 @@ Multiply multiply_of(const Method *method, const Problem *problem) {
       .parts = DIVIDE_UP(problem->k, method->part_depth),
       .part_depth = method->part_depth,
       .copies = method->copies,
+      .a_bits = 8 * TYPE_BYTES(a_type),
       .column_spread = 1 + (method->source->spreads_complex && TYPE_IS_COMPLEX(problem->sum_type)),
       .run_stages = 1};
 }
@@ -65,7 +67,7 @@ static ScheduleParameters schedule_of(const Multiply *multiply, int64_t band) {
                               .band_places = divisor_of(band * grid.columns),
                               .band_rows = divisor_of(band),
                               .last_band_rows = divisor_of((grid.rows - 1) % band + 1),
-                              .depth = multiply->a.columns,
+                              .depth = multiply->b.columns,
                               .part_depth = multiply->part_depth};
 }
 
@@ -86,6 +88,7 @@ void multiply_attach(Step *step, MultiplyParameters *parameters, const Plan *pla
   step_define(step, "TILE_COLUMNS", multiply->tile->columns);
   step_define(step, "ARITHMETIC", multiply->arithmetic);
   step_define(step, "A_TYPE", multiply->a_type);
+  step_define(step, "A_BITS", multiply->a_bits);
   step_define(step, "B_TYPE", multiply->b_type);
   step_define(step, "SUM_TYPE", multiply->sum_type);
   step_define(step, "SELECTIVE", multiply->source->selective);

@@ -41,6 +41,9 @@ typedef struct {
   const void *sink_parameters;
   const Problem *stored;  // What a guard's fallback makes, with the schedule's own sink.
   // The rest is the source's to change.
+  int a_bits;                   // Of an element of a in a stage. Where that is 4, `a` is of bytes.
+  double source_cycles;         // That a multiprocessor spends on each element of a in a stage.
+  int source_registers;         // That a thread needs for it.
   int column_spread;            // How many of a tile's columns one column of the result takes.
   int run_stages;               // As in HopperParameters.
   double source_result_cycles;  // That it spends on each result.
@@ -91,6 +94,11 @@ struct Source {
   bool selective;        // Whether it gives only some of the results.
   bool uneven;           // Whether exchanging a and b may change a sum's last bits.
   bool spreads_complex;  // Whether a complex column becomes two real ones.
+  bool reads_codes;      // Whether it is offered problems with quantised factors.
+  // NULL, or gives the tiles that it takes in place of the family's, and their count.
+  int (*tiles)(const Tile **tiles, const Family *family);
+  // NULL, or whether it makes the transposed product, so that its tiles' rows lie along N.
+  bool (*turns)(const Problem *problem);
   // NULL, or whether it suits the problem. One with a guard chooses the method for what that refuses.
   bool (*serves)(Method *fallback, const Hardware *hardware, const Problem *problem);
   // Adds the steps that make its operands, the multiply itself, and any that must follow.

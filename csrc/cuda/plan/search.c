@@ -5,7 +5,7 @@
 #include "cuda/plan/parts/parts.h"
 
 enum {
-  PART_GRANULE = 128,  // A multiple of every stage's depth.
+  PART_GRANULE = 128,  // A multiple of the depth of every stage in the families' own tiles.
   MOST_PARTS = 2048,
   MOST_VARIANTS = 4,
 };
@@ -28,8 +28,7 @@ void shortlist_consider(Shortlist *list, Candidate *candidate) {
 }
 
 // Tries the whole depth, and the cuts of it that fill a half, one, two or three waves of blocks.
-static void consider_parts(Shortlist *list, Candidate *candidate) {
-  const Problem *problem = list->problem;
+static void consider_parts(Shortlist *list, Candidate *candidate, const Problem *problem) {
   Method *method = &candidate->method;
   method->part_depth = problem->k;
   const Multiply whole = multiply_of(method, problem);
@@ -38,11 +37,14 @@ static void consider_parts(Shortlist *list, Candidate *candidate) {
   const int64_t deepest = arithmetic_deepest_part(method->arithmetic, problem);
   const int64_t wishes[] = {list->name ? candidate_parts_in_name(list->name) : 1, capacity / 2 / units,
                             capacity / units, 2 * capacity / units, 3 * capacity / units};
+  const int granule = method->source->tiles
+                          ? MAXIMUM(PART_GRANULE, method->tile->depth_bytes / TYPE_BYTES(whole.b_type))
+                          : PART_GRANULE;
   int64_t tried = 0;
   for (int i = 0; i < COUNT_OF(wishes); i++) {
     if (i >= 3 && wishes[i] > 8) break;
     const int64_t wish = MAXIMUM(MINIMUM(wishes[i], MOST_PARTS), 1);
-    method->part_depth = MINIMUM(ROUND_UP(DIVIDE_UP(problem->k, wish), PART_GRANULE), deepest);
+    method->part_depth = MINIMUM(ROUND_UP(DIVIDE_UP(problem->k, wish), granule), deepest);
     const int64_t parts = DIVIDE_UP(problem->k, method->part_depth);
     if (parts != tried) shortlist_consider(list, candidate);
     tried = parts;
@@ -55,14 +57,15 @@ static bool is_worth_copying(const Problem *problem, const Method *method) {
 }
 
 // A tile's variants, with their parts and packs, would crowd the list: only the best few stay.
-static void consider_variants(Shortlist *list, Candidate *candidate) {
+static void consider_variants(Shortlist *list, Candidate *candidate, const Problem *tiled) {
   Candidate best[MOST_VARIANTS];
   Shortlist variants = *list;
   variants.candidates = best, variants.count = 0, variants.most = MINIMUM(list->most, COUNT_OF(best));
   Method *method = &candidate->method;
   for (method->repacks = 0; method->repacks < 4; method->repacks++)
     for (method->copies = COPIES_NEITHER; method->copies <= COPIES_B; method->copies++)
-      if (!method->copies || is_worth_copying(list->problem, method)) consider_parts(&variants, candidate);
+      if (!method->copies || is_worth_copying(list->problem, method))
+        consider_parts(&variants, candidate, tiled);
   for (int i = 0; i < variants.count; i++) shortlist_consider(list, &best[i]);
 }
 
@@ -71,16 +74,20 @@ static bool tile_is_wasteful(const Tile *tile, const Problem *problem) {
          (tile->columns > 64 && problem->n <= tile->columns / 4);
 }
 
-static void consider_tiles(Shortlist *list, Candidate *candidate) {
+// `tiled` is the problem, turned as the source tiles it.
+static void consider_tiles(Shortlist *list, Candidate *candidate, const Problem *tiled) {
   Method *method = &candidate->method;
-  for (int i = 0; i < method->family->tile_count; i++) {
-    method->tile = &method->family->tiles[i];
+  const Tile *tiles = method->family->tiles;
+  const int count =
+      method->source->tiles ? method->source->tiles(&tiles, method->family) : method->family->tile_count;
+  for (int i = 0; i < count; i++) {
+    method->tile = &tiles[i];
     if (!(method->tile->arithmetics >> method->arithmetic & 1) ||
-        (!list->name && tile_is_wasteful(method->tile, list->problem)))
+        (!list->name && tile_is_wasteful(method->tile, tiled)))
       continue;
     for (int j = 0; j < (method->family->has_main_loop ? COUNT_OF(schedules) : 1); j++) {
       method->schedule = schedules[j], method->sink = schedules[j]->sink;
-      if (method->schedule->offers(list->problem, method)) consider_variants(list, candidate);
+      if (method->schedule->offers(list->problem, method)) consider_variants(list, candidate, tiled);
     }
   }
 }
@@ -89,14 +96,17 @@ static void consider_source(Shortlist *list, const Source *source) {
   static const Family *const families[] = {&hopper_family, &portable_family, &direct_family, &outer_family};
   Candidate candidate = {.method.source = source};
   Method *method = &candidate.method;
+  if (problem_is_coded(list->problem) && !source->reads_codes) return;
   if (source->serves && !source->serves(&candidate.fallback, list->hardware, list->problem)) return;
+  Problem tiled = *list->problem;
+  if (source->turns && source->turns(&tiled)) problem_transpose(&tiled);
   for (int i = 0; i < COUNT_OF(families); i++) {
     method->family = families[i];
     if (!method->family->offers(list->hardware, list->problem)) continue;
     for (method->arithmetic = 0; method->arithmetic < ARITHMETIC_COUNT; method->arithmetic++)
       if (source->arithmetics >> method->arithmetic & 1 &&
           arithmetic_serves(method->arithmetic, list->hardware, list->problem))
-        consider_tiles(list, &candidate);
+        consider_tiles(list, &candidate, &tiled);
   }
 }
 

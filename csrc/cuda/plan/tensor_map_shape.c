@@ -1,5 +1,7 @@
 #include "cuda/plan/tensor_map_shape.h"
 
+#include "kernels/parameters.h"
+
 TensorMapShape tensor_map_shape(const MatrixView *view, const Batch *batch, int rank, int box_rows) {
   const int bytes = TYPE_BYTES(view->type), element_bytes = MINIMUM(bytes, 8);
   TensorMapShape shape = {
@@ -8,7 +10,8 @@ TensorMapShape tensor_map_shape(const MatrixView *view, const Batch *batch, int 
       .strides = {view->rows > 1 ? view->row_stride : ROUND_UP(view->columns * bytes, 16)},
       .rank = rank,
       .box_rows = box_rows,
-      .element_bytes = element_bytes};
+      .element_bytes = element_bytes,
+      .box_bytes = SWIZZLE_BYTES};
   for (int axis = 0; axis < BATCH_RANK; axis++) {
     const int64_t stride = view->batch_strides[axis];
     shape.sizes[2 + axis] = stride ? batch->sizes[axis] : 1;

@@ -21,7 +21,8 @@
 INLINE void multiply_tile(MultiplyAddState *state, Ring *ring, const HopperParameters *parameters,
                           const Work *work, int warp, SinkState *sink) {
   const int stages = DIVIDE_UP((int)(work->depth_end - work->depth_begin), TILE_DEPTH),
-            a_offset = warp / 4 * 64 * SWIZZLE_BYTES;
+            a_offset = warp / 4 * 64 * A_LINE_BYTES;
+  source_open(state, &parameters->multiply, work, work->row + warp * WARP_ROWS, work->column);
   multiply_add_begin(state);
   int done = 0;
   do {

@@ -8,7 +8,7 @@
 #define MAP_RANK 0
 #define BACKLOG_ROOM 0
 #define LOADERS THREADS
-#define MOST_PASSES MAXIMUM(PASSES(TILE_ROWS, A_RUN), PASSES(TILE_COLUMNS, B_RUN))
+#define MOST_PASSES MAXIMUM(PASSES(TILE_ROWS, A_RUN *A_PACKING), PASSES(TILE_COLUMNS, B_RUN))
 // clang-format off: each may use those before it.
 #include SCHEDULE
 #include SOURCE
@@ -66,6 +66,7 @@ INLINE void multiply_tile(MultiplyAddState *state, const MultiplyParameters *par
   ROLLED
   for (int stage = 0; stage < STAGES - 1; stage++)
     global_fetch(&global, stage), global_commit(&global, stage);
+  source_open(state, parameters, work, work->row + shared.row, work->column + shared.column);
   global_wait();
 
   multiply_add_begin(state);
@@ -82,6 +83,7 @@ INLINE void multiply_tile(MultiplyAddState *state, const MultiplyParameters *par
         stream_increment_stage(&shared);
       }
       stream_copy(&shared, (step + 1) % STAGE_STEPS);
+      source_step(state, step);
       multiply_add(state, &shared.committed);
     }
   } while (global.stages > 1 - STAGES);

@@ -5,7 +5,6 @@
 //
 // Macros: A_COPIED and B_COPIED; MAP_RANK.
 #pragma once
-#define TILE_DEPTH (SWIZZLE_BYTES / TYPE_BYTES(A_TYPE))
 #define LOADERS 64     // Of one box of lines.
 #define MOST_PASSES 1  // Nothing passes through registers.
 #include "kernels/instructions/tensor_copy.h"
@@ -30,7 +29,7 @@ typedef struct {
   const TensorMap *map;
   int at[5];       // Of the tile's first line.
   int lines_left;  // From there on.
-  int bytes;       // That land in each stage, from all the blocks.
+  int lines;       // That land in each stage, from all the blocks.
 } BoxIterator;
 
 INLINE BoxIterator boxes_open(const TensorMap maps[2], const MatrixView *view, const Work *work, int64_t line,
@@ -39,8 +38,7 @@ INLINE BoxIterator boxes_open(const TensorMap maps[2], const MatrixView *view, c
   UNROLL (axis, BATCH_RANK) boxes.at[2 + axis] = view->batch_strides[axis] ? (int)work->batch.along[axis] : 0;
   boxes.at[depth_major] = (int)line;
   boxes.lines_left = shortened(view->rows - line);
-  boxes.bytes =
-      boxes.lines_left > 0 ? loaded_lines(MINIMUM(boxes.lines_left, lines), depth_major) * SWIZZLE_BYTES : 0;
+  boxes.lines = boxes.lines_left > 0 ? loaded_lines(MINIMUM(boxes.lines_left, lines), depth_major) : 0;
   const int own_left = boxes.lines_left - block_index() % blocks * (lines / blocks);
   const bool at_edge = depth_major && own_left > 0 && loaded_lines(own_left, true) < lines / blocks;
   boxes.map = maps + at_edge;
@@ -62,10 +60,14 @@ INLINE void boxes_load(const BoxIterator *boxes, char *tile, Barrier *full, int 
 
 INLINE void load_stage(const BoxIterator *a, const BoxIterator *b, const Ring *ring, int depth) {
   Barrier *full = ring_full(ring);
-  barrier_arrive_expecting(full, !A_COPIED * a->bytes + !B_COPIED * b->bytes);
-  if (!A_COPIED) boxes_load(a, ring_tile(ring), full, depth, TILE_ROWS, A_DEPTH_MAJOR, 1);
+  barrier_arrive_expecting(
+      full, !A_COPIED * a->lines * A_LINE_BYTES + !B_COPIED * b->lines * B_SLICES * SWIZZLE_BYTES);
+  if (!A_COPIED)
+    boxes_load(a, ring_tile(ring), full, A_BITS == 4 ? depth >> 1 : depth, TILE_ROWS, A_DEPTH_MAJOR, 1);
   if (!B_COPIED)
-    boxes_load(b, ring_tile(ring) + A_STAGE_BYTES, full, depth, TILE_COLUMNS, B_DEPTH_MAJOR, CLUSTER);
+    UNROLL (slice, B_SLICES)
+      boxes_load(b, ring_tile(ring) + A_STAGE_BYTES + slice * B_SLICE_BYTES, full,
+                 depth + slice * SLICE_DEPTH, TILE_COLUMNS, B_DEPTH_MAJOR, CLUSTER);
 }
 
 // A box of 64 lines, as the copy engine would lay it out.
@@ -77,6 +79,7 @@ INLINE StageLayout copied_layout(void) {
   layout.source = layout.type | FORM_CONTIGUOUS | FORM_VECTORS;
   layout.run = 16 / TYPE_BYTES(layout.type);
   layout.whole_runs = false, layout.asynchronous = layout.cached = true;
+  layout.packing = 1;
   return layout;
 }
 

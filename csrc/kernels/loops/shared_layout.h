@@ -16,7 +16,13 @@ typedef struct {
   bool whole_runs;    // Whether no run straddles the edge of the operand.
   bool asynchronous;  // Whether cp.async carries them, unchanged,
   bool cached;        // and whether through the L1.
+  int packing;        // The steps of the depth that one element holds: 2 for bytes of 4-bit codes, else 1.
 } StageLayout;
+
+// A stage's, in elements.
+INLINE int layout_depth(StageLayout layout) {
+  return TILE_DEPTH / layout.packing;
+}
 
 INLINE int layout_bytes(StageLayout layout) {
   return (layout.depth_major ? layout.lines : TILE_DEPTH) * layout.pitch;

@@ -1,16 +1,20 @@
 // The Hopper kernel's shared load stream: a ring of stages that producers fill and the consumers empty.
 //
-// Macros: TILE_ROWS, TILE_COLUMNS, CLUSTER.
+// Macros: TILE_ROWS, TILE_COLUMNS, TILE_DEPTH, CLUSTER; A_BITS, that an element of a takes there.
 #pragma once
 #include "kernels/instructions/barrier.h"
 #include "kernels/parameters.h"
 
 enum {
   CONSUMER_WARPS = TILE_ROWS / 16,
-  A_STAGE_BYTES = TILE_ROWS * SWIZZLE_BYTES,
+  A_LINE_BYTES = TILE_DEPTH * A_BITS / 8,
+  A_STAGE_BYTES = TILE_ROWS * A_LINE_BYTES,
+  // Beside a narrower a, b may be deeper than a box.
+  SLICE_DEPTH = SWIZZLE_BYTES / TYPE_BYTES(B_TYPE),
+  B_SLICES = TILE_DEPTH / SLICE_DEPTH,
   // As loaded_lines gives, by which the planner sizes a stage.
-  B_STAGE_BYTES = (B_DEPTH_MAJOR ? TILE_COLUMNS : ROUND_UP(TILE_COLUMNS, 64)) * SWIZZLE_BYTES,
-  STAGE_BYTES = A_STAGE_BYTES + B_STAGE_BYTES,
+  B_SLICE_BYTES = (B_DEPTH_MAJOR ? TILE_COLUMNS : ROUND_UP(TILE_COLUMNS, 64)) * SWIZZLE_BYTES,
+  STAGE_BYTES = A_STAGE_BYTES + B_SLICES * B_SLICE_BYTES,
 };
 
 typedef struct {

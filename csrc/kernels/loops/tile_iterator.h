@@ -25,7 +25,7 @@ INLINE int loader_index(void) {
 }
 
 INLINE int iterator_row_threads(StageLayout layout) {
-  return (layout.source_depth_major ? TILE_DEPTH : layout.lines) / layout.run;
+  return (layout.source_depth_major ? layout_depth(layout) : layout.lines) / layout.run;
 }
 
 // How far a pass is from the first, in lines and in depth.
@@ -38,7 +38,7 @@ INLINE int pass_depth(StageLayout layout, int pass) {
 
 // A small tile has fewer runs than it has loaders.
 INLINE bool iterator_is_idle(StageLayout layout) {
-  const int runs = layout.lines * TILE_DEPTH / layout.run;
+  const int runs = layout.lines * layout_depth(layout) / layout.run;
   return runs < LOADERS && loader_index() >= runs;
 }
 
@@ -55,9 +55,9 @@ INLINE void iterator_open(TileIterator *iterator, StageLayout layout, const Matr
       contiguous && layout.source_depth_major ? FORM_BYTES(layout.source) : view->column_stride;
   iterator->address = view->data + matrix_batch_offset(view, work->batch) +
                       (first_line + line) * iterator->line_stride +
-                      (work->depth_begin + depth) * iterator->depth_stride;
+                      (work->depth_begin / layout.packing + depth) * iterator->depth_stride;
   iterator->lines_left = shortened(view->rows - first_line - line);
-  iterator->depth_left = work->depth_end - work->depth_begin - depth;
+  iterator->depth_left = (work->depth_end - work->depth_begin) / layout.packing - depth;
   iterator->line = line, iterator->depth = depth;
 }
 
@@ -75,7 +75,7 @@ INLINE void iterator_fetch_runs(TileIterator *iterator, StageLayout layout, char
                                 int depth_left) {
   const int length = layout.source_depth_major ? depth_left : lines_left, bytes = FORM_BYTES(layout.source);
   const char *source = iterator->address;
-  UNROLL (pass, PASSES(layout.lines, layout.run)) {
+  UNROLL (pass, PASSES(layout.lines, layout.run * layout.packing)) {
     const bool inside = layout.source_depth_major ? pass_line(layout, pass) < lines_left
                                                   : pass_depth(layout, pass) < depth_left;
     const bool any = inside && length > 0;
@@ -96,15 +96,15 @@ INLINE void iterator_fetch(TileIterator *iterator, StageLayout layout, char *til
   if (iterator_is_idle(layout)) return;
   // Away from the edges, constant bounds spare loads into registers their predicates, which cost more than
   // they do.
-  const int last = PASSES(layout.lines, layout.run) - 1;
+  const int last = PASSES(layout.lines, layout.run * layout.packing) - 1;
   const int lines = layout.source_depth_major ? pass_line(layout, last) + 1 : layout.run;
   const int depth = layout.source_depth_major ? layout.run : pass_depth(layout, last) + 1;
   if (!layout.asynchronous && iterator->lines_left >= lines && iterator->depth_left >= depth)
     iterator_fetch_runs(iterator, layout, tile, lines, depth);
   else
     iterator_fetch_runs(iterator, layout, tile, iterator->lines_left, shortened(iterator->depth_left));
-  iterator->address += TILE_DEPTH * iterator->depth_stride;
-  iterator->depth_left -= TILE_DEPTH;
+  iterator->address += layout_depth(layout) * iterator->depth_stride;
+  iterator->depth_left -= layout_depth(layout);
 }
 
 // Puts the fetched fragment into `tile`, through Convert where it must change and Copy where not.
@@ -112,7 +112,7 @@ INLINE void iterator_commit(const TileIterator *iterator, StageLayout layout, ch
   if (layout.asynchronous || iterator_is_idle(layout)) return;
   const bool unchanged = FORM_TYPE(layout.source) == layout.type &&
                          !(FORM_FLAGS(layout.source) & (ELEMENT_CONJUGATED | ELEMENT_NEGATED));
-  UNROLL (pass, PASSES(layout.lines, layout.run)) {
+  UNROLL (pass, PASSES(layout.lines, layout.run * layout.packing)) {
     uint32_t converted[4];
     const Scalar value = run_value(iterator->fragment[pass], 0, layout.source, layout.type);
     run_encode(converted, &value, 1, layout.type, layout.type);

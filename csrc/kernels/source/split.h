@@ -7,6 +7,8 @@
 #include "kernels/emulation/short_sums.h"
 #include "kernels/emulation/split_marks.h"
 
+#define source_open(state, parameters, work, row, column)
+#define source_step(state, step)
 #define source_has_tile(parameters, work) true
 #define source_has(parameters, work, row, column) true
 

@@ -110,11 +110,12 @@ double multiply_seconds(const Plan *plan, const Multiply *multiply, const BlockW
   const Batch *batch = &multiply->problem->batch;
   const int clusters = hardware->multiprocessors / tile->cluster;
   const double share = (double)multiply_units(multiply) / clusters, tiles = ceil(share);
-  const double stages = ceil((double)MINIMUM(multiply->part_depth, multiply->a.columns) / block->depth);
+  const double stages = ceil((double)MINIMUM(multiply->part_depth, multiply->b.columns) / block->depth);
   const int64_t band = multiply_band_rows(hardware, multiply, block->residents),
                 across = MINIMUM(multiply_grid(multiply).columns, DIVIDE_UP(clusters, band));
-  const StageTraffic a = stage_traffic(loop, &multiply->a, tile->rows, block->depth, (double)across,
-                                       multiply->copies == COPIES_A);
+  const StageTraffic a =
+      stage_traffic(loop, &multiply->a, tile->rows, multiply->a_bits == 4 ? block->depth / 2 : block->depth,
+                    (double)across, multiply->copies == COPIES_A);
   const StageTraffic b = stage_traffic(loop, &multiply->b, tile->columns + block->extra_columns, block->depth,
                                        (double)MINIMUM(band, clusters), multiply->copies == COPIES_B);
   const double operand_bytes =

@@ -60,7 +60,7 @@ static int products(const Multiply *multiply) {
 // A warpgroup's registers for sums, in each thread.
 static int sum_registers(const Multiply *multiply) {
   const int columns = multiply->tile->columns;
-  return products(multiply) * columns / 2 +
+  return products(multiply) * columns / 2 + multiply->source_registers +
          (multiply->arithmetic == ARITHMETIC_FLOAT8 ? MINIMUM(columns, 128) / 2 + 16 : 0);
 }
 
@@ -103,10 +103,11 @@ static bool tile_suits(const Multiply *multiply) {
 
 // The map of an operand whose blocks each load `lines`, and after it that of its last box, if that is lower.
 static void map_operand(TensorMapShape maps[2], const Multiply *multiply, const MatrixView *operand, int rank,
-                        int lines) {
+                        int lines, int line_bytes) {
   const MatrixView mapped = as_mapped(multiply, operand);
   const bool depth_major = is_depth_major(multiply, operand);
   maps[0] = tensor_map_shape(&mapped, &multiply->problem->batch, rank, depth_major ? lines : 64);
+  maps[0].box_bytes = line_bytes;
   maps[0].rounds_to_tf32 = multiply->arithmetic == ARITHMETIC_TF32;
   const int edge = loaded_lines((int)(operand->rows % lines), true) % lines;
   if (depth_major && edge) maps[1] = maps[0], maps[1].box_rows = edge;
@@ -119,14 +120,15 @@ static double stage_cycles(const Hardware *hardware, const Multiply *multiply, i
   const double arithmetic = (double)tile->rows * tile->columns * depth /
                             peak_rate(hardware, multiply->arithmetic, TYPE_FLOAT32, true);
   const double reading = reads * tile->rows / 64 * (64 + tile->columns);
-  return overlapped(arithmetic, reading) / costs.hopper.efficiency[multiply->arithmetic];
+  return overlapped(overlapped(arithmetic, reading) / costs.hopper.efficiency[multiply->arithmetic],
+                    multiply->source_cycles * tile->rows * depth);
 }
 
 // A brief product starts sooner when its first stage does not queue behind many others. Copiers need room in
 // the L1, which shares its memory with the stages.
 static int stages_wanted(const Hardware *hardware, const Multiply *multiply, int depth, int stage_bytes) {
   const bool brief = multiply_units(multiply) <= capacity(hardware, multiply->tile) &&
-                     MINIMUM(multiply->part_depth, multiply->a.columns) <= 32 * (int64_t)depth;
+                     MINIMUM(multiply->part_depth, multiply->b.columns) <= 32 * (int64_t)depth;
   if (!brief && !multiply->copies) return HOPPER_MOST_STAGES;
   const int bytes = brief && multiply->copies ? 96 << 10 : 144 << 10;
   return MINIMUM(MAXIMUM(4, bytes / stage_bytes), HOPPER_MOST_STAGES);
@@ -151,8 +153,9 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const int room = MINIMUM(hardware->block_shared_bytes,
                            hardware->multiprocessor_shared_bytes / tile->residents - RESERVED_SHARED_BYTES);
   const int held_lines = loaded_lines(tile->columns, is_depth_major(multiply, &multiply->b));
-  const int stage_bytes = (tile->rows + held_lines) * SWIZZLE_BYTES,
-            depth = SWIZZLE_BYTES / TYPE_BYTES(multiply->a_type);
+  const int depth = tile->depth_bytes / TYPE_BYTES(multiply->b_type),
+            a_line_bytes = depth * multiply->a_bits / 8;
+  const int stage_bytes = tile->rows * a_line_bytes + held_lines * tile->depth_bytes;
   const int stages =
       MINIMUM((room - fixed_bytes) / stage_bytes, stages_wanted(hardware, multiply, depth, stage_bytes));
   if (stages < 2) return false;
@@ -181,9 +184,11 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   step->blocks = MINIMUM(multiply_units(multiply), capacity(hardware, tile)) * tile->cluster;
   step->shared_bytes = shared_bytes;
   const int rank = slabs.sizes[0] > 1 || tile->general ? 5 : 2;
-  if (multiply->copies != COPIES_A) map_operand(&step->maps[MAP_A], multiply, &multiply->a, rank, tile->rows);
+  if (multiply->copies != COPIES_A)
+    map_operand(&step->maps[MAP_A], multiply, &multiply->a, rank, tile->rows, a_line_bytes);
   if (multiply->copies != COPIES_B)
-    map_operand(&step->maps[MAP_B], multiply, &multiply->b, rank, tile->columns / tile->cluster);
+    map_operand(&step->maps[MAP_B], multiply, &multiply->b, rank, tile->columns / tile->cluster,
+                SWIZZLE_BYTES);
   if (by_tma) step->maps[MAP_OUT] = tensor_map_shape(out, out_batch, rank, BOX_ROWS);
 
   HopperParameters *parameters = STEP_PARAMETERS(step, HopperParameters);
@@ -192,6 +197,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   parameters->run_stages = multiply->run_stages;
   multiply_attach(step, &parameters->multiply, plan, multiply, tile->residents);
   step_include(step, "MULTIPLY_ADD", arithmetics[multiply->arithmetic].warpgroup_header);
+  step_define(step, "TILE_DEPTH", depth);
   step_define(step, "CLUSTER", tile->cluster);
   // Tiles that could share a multiprocessor are compiled for it, so that one kernel serves both ways.
   step_define(step, "RESIDENTS", sum_registers(multiply) * tile->rows <= 64 * 64 ? 2 : 1);
