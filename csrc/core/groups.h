@@ -6,7 +6,7 @@
 #include "core/problem.h"
 #include "core/tensor_view.h"
 
-typedef struct {
+typedef struct Groups {
   const TensorView *sizes;
   bool on_gpu;  // Then the host never reads them.
   // After groups_shape:

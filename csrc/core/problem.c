@@ -2,9 +2,9 @@
 
 bool problem_is_gram(const Problem *problem) {
   const MatrixView *a = &problem->a, *b = &problem->b;
-  return problem->k > 0 && !problem->epilogue.reduction && problem->m == problem->n && a->data == b->data &&
-         a->type == b->type && a->flags == b->flags && a->row_stride == b->column_stride &&
-         a->column_stride == b->row_stride &&
+  return problem->k > 0 && !problem->epilogue.reduction && !problem->cut.axis && problem->m == problem->n &&
+         a->data == b->data && a->type == b->type && a->flags == b->flags &&
+         a->row_stride == b->column_stride && a->column_stride == b->row_stride &&
          memcmp(a->batch_strides, b->batch_strides, sizeof a->batch_strides) == 0;
 }
 
@@ -42,10 +42,13 @@ void problem_transpose(Problem *problem) {
     *view = matrix_transpose(twin), *twin = transposed;
   }
   problem->m = problem->out.rows, problem->n = problem->out.columns;
+  if (CUTS_LINES(problem->cut.axis)) problem->cut.axis = CUT_ROWS + CUT_COLUMNS - problem->cut.axis;
 }
 
 void problem_cut(Problem *problem, const int64_t origin[AXES], const int64_t sizes[AXES]) {
   int64_t *extents = problem->extents;
+  Grouping *cut = &problem->cut;
+  if (cut->axis) cut->first_group += origin[AXIS_BATCH], cut->first += origin[cut_axis(cut->axis)];
   for (int axis = 0; axis < AXES; axis++) extents[axis] = MINIMUM(sizes[axis], extents[axis] - origin[axis]);
   for (int role = 0; role < problem_roles(problem); role++) {
     MatrixView *view = &problem->tensors[role];
@@ -112,6 +115,7 @@ static void outline_coefficient(Coefficient *coefficient, ElementType type) {
 size_t problem_outline(Problem *outline, const Problem *problem) {
   const size_t bytes = offsetof(Problem, tensors) + problem_roles(problem) * sizeof(MatrixView);
   memcpy(outline, problem, bytes);
+  outline->cut = (Grouping){.axis = problem->cut.axis};
   outline->codings = NULL;
   outline_coefficient(&outline->epilogue.alpha, problem->epilogue.type);
   outline_coefficient(&outline->epilogue.beta, problem->epilogue.type);

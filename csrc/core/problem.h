@@ -2,6 +2,7 @@
 #pragma once
 #include "core/coding.h"
 #include "core/coefficient.h"
+#include "core/cut.h"
 #include "core/program.h"
 
 typedef enum { PRECISION_DEFAULT, PRECISION_NATIVE, PRECISION_TF32 } Precision;
@@ -49,6 +50,17 @@ typedef struct {
   const struct Reduction *reduction;  // The same. It takes the program's values in place of `out`.
 } Epilogue;
 
+// Groups whose sizes are on the GPU (core/groups.h), and where the problem begins among them.
+typedef struct {
+  int64_t axis;  // A CUT_ constant.
+  const struct Groups *groups;
+  int64_t first_group, first;
+} Grouping;
+
+INLINE int cut_axis(int64_t cut) {
+  return cut == CUT_ROWS ? AXIS_M : cut == CUT_COLUMNS ? AXIS_N : AXIS_K;
+}
+
 // m, n and the batch are never empty. k is 0 when nothing is to be multiplied (also for a host alpha of 0):
 // then the sum is `sums` where that has data, and otherwise zero, whatever alpha is. An axis of size 1 has
 // stride 0. `out` overlaps no input, except that c or an argument may be the very same view.
@@ -67,6 +79,7 @@ typedef struct {
   Precision precision;
   Epilogue epilogue;
   const Coding *codings;  // Of the factors that are flagged as quantised. They last for the visit.
+  Grouping cut;
   // Zero strides broadcast, and a tensor that is absent has no data: a and b when k is 0, and c when beta is
   // a host 0. `sums` are finished ones of `sum_type`, made earlier from parts of k.
   union {
@@ -79,6 +92,11 @@ typedef struct {
 
 INLINE int problem_roles(const Problem *problem) {
   return ROLE_ARGUMENTS + problem->epilogue.argument_count;
+}
+
+// Groups of lines share one result.
+INLINE Batch problem_result_batch(const Problem *problem) {
+  return CUTS_LINES(problem->cut.axis) ? (Batch){{1, 1, 1}} : problem->batch;
 }
 
 INLINE bool matrix_is_coded(const MatrixView *view) {
@@ -107,7 +125,7 @@ INLINE int problem_next_role(const Problem *problem, int role) {
 // 0 along an axis that leaves the tensor unchanged.
 int64_t problem_stride(const Problem *problem, int role, int axis);
 
-// Whether b is a's transpose, which makes the sums symmetric. A reduction has no use for that.
+// Whether b is a's transpose, which makes the sums symmetric. Reductions and groups have no use for that.
 bool problem_is_gram(const Problem *problem);
 
 // How many of an integer sum's low bytes can reach the result.

@@ -164,6 +164,9 @@ Status product_visit(const Product *product, ProblemVisitor visit, void *context
   problem->codings = state.codings;
   for (int i = 0; i < COUNT_OF(state.codings); i++)
     if (product->coded[i]) state.codings[i] = coding_of(product->coded[i]);
+  problem->cut = (Grouping){0};
+  if (product->groups && product->groups->on_gpu)
+    problem->cut = (Grouping){product->groups->axis == AXIS_M ? CUT_ROWS : CUT_DEPTH, product->groups, 0, 0};
   TensorView shared;  // The result once for each group.
   if (product->groups && product->groups->axis == AXIS_M) {
     shared = (TensorView){out->data,

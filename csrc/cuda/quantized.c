@@ -8,7 +8,7 @@
 enum { PANEL_BYTES = 64 << 20, LEAST_PANEL_BYTES = 1 << 20 };
 
 static bool is_decoded(const Problem *problem, const char *kernel) {
-  return (!kernel || strcmp(kernel, DECODE_KERNEL) == 0) && decode_step_suits(problem, 0);
+  return (!kernel || strcmp(kernel, DECODE_KERNEL) == 0) && decode_step_suits(problem);
 }
 
 static int64_t expanded_bytes(const Problem *panel, const void *unused) {
@@ -39,7 +39,11 @@ __attribute__((noinline)) static Status multiply_coded(const Device *device, CUs
                                                        const Allocator *allocator, bool is_first) {
   PanelPlan panel;
   if (is_decoded(problem, options->kernel)) {
-    add_decode_step(panel_plan_open(&panel, &device->hardware, NULL), problem, NULL);
+    Plan layout = plan_for_weighing(&device->hardware);
+    char *starts = NULL;
+    add_decode_step(&layout, problem);
+    if (layout.workspace_bytes) TRY(allocator->allocate(allocator->context, layout.workspace_bytes, &starts));
+    add_decode_step(panel_plan_open(&panel, &device->hardware, starts), problem);
     return panel_plan_run(&panel.plan, device, stream);
   }
   int64_t sizes[AXES], origin[AXES], bytes = 0;
@@ -93,11 +97,11 @@ Status gpu_explain_any(Explanation *explanation, const Hardware *hardware, const
     explanation->seconds *= (double)problem_piece_count(problem, sizes);
     explanation->workspace_bytes += bytes;
   }
-  if (decode_step_suits(problem, 0)) put_decode_first(explanation);
+  if (decode_step_suits(problem)) put_decode_first(explanation);
   if (decodes) {
-    add_decode_step(panel_plan_open(&panel, hardware, NULL), problem, NULL);
+    add_decode_step(panel_plan_open(&panel, hardware, role_placeholder(ROLES)), problem);
     (void)snprintf(explanation->kernel, GPU_NAME_BYTES, DECODE_KERNEL);
-    explanation->step_count = 0, explanation->workspace_bytes = 0;
+    explanation->step_count = 0, explanation->workspace_bytes = panel.plan.workspace_bytes;
   }
   return panel_plan_explain(explanation, &panel.plan);
 }

@@ -3,6 +3,7 @@
 // Multiplies take b transposed, so that both operands are lines (a's rows, b's columns) by depth (k).
 #pragma once
 #include "core/coefficient.h"
+#include "core/cut.h"
 #include "core/matrix_view.h"
 #include "core/program.h"
 
@@ -47,23 +48,30 @@ typedef struct {
   int bytes, share;
 } Prefetch;
 
-// Where groups begin, as the starts kernel has found, and the stretch of their axis that a panel has.
+// As many of a group's lines as a unit of work has, or what is left of them.
+typedef struct ALIGNED(16) {
+  int64_t group, begin, end;         // Of its group.
+  int64_t first, band, band_height;  // The first strip of its group, and of its band, and that band's strips.
+} GroupStrip;
+
+// What the starts kernel leaves.
 typedef struct {
-  const int64_t *starts;
-  int64_t first, length;
+  int64_t count;
+  int64_t *starts;  // Of each group; then where the last one ends; then how many strips there are.
+  GroupStrip *strips;
+  int64_t strip_lines;
 } GroupCuts;
+
+enum { PART_GRANULE = 128 };  // Of a part of the depth: whole stages, in the families' own tiles.
 
 // Units of work, each a tile for every block of a cluster: by place in the result, then part of the depth,
 // then matrix. Places go down bands of a few rows, so that blocks running together share operands in the L2.
 typedef struct {
   Batch batch;
   int64_t units, rows, columns;  // Rows and columns count units, or the schedule's own groups of them.
-  Divisor places, parts, band_places, band_rows;
-  union {
-    Divisor last_band_rows;
-    GroupCuts cuts;  // For the schedules of groups.
-  };
+  Divisor places, parts, band_places, band_rows, last_band_rows;
   int64_t depth, part_depth;
+  GroupCuts cuts;
 } ScheduleParameters;
 
 // For kernels without tiles: 2^lane_shift threads for each run of neighbours in a row.
@@ -124,6 +132,14 @@ INLINE int loaded_lines(int lines, bool depth_major) {
   return ROUND_UP(lines, depth_major ? 8 : 64);
 }
 
+// The same where groups cut the lines: an edge has one height, since only the GPU knows where it is.
+INLINE int cut_edge_lines(int lines) {
+  return lines > 64 ? ROUND_UP(lines / 2, 16) : MINIMUM(lines, 16);
+}
+
+// A map can end its rows wherever a kernel says: see tensor_map_clip.
+enum { CLIPPED_ROWS = 1 << 30 };
+
 typedef struct {
   TensorMap maps[MAP_COUNT];
   int stages;
@@ -149,6 +165,8 @@ typedef struct {
   RunGrid grid;
   MatrixView sums;
   int64_t parts, part_stride;
+  GroupCuts cuts;     // With no starts, unless groups cut the lines,
+  bool cuts_columns;  // and then whether those are columns.
   // What the general kernel has no macros for. `whole` sums take the place of a multiply's own, and are not
   // even added to zero.
   ElementType sum_type, epilogue_type;

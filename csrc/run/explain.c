@@ -2,7 +2,6 @@
 #include <stdio.h>
 
 #include "cpu/cpu.h"
-#include "cuda/grouped.h"
 #include "cuda/quantized.h"
 #include "cuda/reduction.h"
 #include "run/grouped_reduction.h"
@@ -37,10 +36,9 @@ static Status explain_cpu(Explanation *explanation, const Problem *problem, cons
 }
 
 static Status explain_gpu(Explanation *explanation, const Hardware *hardware, const Problem *problem,
-                          const Groups *groups, const PlanOptions *options) {
-  if (groups && groups->on_gpu)
-    return (problem->epilogue.reduction ? explain_reduced_groups : gpu_explain_groups)(
-        explanation, hardware, problem, groups, options);
+                          const PlanOptions *options) {
+  if (problem->cut.axis && problem->epilogue.reduction)
+    return explain_reduced_groups(explanation, hardware, problem, options);
   return (problem->epilogue.reduction ? gpu_explain_reduction : gpu_explain_any)(explanation, hardware,
                                                                                  problem, options);
 }
@@ -63,14 +61,14 @@ Status run_explain(Explanation *explanation, int *device, Job *job, const Hardwa
   KeptProblem first;
   TRY(job_visit(job, keep_first, &first));
   const Problem problem = first.problem;
-  if (hardware) return explain_gpu(explanation, hardware, &problem, job->product.groups, &limits);
+  if (hardware) return explain_gpu(explanation, hardware, &problem, &limits);
 
   const Device *gpu = NULL;
   TRY(job->device == ON_HOST ? host_place(&gpu, &problem, job, false) : device_describe(&gpu, job->device));
   *device = gpu ? gpu->ordinal : ON_HOST;
   if (gpu && job->device == ON_HOST)
     return tiling_explain(explanation, &gpu->hardware, &problem, limits.kernel, limits.workspace_limit);
-  TRY(gpu ? explain_gpu(explanation, &gpu->hardware, &problem, job->product.groups, &limits)
+  TRY(gpu ? explain_gpu(explanation, &gpu->hardware, &problem, &limits)
           : explain_cpu(explanation, &problem, limits.kernel));
   explanation->workspace_bytes += bytes;
   return STATUS_OK;

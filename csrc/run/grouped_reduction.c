@@ -1,7 +1,7 @@
 #include "run/grouped_reduction.h"
 
-#include "cuda/grouped.h"
 #include "cuda/panels.h"
+#include "cuda/quantized.h"
 
 enum { PIECE_BYTES = 256 << 20 };
 
@@ -16,6 +16,7 @@ static GroupedPiece part_piece(const Problem *piece, const Groups *groups, char 
   GroupedPiece parts = {*piece, *piece, 0};
   Problem *rest = &parts.rest;
   if (groups->axis == AXIS_M) rest->batch.sizes[0] = 1;
+  rest->cut = (Grouping){0};
   problem_drop_factors(rest);
   Plan layout = {.workspace = memory};
   rest->sums = plan_reserve_matrices(&layout, rest->sum_type, rest->m, rest->n, &rest->batch, NULL);
@@ -44,9 +45,9 @@ static Status choose_pieces(int64_t sizes[AXES], int64_t *bytes, PlanOptions *op
 }
 
 // As a problem of groups, this gives each row its group's row of `from`, and zeros past them all.
-static Problem copying(const MatrixView *to, const MatrixView *from, const Batch *batch) {
+static Problem copying(const MatrixView *to, const MatrixView *from, const Problem *grouped) {
   const ElementType type = from->type;
-  Problem problem = {.m = to->rows, .n = to->columns, .batch = *batch};
+  Problem problem = {.m = to->rows, .n = to->columns, .batch = grouped->batch, .cut = grouped->cut};
   problem.sum_type = TYPE_IS_INTEGER(type) ? TYPE_INT64 : MAXIMUM(type, TYPE_FLOAT32);
   problem_drop_factors(&problem);
   problem_redirect_sums(&problem, to);
@@ -54,11 +55,9 @@ static Problem copying(const MatrixView *to, const MatrixView *from, const Batch
   return problem;
 }
 
-static Status run_groups(Job *job, const Problem *problem, const int64_t origin[AXES],
-                         const PlanOptions *options) {
+static Status run_groups(Job *job, const Problem *problem, const PlanOptions *options) {
   const Allocator allocator = queue_allocator(&job->queue);
-  return gpu_multiply_groups(job->queue.device, job->stream, problem, job->product.groups, origin, options,
-                             &allocator);
+  return gpu_multiply_any(job->queue.device, job->stream, problem, options, &allocator, true);
 }
 
 Status reduce_groups(Job *job, const Problem *problem, ProblemVisitor reduce, void *context) {
@@ -73,32 +72,33 @@ Status reduce_groups(Job *job, const Problem *problem, ProblemVisitor reduce, vo
     Problem piece;
     problem_piece(&piece, origin, problem, sizes, i);
     const GroupedPiece parts = part_piece(&piece, groups, memory);
-    if (reduction->length) TRY(run_groups(job, &parts.product, origin, &options));
+    if (reduction->length) TRY(run_groups(job, &parts.product, &options));
     options.kernel = NULL;
     for (int role = ROLE_C; reduction->length && role < problem_roles(&piece); role++) {
       if (role == ROLE_SUMS || parts.rest.tensors[role].data == piece.tensors[role].data) continue;
-      const Problem spreading = copying(&parts.rest.tensors[role], &piece.tensors[role], &piece.batch);
-      TRY(run_groups(job, &spreading, origin, &options));
+      const Problem spreading = copying(&parts.rest.tensors[role], &piece.tensors[role], &piece);
+      TRY(run_groups(job, &spreading, &options));
     }
     TRY(problem_visit_bands(&parts.rest, options.workspace_limit / 2, reduce, context));
   }
   for (int i = 0; groups->axis == AXIS_M && i < reduction->result_count; i++) {
     const MatrixView rows = reduction_rows(reduction, i, problem->m);
-    const Problem clearing = copying(&rows, &rows, &problem->batch);
-    TRY(run_groups(job, &clearing, (int64_t[AXES]){0}, &options));
+    const Problem clearing = copying(&rows, &rows, problem);
+    TRY(run_groups(job, &clearing, &options));
   }
   return STATUS_OK;
 }
 
 Status explain_reduced_groups(Explanation *explanation, const Hardware *hardware, const Problem *problem,
-                              const Groups *groups, const PlanOptions *options) {
+                              const PlanOptions *options) {
+  const Groups *groups = problem->cut.groups;
   PlanOptions own = *options;
   int64_t sizes[AXES], origin[AXES], bytes = 0;
   TRY(choose_pieces(sizes, &bytes, &own, problem, groups));
   Problem piece;
   problem_piece(&piece, origin, problem, sizes, 0);
   const GroupedPiece parts = part_piece(&piece, groups, role_placeholder(ROLES));
-  TRY(gpu_explain_groups(explanation, hardware, &parts.product, groups, &own));
+  TRY(gpu_explain_any(explanation, hardware, &parts.product, &own));
   explanation->workspace_bytes += bytes;
   return STATUS_OK;
 }

@@ -8,4 +8,4 @@ Status reduce_groups(Job *job, const Problem *problem, ProblemVisitor reduce, vo
 
 // The first product of groups.
 Status explain_reduced_groups(Explanation *explanation, const Hardware *hardware, const Problem *problem,
-                              const Groups *groups, const PlanOptions *options);
+                              const PlanOptions *options);

@@ -5,7 +5,6 @@
 #include "core/threads.h"
 #include "cpu/cpu.h"
 #include "cuda/background.h"
-#include "cuda/grouped.h"
 #include "cuda/memory.h"
 #include "cuda/quantized.h"
 #include "cuda/reduction.h"
@@ -60,9 +59,6 @@ static Status multiply_on_gpu(void *context, const Problem *problem, Share share
   const Groups *groups = job->product.groups;
   const Allocator allocator = queue_allocator(&job->queue);
   const PlanOptions options = {.kernel = job->options.kernel, .workspace_limit = job->options.memory_limit};
-  if (groups && groups->on_gpu)
-    return gpu_multiply_groups(job->queue.device, job->stream, problem, groups, (int64_t[AXES]){0}, &options,
-                               &allocator);
   return gpu_multiply_any(job->queue.device, job->stream, problem, &options, &allocator,
                           !groups || share.index == 0);
 }

@@ -4,7 +4,7 @@ import emulator
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support import draw, place
+from support import assert_product, draw, place
 from support.quantized import draw_quantized, grouped_product, sample
 
 import cgemm
@@ -133,19 +133,54 @@ def test_nothing_to_multiply(backend, thorough):
 
 
 @pytest.mark.parametrize(("form", "layout"), [("rows", "nt"), ("depth", "tn")])
-def test_a_gpu_mends_the_sizes_and_works_in_panels(gpu, form, layout):
-    a, b = factors(form, "float16", groups=70, layout=layout)
-    sizes, mended = np.int64([-5, 3] * 33 + [100, 2**63 - 1, 2**63 - 1, 7]), [0, 3] * 33 + [100, 31, 0, 0]
-    plan = gpu.explain(a, b, group_sizes=sizes, memory_limit=300_000)
-    assert plan.workspace_bytes <= 300_000 < gpu.explain(a, b, group_sizes=sizes).workspace_bytes
-    found = gpu.gemm(a, b, group_sizes=sizes, memory_limit=300_000, kernel=plan.kernel)
-    assert_array_equal(found, grouped_product(a, b, mended))
+def test_a_gpu_mends_the_sizes(gpu, form, layout):
+    a, b = factors(form, "float16", groups=270, layout=layout)
+    sizes, mended = np.int64([-5, 1] * 133 + [66, 2**63 - 1, 2**63 - 1, 7]), [0, 1] * 133 + [66, 31, 0, 0]
+    assert_array_equal(gpu.gemm(a, b, group_sizes=sizes), grouped_product(a, b, mended))
 
 
-def test_sizes_on_a_gpu_leave_no_choice_of_kernel(gpu):
-    a, b = factors("rows", "float16")
-    with pytest.raises(ValueError, match="the one candidate is 'portable_"):
-        gpu.gemm(a, b, group_sizes=np.int32(SIZES[0]), kernel="finish")
+def require_family(gpu, kernel):
+    x = np.ones((256, 256), np.float16)
+    if not any(name.startswith(kernel.partition("_")[0]) for name in gpu.explain(x, x).candidates):
+        pytest.skip("this is the Hopper kernel's")
+
+
+@pytest.mark.parametrize(
+    ("kernel", "dtype", "layout"),
+    [
+        pytest.param("hopper_half_128x256_cluster_ragged", "float16", "nt", marks=pytest.mark.small),
+        ("hopper_half_64x128_ragged_parts2", "float16", "tn"),
+        ("hopper_float8_128x128_ragged", "float8_e4m3fn", "nt"),
+        ("portable_half_64x64_ragged", "float16", "tn"),
+        pytest.param("hopper_half_128x128_segments", "float16", "tn", marks=pytest.mark.small),
+        ("hopper_half_64x64_segments_parts2", "float16", "nt"),
+        ("portable_half_64x64_segments", "float16", "nt"),
+    ],
+)
+def test_a_tile_stops_where_its_group_ends(gpu, kernel, dtype, layout):
+    """The groups end in each of a cluster's warpgroups, and NaN follows the last."""
+    sizes = np.int32([70, 0, 1, 300, 129, 200])
+    rows = "ragged" in kernel
+    shapes = [(720, 200), (6, 200, 264)] if rows else [(136, 720), (720, 72)]
+    a, b = (place(draw(shape, dtype, "whole", seed), layout[seed]) for seed, shape in enumerate(shapes))
+    a[np.s_[700:] if rows else np.s_[:, 700:]] = np.nan
+    require_family(gpu, kernel)
+    bias = draw((6, 1, b.shape[-1]), "float32", "whole")
+    found = gpu.gemm(a, b, c=bias, group_sizes=sizes, kernel=kernel, out_dtype="float16")
+    assert_array_equal(found, grouped_product(a, b, sizes, bias).astype("float16"))
+
+
+@pytest.mark.parametrize("kernel", ["hopper_split_128x128_cluster_ragged", "portable_split_64x64_ragged"])
+def test_the_split_hands_over_what_its_guard_refuses(gpu, kernel):
+    sizes = np.int32([70, 0, 1, 300, 129])
+    a, b = draw((512, 160), "float32"), draw((5, 160, 136), "float32", seed=1)
+    a[[69, 70, 333, 499]] *= 1e30  # No scale brings these into float16.
+    a[500:] = np.nan
+    require_family(gpu, kernel)
+    found = gpu.gemm(a, b, group_sizes=sizes, kernel=kernel)
+    for end, size, matrix in zip(sizes.cumsum(), sizes, b, strict=True):
+        assert_product(found[end - size : end], a[end - size : end], matrix)
+    assert_array_equal(found[500:], 0)
 
 
 def test_host_arrays_are_streamed(gpu):

@@ -21,6 +21,7 @@ static Method generalized(const Method *method, const Problem *problem) {
 
 bool method_add_steps(Plan *plan, const Problem *problem, const Method *method, const Method *fallback) {
   if (!method->family) {
+    if (CUTS_LINES(problem->cut.axis)) groups_add_starts_step(plan, problem, NULL);
     add_finish_step(plan, problem, &problem->sums, problem->sums.data != NULL, 0);
     return true;
   }
@@ -31,6 +32,7 @@ bool method_add_steps(Plan *plan, const Problem *problem, const Method *method, 
     if (fallback && fallback->family) general[1] = generalized(fallback, problem), fallback = &general[1];
   }
   const Multiply multiply = multiply_of(method, problem);
+  if (problem->cut.axis) groups_add_starts_step(plan, problem, &multiply);
   return (multiply.parts > 1 || plan->general ? partial_add_steps : method->source->add_steps)(
       plan, &multiply, method, fallback);
 }

@@ -3,6 +3,7 @@
 #include "core/quantize.h"
 #include "cuda/plan/epilogue_part.h"
 #include "cuda/plan/forms.h"
+#include "cuda/plan/parts/parts.h"
 #include "cuda/plan/run_steps.h"
 #include "kernels/quantized/coded_parameters.h"
 
@@ -72,9 +73,11 @@ static Problem weights_first(const Problem *problem) {
   return turned;
 }
 
-bool decode_step_suits(const Problem *problem, int64_t groups) {
+bool decode_step_suits(const Problem *problem) {
+  const int64_t groups = problem->cut.axis ? problem->batch.sizes[0] : 0;
   if (matrix_is_coded(&problem->a) == matrix_is_coded(&problem->b) || problem->k == 0 ||
-      problem->sum_type != TYPE_FLOAT32 || (groups && matrix_is_coded(&problem->a)))
+      problem->sum_type != TYPE_FLOAT32 ||
+      (groups && (matrix_is_coded(&problem->a) || problem->cut.axis != CUT_ROWS)))
     return false;
   const Problem turned = weights_first(problem);
   const Coding *coding = problem_coding(problem, &turned.a);
@@ -83,7 +86,9 @@ bool decode_step_suits(const Problem *problem, int64_t groups) {
          coding_working_type(coding, TYPE_FLOAT32) == TYPE_FLOAT32;
 }
 
-void add_decode_step(Plan *plan, const Problem *problem, const GroupCuts *cuts) {
+void add_decode_step(Plan *plan, const Problem *problem) {
+  const bool cuts = problem->cut.axis;
+  if (cuts) groups_add_starts_step(plan, problem, NULL);
   Step *step = plan_add_step(plan, "decode", 0);
   if (!step) return;
   const Problem turned = weights_first(problem);
@@ -93,11 +98,11 @@ void add_decode_step(Plan *plan, const Problem *problem, const GroupCuts *cuts) 
                               DIVIDE_UP(turned.n, run), 1, lanes_for(turned.k, DECODED_RUN));
   parameters->a = turned.a, parameters->b = matrix_transpose(&turned.b);
   parameters->coding = *problem_coding(problem, &turned.a);
-  parameters->cuts = cuts ? *cuts : (GroupCuts){0}, parameters->group_count = turned.batch.sizes[0];
+  parameters->cuts = plan->cuts;
   define_coding(step, &parameters->coding);
   step_define(step, "RUN", run);
   step_define(step, "B_FORM", view_form(&parameters->b));
-  step_define(step, "GROUPED", cuts != NULL);
+  step_define(step, "GROUPED", cuts);
   epilogue_attach(step, &parameters->epilogue, &turned, false);
 }
 

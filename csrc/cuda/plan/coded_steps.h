@@ -11,10 +11,9 @@ void add_expand_step(Plan *plan, const MatrixView *to, const MatrixView *from, c
 // Reserves room for each quantised factor, expands it there, and puts that in its place.
 void add_factor_expansions(Plan *plan, Problem *problem);
 
-// Whether the decode step can make the product, and is the better way. `groups` is 0 unless they cut M.
-bool decode_step_suits(const Problem *problem, int64_t groups);
+// Whether the decode step can make the product, and is the better way.
+bool decode_step_suits(const Problem *problem);
 
-// `cuts` is NULL, or of the groups that are the problem's batch.
-void add_decode_step(Plan *plan, const Problem *problem, const GroupCuts *cuts);
+void add_decode_step(Plan *plan, const Problem *problem);
 
 void add_quantize_step(Plan *plan, const Coding *coding, const MatrixView *x);

@@ -7,6 +7,8 @@
 Multiply multiply_of(const Method *method, const Problem *problem) {
   const int arithmetic = method->arithmetic;
   const ElementType a_type = arithmetic_shared_type(arithmetic, problem, problem->a.type);
+  // The depth of a group is known only to the GPU. Estimates take the mean.
+  const int64_t segments = problem->cut.axis == CUT_DEPTH ? problem->batch.sizes[0] : 1;
   return (Multiply){
       .problem = problem,
       .stored = problem,
@@ -21,7 +23,7 @@ Multiply multiply_of(const Method *method, const Problem *problem) {
       .a = problem->a,
       .b = matrix_transpose(&problem->b),
       .parts = DIVIDE_UP(problem->k, method->part_depth),
-      .part_depth = method->part_depth,
+      .part_depth = DIVIDE_UP(method->part_depth, segments),
       .copies = method->copies,
       .a_bits = 8 * TYPE_BYTES(a_type),
       .column_spread = 1 + (method->source->spreads_complex && TYPE_IS_COMPLEX(problem->sum_type)),
@@ -35,7 +37,12 @@ UnitGrid multiply_grid(const Multiply *multiply) {
 }
 
 int64_t multiply_units(const Multiply *multiply) {
-  return multiply_grid(multiply).places * multiply->parts * batch_count(&multiply->problem->batch);
+  const Batch batch = problem_result_batch(multiply->problem);
+  return multiply_grid(multiply).places * multiply->parts * batch_count(&batch);
+}
+
+bool multiply_cuts_lines(const Multiply *multiply, const MatrixView *operand) {
+  return multiply->problem->cut.axis == (operand == &multiply->a ? CUT_ROWS : CUT_COLUMNS);
 }
 
 // Tiles that run together cover about a square of the result, which asks the least of memory.
@@ -77,6 +84,9 @@ void multiply_attach(Step *step, MultiplyParameters *parameters, const Plan *pla
   parameters->prefetches[1] = prefetch_of(plan, step, &multiply->b, &multiply->problem->batch);
   parameters->condition = plan->condition;
   parameters->schedule = schedule_of(multiply, multiply_band_rows(plan->hardware, multiply, residents));
+  parameters->schedule.cuts = plan->cuts;
+  if (multiply->schedule->attach) multiply->schedule->attach(&parameters->schedule, multiply);
+  if (multiply->problem->cut.axis) step_define(step, "CUT", (int)multiply->problem->cut.axis);
   parameters->a = multiply->a, parameters->b = multiply->b;
   if (multiply->source->attach) multiply->source->attach(step, parameters->source, plan->hardware, multiply);
   if (multiply->sink->attach) multiply->sink->attach(step, parameters->epilogue.sink, multiply);

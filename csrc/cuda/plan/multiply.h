@@ -118,6 +118,8 @@ struct Schedule {
   const Sink *sink;  // That makes the whole result from its tiles.
   bool (*offers)(const Problem *problem, const Method *method);
   UnitGrid (*grid)(const Problem *problem, int unit_rows, int unit_columns);
+  // NULL, or changes its parameters from those of that grid.
+  void (*attach)(ScheduleParameters *parameters, const Multiply *multiply);
 };
 
 struct Sink {
@@ -139,6 +141,10 @@ int64_t multiply_band_rows(const Hardware *hardware, const Multiply *multiply, i
 
 // The units of work, each of `cluster` tiles.
 int64_t multiply_units(const Multiply *multiply);
+
+// Whether groups cut the lines of its operand a or b. A group begins anywhere, so no vector may run along
+// the axis that they cut.
+bool multiply_cuts_lines(const Multiply *multiply, const MatrixView *operand);
 
 // Whether the epilogue, unrolled over a thread's results, stays small enough to compile quickly.
 bool multiply_epilogue_fits(const Multiply *multiply);

@@ -39,6 +39,7 @@ typedef struct {
   int64_t workspace_used, workspace_bytes;  // Now, and at most. A method may wind the first back.
   Condition condition;                      // Which new steps take.
   const Tally *tally;                       // Of a problem with a reduction, when it is run.
+  GroupCuts cuts;                           // Of a problem of groups, once its starts step has been added.
 } Plan;
 
 // A plan that records nothing.

@@ -6,7 +6,7 @@
 #include "cuda/plan/schemes/proposals.h"
 
 void planner_orient(Problem *problem) {
-  if (!view_is_row_major(&problem->out)) problem_transpose(problem);
+  if (!view_is_row_major(&problem->out) && !CUTS_LINES(problem->cut.axis)) problem_transpose(problem);
 }
 
 // Whatever the caller allows, most of the GPU is left to the operands.
@@ -22,6 +22,7 @@ int planner_candidates(Candidate *candidates, int most, const Hardware *hardware
   Shortlist list = empty_list(candidates, most > MOST_PROPOSALS ? most - MOST_PROPOSALS : most, hardware,
                               problem, workspace_limit);
   shortlist_search(&list);
+  if (problem->cut.axis) return list.count;
   list.most = most;
   scheme_propose(&list, &residue_scheme);
   scheme_propose(&list, &slice_scheme);

@@ -60,8 +60,10 @@ void add_finish_step(Plan *plan, const Problem *problem, const MatrixView *sums,
                      int64_t part_stride) {
   enum { RUN = 4, AT_ONCE = 4 };
   const Hardware *hardware = plan->hardware;
-  const int64_t row_runs = DIVIDE_UP(problem->n, RUN),
-                runs = batch_count(&problem->batch) * problem->m * row_runs;
+  const Batch batch = problem_result_batch(problem);
+  const int cuts = CUTS_LINES(problem->cut.axis) ? (int)problem->cut.axis : CUT_NOTHING,
+            run = cuts == CUT_COLUMNS ? 1 : RUN;
+  const int64_t row_runs = DIVIDE_UP(problem->n, run), runs = batch_count(&batch) * problem->m * row_runs;
   // Few results with many parts: let lanes share the parts, until the GPU is full.
   int lane_shift = 0;
   while (lane_shift < 5 && (int64_t)AT_ONCE << lane_shift < parts &&
@@ -78,17 +80,18 @@ void add_finish_step(Plan *plan, const Problem *problem, const MatrixView *sums,
   if (!step) return;
   FinishParameters *parameters = STEP_PARAMETERS(step, FinishParameters);
   parameters->condition = plan->condition;
-  parameters->grid =
-      run_grid(step, &problem->batch, problem->m, plan->general ? problem->n : row_runs, 1, lane_shift);
+  parameters->grid = run_grid(step, &batch, problem->m, plan->general ? problem->n : row_runs, 1, lane_shift);
   parameters->sums = parts ? *sums : (MatrixView){0};
   parameters->parts = parts, parameters->part_stride = part_stride;
+  parameters->cuts = cuts ? plan->cuts : (GroupCuts){0}, parameters->cuts_columns = cuts == CUT_COLUMNS;
   if (plan->general) {
     parameters->sum_type = problem->sum_type, parameters->epilogue_type = problem->epilogue.type;
     parameters->scaled = epilogue_is_scaled(problem), parameters->whole = parts == 1 && problem->k > 0;
     epilogue_attach_general(step, &parameters->epilogue, problem);
     return;
   }
-  step_define(step, "RUN", RUN);
+  step_define(step, "RUN", run);
+  step_define(step, "CUTS", cuts);
   step_define(step, "SUM_TYPE", problem->sum_type);
   step_define(step, "SUMS_FORM", parts ? view_form(sums) : problem->sum_type);
   epilogue_attach(step, &parameters->epilogue, problem, false);

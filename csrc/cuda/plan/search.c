@@ -5,7 +5,6 @@
 #include "cuda/plan/parts/parts.h"
 
 enum {
-  PART_GRANULE = 128,  // A multiple of the depth of every stage in the families' own tiles.
   MOST_PARTS = 2048,
   MOST_VARIANTS = 4,
 };

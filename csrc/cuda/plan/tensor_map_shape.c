@@ -19,3 +19,11 @@ TensorMapShape tensor_map_shape(const MatrixView *view, const Batch *batch, int 
   }
   return shape;
 }
+
+// Strides cannot be negative, but addresses wrap around: CLIPPED_ROWS laps make 2^64.
+void tensor_map_clip(TensorMapShape *shape) {
+  const uint64_t lap = UINT64_MAX / CLIPPED_ROWS + 1;
+  shape->sizes[3] = shape->sizes[1] + 1, shape->strides[2] = shape->strides[0];
+  shape->sizes[4] = CLIPPED_ROWS + 1, shape->strides[3] = lap - shape->strides[0] % lap;
+  shape->sizes[1] = CLIPPED_ROWS;
+}

@@ -15,3 +15,8 @@ typedef struct {
 
 // `rank` is 2, or 5 with a batch. Axes along which the view is broadcast get size 1. Boxes are the widest.
 TensorMapShape tensor_map_shape(const MatrixView *view, const Batch *batch, int rank, int box_rows);
+
+// Lets a kernel say where the rows end, in a map of rank 5 whose batch has one axis. Rows are then counted so
+// that the end is always at CLIPPED_ROWS, a fourth coordinate moves on to the true end, and a fifth, always
+// CLIPPED_ROWS, takes that many rows off again.
+void tensor_map_clip(TensorMapShape *shape);

@@ -51,18 +51,34 @@ INLINE void multiply_tile(MultiplyAddState *state, Ring *ring, const HopperParam
   multiply_add_end(state);
 }
 
+// A warpgroup whose rows are past the end of their group leaves the tensor cores to the others.
+INLINE void pass_tile(Ring *ring, const Work *work) {
+  ROLLED
+  for (int depth = (int)work->depth_begin; depth < (int)work->depth_end; depth += TILE_DEPTH) {
+    ring_wait_full(ring);
+    multiply_add_pass();
+    ring_release(ring, ring->stage);
+    ring_increment_stage(ring);
+  }
+}
+
 INLINE void consume(const HopperParameters *parameters, Ring ring, int warp) {
   const MultiplyParameters *multiply = &parameters->multiply;
   SinkState sink =
       sink_open(shared_memory() + warp * SINK_WARP_BYTES, &parameters->maps[MAP_OUT], parameters->streamed);
   multiply_add_open();
-  for (int64_t unit = block_index() / CLUSTER; unit < multiply->schedule.units;
+  for (int64_t unit = block_index() / CLUSTER; unit < schedule_units(&multiply->schedule);
        unit += block_count() / CLUSTER) {
     const Work work = block_work(&multiply->schedule, unit);
     const int64_t row = work.row + warp * WARP_ROWS;
+    if (CUT == CUT_ROWS && warp_read(work.row + warp / 4 * 64 >= work.group_end, 0)) {
+      pass_tile(&ring, &work);
+      continue;
+    }
     const bool learnt = source_begin(multiply, &work, row, work.column);
     MultiplyAddState state;
     multiply_tile(&state, &ring, parameters, &work, warp, &sink);
+    if (CUT == CUT_ROWS && row >= work.group_end) continue;
     if (source_end(multiply, &work, &state.sums, row, work.column, learnt))
       sink_take(&sink, multiply, &work, &state.sums, row, work.column);
     else

@@ -122,6 +122,7 @@ INLINE void run_unit(const MultiplyParameters *parameters, int64_t unit, SharedL
   if (!source_has_tile(parameters, &work)) return;
   MultiplyAddState state;
   multiply_tile(&state, parameters, &work, shared);
+  if (CUT == CUT_DEPTH && work.depth_begin == work.depth_end) accumulators_clear(&state.sums);
   if (LAYERS > 1) layers_join(&state.sums, shared.layer);
   if (shared.layer > 0) return;
 
@@ -145,7 +146,8 @@ KERNEL(THREADS, RESIDENTS) cgemm_portable(PARAMETERS MultiplyParameters paramete
   shared.layer = LAYERS > 1 ? warp : 0;
   SinkState sink = sink_open(stage_a(STAGES) + warp * SINK_WARP_BYTES, 0, false);
   int64_t unit = block_index();
+  if (CUT && unit >= schedule_units(&parameters.schedule)) return;
   do run_unit(&parameters, unit, shared, &sink);
-  while (PERSISTENT && (unit += block_count()) < parameters.schedule.units);
+  while (PERSISTENT && (unit += block_count()) < schedule_units(&parameters.schedule));
   sink_close(&sink, &parameters);
 }

@@ -17,7 +17,12 @@ static_assert(!COPIERS || COLUMN_SPREAD == 1, "a copier's lines are the result's
 
 INLINE Work block_work(const ScheduleParameters *schedule, int64_t unit) {
   Work work = schedule_work(schedule, unit, CLUSTER * TILE_ROWS, TILE_COLUMNS / COLUMN_SPREAD);
-  work.row += block_index() % CLUSTER * TILE_ROWS;
+  // A group's last rows are dealt out evenly, by warpgroups.
+  const int share =
+      CUT == CUT_ROWS ? ROUND_UP(DIVIDE_UP((int)(work.group_end - work.row), CLUSTER), 64) : TILE_ROWS;
+  work.row += block_index() % CLUSTER * share;
+  if (CUT == CUT_ROWS) work.group_end = MINIMUM(work.group_end, work.row + share);
+  if (CUT == CUT_DEPTH && work.depth_end == work.depth_begin) work.depth_end++;  // A stage of zeros.
   // TMA's coordinates fit 32 bits. Saying so frees two registers, without which NVRTC 12.6 spills the
   // split's.
   work.depth_begin = (int)work.depth_begin, work.depth_end = (int)work.depth_end;
@@ -33,10 +38,19 @@ typedef struct {
 } BoxIterator;
 
 INLINE BoxIterator boxes_open(const TensorMap maps[2], const MatrixView *view, const Work *work, int64_t line,
-                              int lines, bool depth_major, int blocks) {
+                              int lines, bool depth_major, int blocks, bool cut_lines) {
   BoxIterator boxes;
   UNROLL (axis, BATCH_RANK) boxes.at[2 + axis] = view->batch_strides[axis] ? (int)work->batch.along[axis] : 0;
-  boxes.at[depth_major] = (int)line;
+  boxes.at[depth_major] = (int)line, boxes.at[!depth_major] = 0;
+  if (cut_lines || CUT == CUT_DEPTH) work_clip(boxes.at, work);
+  if (cut_lines) {
+    boxes.lines_left = shortened(work->group_end - line);
+    const bool low = blocks == 1 && boxes.lines_left <= cut_edge_lines(lines);
+    boxes.lines = boxes.lines_left <= 0 ? 0 : low ? cut_edge_lines(lines) : lines;
+    if (boxes.lines_left > 0) boxes.lines_left = lines;
+    boxes.map = maps + low;
+    return boxes;
+  }
   boxes.lines_left = shortened(view->rows - line);
   boxes.lines = boxes.lines_left > 0 ? loaded_lines(MINIMUM(boxes.lines_left, lines), depth_major) : 0;
   const int own_left = boxes.lines_left - block_index() % blocks * (lines / blocks);
@@ -52,7 +66,7 @@ INLINE void boxes_load(const BoxIterator *boxes, char *tile, Barrier *full, int 
   UNROLL (turn, DIVIDE_UP(lines, box_lines * blocks)) {
     const int line = (turn * blocks + block_index() % blocks) * box_lines;
     BoxIterator box = *boxes;
-    box.at[depth_major] += line, box.at[!depth_major] = depth;
+    box.at[depth_major] += line, box.at[!depth_major] += depth;
     if (line < lines && line < box.lines_left)
       tensor_load(tile + line * SWIZZLE_BYTES, box.map, box.at, MAP_RANK, full, blocks);
   }
@@ -87,14 +101,15 @@ INLINE StageLayout copied_layout(void) {
 INLINE void produce(const HopperParameters *parameters, Ring ring, int index) {
   const MultiplyParameters *multiply = &parameters->multiply;
   const int first_line = index / LOADERS * 64;
-  for (int64_t unit = block_index() / CLUSTER; unit < multiply->schedule.units;
+  for (int64_t unit = block_index() / CLUSTER; unit < schedule_units(&multiply->schedule);
        unit += block_count() / CLUSTER) {
     Work work = block_work(&multiply->schedule, unit);
     work_pin(&work);
-    const BoxIterator a =
-        boxes_open(&parameters->maps[MAP_A], &multiply->a, &work, work.row, TILE_ROWS, A_DEPTH_MAJOR, 1);
-    const BoxIterator b = boxes_open(&parameters->maps[MAP_B], &multiply->b, &work,
-                                     work.column * COLUMN_SPREAD, TILE_COLUMNS, B_DEPTH_MAJOR, CLUSTER);
+    const BoxIterator a = boxes_open(&parameters->maps[MAP_A], &multiply->a, &work, work.row, TILE_ROWS,
+                                     A_DEPTH_MAJOR, 1, CUT == CUT_ROWS);
+    const BoxIterator b =
+        boxes_open(&parameters->maps[MAP_B], &multiply->b, &work, work.column * COLUMN_SPREAD, TILE_COLUMNS,
+                   B_DEPTH_MAJOR, CLUSTER, CUT == CUT_COLUMNS);
     TileIterator copier;
     iterator_open(&copier, copied_layout(), A_COPIED ? &multiply->a : &multiply->b, &work,
                   (A_COPIED ? work.row : work.column) + first_line);

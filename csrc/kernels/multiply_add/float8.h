@@ -36,6 +36,10 @@ INLINE void multiply_add_close(void) {
   if (TAKES_TURNS && own_warpgroup() == 0) turn_await(0);
 }
 
+INLINE void multiply_add_pass(void) {
+  if (TAKES_TURNS) turn_await(own_warpgroup()), turn_give(1 - own_warpgroup());
+}
+
 INLINE void multiply_add_begin(MultiplyAddState *state) {
   accumulators_clear(&state->sums);
   // The first multiply ignores these, but left unset they would hold their registers through the epilogue.

@@ -18,7 +18,6 @@ typedef struct {
   MatrixView a, b;
   Coding coding;
   GroupCuts cuts;
-  int64_t group_count;
   EpilogueParameters epilogue;
 } DecodeParameters;
 

@@ -2,23 +2,21 @@
 // registers, and multiply it by RUN lines of b.
 //
 // Macros: RUN; B_FORM; GROUPED, when each line of b has the weights of its group; and those of codes.h.
-#include "kernels/groups/clear.h"
 #include "kernels/groups/cuts.h"
 #include "kernels/quantized/codes.h"
+#include "kernels/sink/epilogue.h"
 
 KERNEL(256, 1) cgemm_decode(PARAMETERS DecodeParameters parameters) {
   const RunGrid *grid = &parameters.grid;
   Work work;
-  const bool present = schedule_run(&work, grid, RUN, 0, 0);
+  bool present = schedule_run(&work, grid, RUN, 0, 0);
   follow_previous_kernel();
-  if (GROUPED) work.batch.along[0] = cuts_group_of(&parameters.cuts, parameters.group_count, work.column);
-  const bool is_past = GROUPED && work.batch.along[0] == parameters.group_count;
-  if (is_past) work.batch.along[0] = 0;
+  if (GROUPED) present &= cuts_find_group(&work, &parameters.cuts, work.column);
 
   const MatrixView a = matrix_select(&parameters.a, work.batch), b = matrix_select(&parameters.b, work.batch);
   const Coding coding = coding_known(&parameters.coding);
   const CodedRow row = coding_locate(&coding, matrix_at(&a, work.row, 0));
-  const int64_t end = present && !is_past ? a.columns : 0;
+  const int64_t end = present ? a.columns : 0;
   Scalar sums[RUN];
   UNROLL (j, RUN) sums[j] = scalar_zero();
   ROLLED
@@ -34,6 +32,5 @@ KERNEL(256, 1) cgemm_decode(PARAMETERS DecodeParameters parameters) {
         sums[j] =
             scalar_multiply_add(sums[j], weights[i], run_value(x[j], i, B_FORM, TYPE_FLOAT32), TYPE_FLOAT32);
   }
-  epilogue_finish_run(&parameters.epilogue, grid, &work, present && !is_past, sums, RUN, TYPE_FLOAT32);
-  if (present && is_past && run_lane(grid) == 0) epilogue_clear_run(&parameters.epilogue, &work, RUN);
+  epilogue_finish_run(&parameters.epilogue, grid, &work, present, sums, RUN, TYPE_FLOAT32);
 }

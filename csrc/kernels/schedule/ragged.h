@@ -1,25 +1,29 @@
-// Groups of rows, each with its own b. Tiles stay where the grid has them, which keeps their loads aligned,
-// and one is multiplied once for each group that it meets. Tile t and group g are row t + g of the units, a
-// number that no other such pair has. Their sums go to those rows of the workspace, through the batch stride.
+// Groups of lines, each with its own matrix of the other operand. A group is cut into strips from where it
+// begins, and its strips make bands, as the rows of schedule/grid.h do. The starts kernel has listed them.
+//
+// A guard's fallback has smaller tiles than the strips were made for, and takes each in several layers.
 #pragma once
-#include "kernels/groups/cuts.h"
+#include "kernels/schedule/work.h"
 
 INLINE Work schedule_work(const ScheduleParameters *schedule, int64_t unit, int rows, int columns) {
   const GroupCuts *cuts = &schedule->cuts;
-  Work work = cuts_open_unit(schedule, unit);
-  int64_t group = 0, high = schedule->batch.sizes[0] - 1;
-  ROLLED
-  while (group < high) {
-    const int64_t middle = (group + high + 1) / 2;
-    if (cuts_start(cuts, middle) / rows + middle <= work.row)
-      group = middle;
-    else
-      high = middle - 1;
-  }
-  work.row = (work.row - group) * rows, work.column *= columns;
-  work.batch.along[0] = work.out_batch.along[0] = group;
-  const int64_t begin = cuts_start(cuts, group), end = cuts_start(cuts, group + 1);
-  if (begin == end || end <= work.row) cuts_idle_unit(&work, schedule, rows);
+  const int lines = CUT == CUT_ROWS ? rows : columns;
+  int64_t index = unit;
+  const int64_t in_strip = divide(&index, &schedule->band_places);
+  const GroupStrip strip = cuts->strips[index];
+  const int64_t in_band = (index - strip.band) * schedule->band_places.divisor + in_strip;
+  int64_t part = in_band / strip.band_height;
+  const int64_t down = strip.band - strip.first + in_band - part * strip.band_height,
+                top = strip.begin + down * cuts->strip_lines;
+  const int64_t line = top + divide(&part, &schedule->band_rows) * lines;
+  const int64_t across = divide(&part, &schedule->places);
+
+  Work work;
+  work_choose_slab(&work, strip.group * schedule->parts.divisor + part, &schedule->batch, &schedule->parts,
+                   schedule->depth, schedule->part_depth);
+  work.out_batch.along[0] = part;  // The groups share their result.
+  work.row = CUT == CUT_ROWS ? line : across * rows, work.column = CUT == CUT_ROWS ? across * columns : line;
+  work.group_begin = strip.begin, work.group_end = MINIMUM(strip.end, top + cuts->strip_lines);
   return work;
 }
 

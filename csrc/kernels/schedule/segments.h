@@ -1,13 +1,18 @@
-// Groups of the depth, each with its own result: every tile of every group, over that group's stretch.
+// Groups of the depth, each with its own result: the grid's tiles, over that group's stretch, which is cut
+// evenly if there are several parts.
 #pragma once
-#include "kernels/groups/cuts.h"
+#define schedule_work grid_work
+#include "kernels/schedule/grid.h"
+#undef schedule_work
 
 INLINE Work schedule_work(const ScheduleParameters *schedule, int64_t unit, int rows, int columns) {
-  Work work = cuts_open_unit(schedule, unit);
-  work.row *= rows, work.column *= columns;
-  work.depth_begin = schedule->cuts.starts[work.slab], work.depth_end = schedule->cuts.starts[work.slab + 1];
-  if (work.depth_begin == work.depth_end) cuts_idle_unit(&work, schedule, rows);
+  Work work = grid_work(schedule, unit, rows, columns);
+  const int64_t group = work.batch.along[0], part = work.slab - group * schedule->parts.divisor;
+  const int64_t begin = schedule->cuts.starts[group], end = schedule->cuts.starts[group + 1];
+  int64_t each = end - begin + schedule->parts.divisor - 1;
+  (void)divide(&each, &schedule->parts);
+  each = ROUND_UP(each, PART_GRANULE);
+  work.depth_begin = MINIMUM(begin + part * each, end);
+  work.depth_end = work.group_end = MINIMUM(work.depth_begin + each, end);
   return work;
 }
-
-#define schedule_covers(row, column) true

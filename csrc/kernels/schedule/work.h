@@ -3,9 +3,15 @@
 // A schedule says which tile, and which part of the depth, comes next. Each has these verbs:
 //   schedule_work    The work of a unit, which is `rows` by `columns`.
 //   schedule_covers  Whether an element of a unit is among those to be made.
+//
+// Macro: CUT, in the schedules of groups.
 #pragma once
 #include "kernels/instructions/thread.h"
 #include "kernels/parameters.h"
+
+#ifndef CUT
+#define CUT CUT_NOTHING
+#endif
 
 // Divides `*index`, which must not be negative, in place, and returns the remainder.
 INLINE int64_t divide(int64_t *index, const Divisor *by) {
@@ -18,9 +24,27 @@ typedef struct {
   int64_t row, column;  // Of its first element.
   int64_t depth_begin, depth_end;
   BatchCoordinate batch;
-  int64_t slab;               // Counts the parts of every matrix.
-  BatchCoordinate out_batch;  // Partial sums go to a matrix for each slab.
+  int64_t slab;                    // Counts the parts of every matrix.
+  BatchCoordinate out_batch;       // Partial sums go to a matrix for each slab.
+  int64_t group_begin, group_end;  // Along the axis that groups cut, if any. Nothing past the end is touched.
 } Work;
+
+// Where the work must stop along an axis of this size, which is named as a CUT.
+INLINE int64_t work_end(const Work *work, int axis, int64_t size) {
+  return CUT == axis ? work->group_end : size;
+}
+
+// Turns a box's coordinates into those of a clipped map, whose rows then end with the work's group.
+INLINE void work_clip(int at[5], const Work *work) {
+  at[1] += CLIPPED_ROWS - (int)work->group_end, at[3] = (int)work->group_end, at[4] = CLIPPED_ROWS;
+}
+
+// With groups, this comes before any other verb, which may then read what the starts kernel has left.
+INLINE int64_t schedule_units(const ScheduleParameters *schedule) {
+  if (CUT) follow_previous_kernel();
+  if (!CUTS_LINES(CUT)) return schedule->units;
+  return schedule->cuts.starts[schedule->cuts.count + 1] * schedule->band_places.divisor;
+}
 
 // Keeps the arithmetic that found the work ahead of a wait for the previous kernel, where it costs nothing.
 INLINE void work_pin(Work *work) {

@@ -16,7 +16,7 @@ static_assert(!BACKLOG_BOXES || COLUMN_SPREAD == 1, "a backlog's columns are the
 // Coordinates fit 32 bits, as TMA's must.
 typedef struct {
   BoxFragment fragments[MAXIMUM(BACKLOG_BOXES, 1)];
-  int row, column, batch[BATCH_RANK];  // Of the first.
+  int row, column, batch[BATCH_RANK], group_end;  // Of the first.
   int boxes;
 } Backlog;
 
@@ -37,6 +37,7 @@ INLINE void backlog_fill(Backlog *backlog, BoxQueue *queue, const EpilogueParame
   if (columns > 0) box_queue_send(queue, box_queue_fill(queue, &first), parameters, work, row, column);
   backlog->row = (int)row, backlog->column = (int)column + BOX_COLUMNS;
   UNROLL (axis, BATCH_RANK) backlog->batch[axis] = (int)work->out_batch.along[axis];
+  if (CUT == CUT_ROWS) backlog->group_end = (int)work->group_end;
   backlog->boxes = MINIMUM((columns - 1) / BOX_COLUMNS, BACKLOG_BOXES);
 }
 
@@ -46,6 +47,7 @@ INLINE void backlog_send(Backlog *backlog, BoxQueue *queue, const EpilogueParame
   for (; BACKLOG_BOXES && backlog->boxes > kept; backlog->boxes--, backlog->column += BOX_COLUMNS) {
     Work work;
     UNROLL (axis, BATCH_RANK) work.out_batch.along[axis] = MAP_RANK > 2 ? backlog->batch[axis] : 0;
+    if (CUT == CUT_ROWS) work.group_end = backlog->group_end;
     box_queue_send(queue, box_queue_fill(queue, &backlog->fragments[0]), parameters, &work, backlog->row,
                    backlog->column);
     UNROLL (box, BACKLOG_BOXES - 1) backlog->fragments[box] = backlog->fragments[box + 1];

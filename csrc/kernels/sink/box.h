@@ -83,7 +83,7 @@ INLINE void box_scatter(char *box, const EpilogueParameters *parameters, const W
   const int first_down = thread_index() % 32 * run / width, first_across = thread_index() * run % width;
   Window out =
       window_open(&parameters->out, OUT_FORM, work->out_batch, row + first_down, column + first_across);
-  const int rows_inside = MINIMUM(shortened(parameters->out.rows - row), rows),
+  const int rows_inside = MINIMUM(shortened(work_end(work, CUT_ROWS, parameters->out.rows) - row), rows),
             columns_inside = shortened(parameters->out.columns - column);
   const int diagonal = shortened(row - column);
   ROLLED

@@ -34,8 +34,9 @@ INLINE char *box_queue_fill(BoxQueue *queue, const BoxFragment *fragment) {
 INLINE void box_queue_send(const BoxQueue *queue, char *box, const EpilogueParameters *epilogue,
                            const Work *work, int64_t row, int64_t column) {
   const int64_t *batch = work->out_batch.along;
-  const int at[5] = {(int)column * MAXIMUM(1, OUT_BYTES / 8), (int)row, (int)batch[0], (int)batch[1],
-                     (int)batch[2]};
+  int at[5] = {(int)column * MAXIMUM(1, OUT_BYTES / 8), (int)row, (int)batch[0], (int)batch[1],
+               (int)batch[2]};
+  if (CUT == CUT_ROWS) work_clip(at, work);
   if (!STORE_BY_TMA)
     box_scatter(box, epilogue, work, row, column, false, false);
   else if (thread_index() % 32 == 0)

@@ -57,8 +57,8 @@ INLINE void epilogue_open(EpilogueState *epilogue, const EpilogueParameters *par
   epilogue->parameters = parameters;
   epilogue->alpha = coefficient_read(&parameters->alpha, ALPHA_FORM);
   epilogue->beta = coefficient_read(&parameters->beta, BETA_FORM);
-  epilogue->rows = shortened(parameters->out.rows - row);
-  epilogue->columns = shortened(parameters->out.columns - column);
+  epilogue->rows = shortened(work_end(work, CUT_ROWS, parameters->out.rows) - row);
+  epilogue->columns = shortened(work_end(work, CUT_COLUMNS, parameters->out.columns) - column);
   epilogue->out = window_open(&parameters->out, OUT_FORM, work->out_batch, row, column);
   row = MINIMUM(row, parameters->out.rows - 1), column = MINIMUM(column, parameters->out.columns - 1);
   epilogue->last_row = shortened(parameters->out.rows - 1 - row);

@@ -5,7 +5,7 @@
 
 INLINE bool source_has(const MultiplyParameters *parameters, const Work *work, int64_t row, int64_t column) {
   const Marks *marks = &guard_of(parameters)->marks;
-  return marks_contain(marks, row, column) && *marks_cell(marks, work, row, column);
+  return marks_contain(marks, work, row, column) && *marks_cell(marks, work, row, column);
 }
 
 // The whole block asks. Cells are at least 16 x 16, and only those that the schedule covers were written.

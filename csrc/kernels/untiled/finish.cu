@@ -1,7 +1,8 @@
 // The finish kernel: adds partial sums in a fixed order and runs the epilogue. With no parts, the sum is
 // zero.
 //
-// Macros: SUM_TYPE; SUMS_FORM, of the parts; RUN.
+// Macros: SUM_TYPE; SUMS_FORM, of the parts; RUN; CUTS, the CUT of groups of lines, or 0.
+#include "kernels/groups/cuts.h"
 #include "kernels/sink/epilogue.h"
 #include "kernels/step.h"
 
@@ -9,10 +10,11 @@ KERNEL(256, 1) cgemm_finish(PARAMETERS FinishParameters parameters) {
   enum { AT_ONCE = 4 };
   const RunGrid *grid = &parameters.grid;
   Work work;
-  const bool present = schedule_run(&work, grid, RUN, 0, 0);
+  bool present = schedule_run(&work, grid, RUN, 0, 0);
   const MatrixView first = matrix_select(&parameters.sums, work.batch);
-  const int64_t parts = present ? parameters.parts : 0;
   if (!step_begin(&parameters.condition)) return;
+  if (CUTS) present &= cuts_find_group(&work, &parameters.cuts, CUTS == CUT_ROWS ? work.row : work.column);
+  const int64_t parts = present ? parameters.parts : 0;
 
   Scalar sums[RUN];
   UNROLL (j, RUN) sums[j] = scalar_zero();

@@ -2,6 +2,7 @@
 // types, strides and scaling are read at run time. A few lanes make one result, in finish.cu's order.
 //
 // Macros: PROGRAM_LENGTH, and with a program EPILOGUE_TYPE, PROGRAM(INSTRUCTION) and PROGRAM_TYPE.
+#include "kernels/groups/cuts.h"
 #include "kernels/run.h"
 #include "kernels/schedule/runs.h"
 #include "kernels/sink/program.h"
@@ -30,8 +31,10 @@ KERNEL(256, 1) cgemm_general_finish(PARAMETERS FinishParameters parameters) {
   const EpilogueParameters *given = &parameters.epilogue;
   const ElementType sum_type = parameters.sum_type;
   Work work;
-  const bool present = schedule_run(&work, grid, 1, 0, 0);
+  bool present = schedule_run(&work, grid, 1, 0, 0);
   if (!step_begin(&parameters.condition)) return;
+  if (parameters.cuts.starts)
+    present &= cuts_find_group(&work, &parameters.cuts, parameters.cuts_columns ? work.column : work.row);
 
   Scalar sum = scalar_zero();
   ROLLED

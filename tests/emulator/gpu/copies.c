@@ -131,7 +131,8 @@ static void move_box(const BoxCopy *copy, bool loading) {
     for (int axis = 1, line = offset / line_bytes; axis < tensor->rank; line /= tensor->box[axis++]) {
       const int64_t coordinate = (int64_t)copy->at[axis] + line % tensor->box[axis];
       if ((uint64_t)coordinate >= tensor->sizes[axis]) inside = 0;
-      distance += inside > 0 ? coordinate * (int64_t)tensor->strides[axis] : 0;
+      distance =
+          (int64_t)((uint64_t)distance + (uint64_t)coordinate * tensor->strides[axis]);  // It wraps around.
     }
     char *shared =
         copy->block->shared + swizzled(copy->address + offset, tensor->swizzle_bytes) - SHARED_BASE;

@@ -32,7 +32,9 @@ static bool offers(const Hardware *hardware, const Problem *problem) {
 
 // Only 16-bit operands may have their lines contiguous.
 static bool is_depth_major(const Multiply *multiply, const MatrixView *operand) {
-  return multiply->arithmetic != ARITHMETIC_HALF || multiply->tile->general || view_is_row_major(operand);
+  if (multiply->problem->cut.axis == CUT_DEPTH) return false;
+  return multiply->arithmetic != ARITHMETIC_HALF || multiply->tile->general || view_is_row_major(operand) ||
+         multiply_cuts_lines(multiply, operand);
 }
 
 static MatrixView as_mapped(const Multiply *multiply, const MatrixView *operand) {
@@ -83,8 +85,8 @@ static int copiers(const Multiply *multiply) {
 // Not TF32, which only the copy engine rounds as it loads.
 static bool may_copy(const Multiply *multiply) {
   const bool of_b = multiply->copies == COPIES_B;
-  return view_rows_are_crowded(of_b ? &multiply->b : &multiply->a) && copiers(multiply) <= 128 &&
-         !(of_b && multiply->tile->cluster > 1) && !shifts_registers(multiply) &&
+  return !multiply->problem->cut.axis && view_rows_are_crowded(of_b ? &multiply->b : &multiply->a) &&
+         copiers(multiply) <= 128 && !(of_b && multiply->tile->cluster > 1) && !shifts_registers(multiply) &&
          (multiply->arithmetic == ARITHMETIC_HALF || multiply->arithmetic == ARITHMETIC_INTEGER);
 }
 
@@ -109,7 +111,9 @@ static void map_operand(TensorMapShape maps[2], const Multiply *multiply, const 
   maps[0] = tensor_map_shape(&mapped, &multiply->problem->batch, rank, depth_major ? lines : 64);
   maps[0].box_bytes = line_bytes;
   maps[0].rounds_to_tf32 = multiply->arithmetic == ARITHMETIC_TF32;
-  const int edge = loaded_lines((int)(operand->rows % lines), true) % lines;
+  const bool cut = multiply_cuts_lines(multiply, operand);
+  if (cut || multiply->problem->cut.axis == CUT_DEPTH) tensor_map_clip(&maps[0]);
+  const int edge = cut ? cut_edge_lines(lines) : loaded_lines((int)(operand->rows % lines), true) % lines;
   if (depth_major && edge) maps[1] = maps[0], maps[1].box_rows = edge;
 }
 
@@ -183,13 +187,14 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   step->cluster = tile->cluster;
   step->blocks = MINIMUM(multiply_units(multiply), capacity(hardware, tile)) * tile->cluster;
   step->shared_bytes = shared_bytes;
-  const int rank = slabs.sizes[0] > 1 || tile->general ? 5 : 2;
+  const int rank = slabs.sizes[0] > 1 || tile->general || multiply->problem->cut.axis ? 5 : 2;
   if (multiply->copies != COPIES_A)
     map_operand(&step->maps[MAP_A], multiply, &multiply->a, rank, tile->rows, a_line_bytes);
   if (multiply->copies != COPIES_B)
     map_operand(&step->maps[MAP_B], multiply, &multiply->b, rank, tile->columns / tile->cluster,
                 SWIZZLE_BYTES);
   if (by_tma) step->maps[MAP_OUT] = tensor_map_shape(out, out_batch, rank, BOX_ROWS);
+  if (by_tma && multiply->problem->cut.axis == CUT_ROWS) tensor_map_clip(&step->maps[MAP_OUT]);
 
   HopperParameters *parameters = STEP_PARAMETERS(step, HopperParameters);
   parameters->stages = stages;

@@ -54,8 +54,8 @@ static bool is_source_depth_major(const Multiply *multiply, const MatrixView *op
 }
 
 static bool reads_any_strides(const Multiply *multiply) {
-  return multiply->tile->general &&
-         (multiply->arithmetic == ARITHMETIC_SCALAR || multiply->source->selective);
+  return multiply->tile->general && (multiply->arithmetic == ARITHMETIC_SCALAR ||
+                                     multiply->source->selective || multiply->problem->cut.axis == CUT_DEPTH);
 }
 
 // Scalar threads read runs of lines; ldmatrix transposes only 16-bit values; float64 reads them one by one.
@@ -67,12 +67,17 @@ static bool is_depth_major(const Multiply *multiply, const MatrixView *operand) 
 
 static bool loads_vectors(const Multiply *multiply, const MatrixView *operand, ElementType type) {
   if (multiply->tile->general) return !reads_any_strides(multiply) && view_has_vectors_of(operand, type);
+  if (view_is_row_major(operand) ? multiply->problem->cut.axis == CUT_DEPTH
+                                 : multiply_cuts_lines(multiply, operand))
+    return false;
   const MatrixView rows = view_by_nearest_axis(operand);
   return is_depth_major(multiply, operand) == view_is_row_major(operand) && view_has_vectors_of(&rows, type);
 }
 
 static Intake intake(const Multiply *multiply, const MatrixView *operand, ElementType type) {
-  if (multiply->arithmetic == ARITHMETIC_SCALAR || loads_vectors(multiply, operand, type)) return TAKEN;
+  if (multiply->arithmetic == ARITHMETIC_SCALAR || reads_any_strides(multiply) ||
+      loads_vectors(multiply, operand, type))
+    return TAKEN;
   return multiply->tile->general ? NOT_TAKEN : TAKEN_SLOWLY;
 }
 
@@ -283,8 +288,9 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   if (!step) return true;
 
   // The hardware balances tiles best, and a loop around a large one costs registers. Small or skipped ones
-  // would cost more to launch than to do.
+  // would cost more to launch than to do, and only the GPU can count those of groups.
   const bool persistent = last_resort || tile->general || multiply->source->selective ||
+                          CUTS_LINES(multiply->problem->cut.axis) ||
                           (plan->condition.flag && threads * occupancy.residents > 256) || units > INT32_MAX;
   step->blocks =
       persistent ? MINIMUM(units, (int64_t)hardware->multiprocessors * occupancy.residents) : units;

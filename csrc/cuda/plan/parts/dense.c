@@ -7,9 +7,11 @@
 static MatrixView add_pack(Plan *plan, const Multiply *multiply, const MatrixView *operand,
                            ElementType type) {
   const Batch *batch = &multiply->problem->batch, own = view_own_batch(operand, batch);
+  const bool keeps_lines = !multiply->tile->general && !view_is_row_major(operand) &&
+                           operand->rows >= MINIMUM(32, operand->columns) &&
+                           !multiply_cuts_lines(multiply, operand);
   const bool lines_first =
-      !multiply->tile->general && !view_is_row_major(operand) &&
-      operand->rows >= MINIMUM(32, operand->columns) &&
+      (keeps_lines || multiply->problem->cut.axis == CUT_DEPTH) &&
       (multiply->arithmetic == ARITHMETIC_HALF || multiply->arithmetic == ARITHMETIC_DOUBLE);
   const MatrixView source = lines_first ? matrix_transpose(operand) : *operand;
   const MatrixView packed = plan_reserve_matrices(plan, type, source.rows, source.columns, batch, operand);
@@ -30,10 +32,10 @@ static bool add_steps(Plan *plan, const Multiply *multiply, const Method *method
   (void)fallback;
   Multiply packed = *multiply;
   const bool is_gram = problem_is_gram(multiply->problem);
-  if (!prepare_operand(plan, method, multiply, &packed.a, packed.a_type, method->repacks & 1)) return false;
+  if (!prepare_operand(plan, method, &packed, &packed.a, packed.a_type, method->repacks & 1)) return false;
   if (is_gram) packed.b = packed.a;
   if (is_gram ? method->repacks & 2
-              : !prepare_operand(plan, method, multiply, &packed.b, packed.b_type, method->repacks & 2))
+              : !prepare_operand(plan, method, &packed, &packed.b, packed.b_type, method->repacks & 2))
     return false;
   return method->family->add_step(plan, &packed);
 }

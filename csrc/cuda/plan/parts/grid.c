@@ -3,6 +3,7 @@
 
 // a @ a.T must be symmetric. Its sums are so by themselves, unless they add cross terms in another order.
 static bool offers(const Problem *problem, const Method *method) {
+  if (problem->cut.axis) return false;
   return !(method->source->uneven || TYPE_IS_COMPLEX(problem->sum_type)) || problem->m == 1 ||
          !problem_is_gram(problem);
 }
@@ -13,6 +14,4 @@ static UnitGrid grid(const Problem *problem, int unit_rows, int unit_columns) {
 }
 
 const Sink store_sink = {"kernels/sink/store.h", 1, NULL, NULL};
-const Schedule grid_schedule = {"kernels/schedule/grid.h", "", &store_sink, offers, grid};
-const Schedule ragged_schedule = {"kernels/schedule/ragged.h", "_ragged", &store_sink, NULL, grid};
-const Schedule segments_schedule = {"kernels/schedule/segments.h", "_segments", &store_sink, NULL, grid};
+const Schedule grid_schedule = {"kernels/schedule/grid.h", "", &store_sink, offers, grid, NULL};

@@ -3,12 +3,16 @@
 #include "cuda/plan/multiply.h"
 
 extern const Source dense_source, split_source;
-extern const Schedule grid_schedule, triangle_schedule;
-extern const Schedule ragged_schedule, segments_schedule;  // For groups, which have a search of their own.
+extern const Schedule grid_schedule, triangle_schedule, ragged_schedule, segments_schedule;
 extern const Sink store_sink;
 
 static const Source *const sources[] = {&dense_source, &split_source};
-static const Schedule *const schedules[] = {&grid_schedule, &triangle_schedule};
+static const Schedule *const schedules[] = {&grid_schedule, &triangle_schedule, &ragged_schedule,
+                                            &segments_schedule};
+
+// The first step of a problem of groups. It fills in the plan's cuts, with strips for the multiply if there
+// is one, and clears the results that lie past the groups.
+void groups_add_starts_step(Plan *plan, const Problem *problem, const Multiply *multiply);
 
 // The sink that reduces, around any source. It folds a piece of a band into the plan's tally, and `out` is
 // room for the few sums that must be stored.

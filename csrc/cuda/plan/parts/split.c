@@ -8,7 +8,9 @@
 // Reserves an operand's halves and summaries. Each of its lines becomes `spread`, each value `reals`.
 static SplitOperand reserve_halves(Plan *plan, const MatrixView *source, const Batch *batch, int spread,
                                    int reals) {
-  const int64_t lines = source->rows * spread, padded = ROUND_UP(source->rows, SPLIT_LINE_PADDING) * spread;
+  const int overhang = plan->cuts.strips ? SPLIT_LINE_PADDING : 0;  // A group's tiles begin on any line.
+  const int64_t lines = source->rows * spread,
+                padded = ROUND_UP(source->rows + overhang, SPLIT_LINE_PADDING) * spread;
   SplitOperand operand = {.guarded.source = *source, .batch = view_own_batch(source, batch)};
   operand.halves = plan_reserve_matrices(plan, TYPE_FLOAT16, lines,
                                          2 * ROUND_UP(source->columns * reals, SPLIT_GROUP), batch, source);

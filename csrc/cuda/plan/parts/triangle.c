@@ -21,4 +21,5 @@ static bool may_stage(const Problem *problem) {
 }
 
 static const Sink mirror_sink = {"kernels/sink/mirror.h", 2, may_stage, NULL};
-const Schedule triangle_schedule = {"kernels/schedule/triangle.h", "_triangle", &mirror_sink, offers, grid};
+const Schedule triangle_schedule = {
+    "kernels/schedule/triangle.h", "_triangle", &mirror_sink, offers, grid, NULL};
