@@ -15,9 +15,9 @@ static CUtensorMapDataType data_type(const TensorMapShape *shape) {
 static Status encode(TensorMap *map, const TensorMapShape *shape) {
   const cuuint32_t box[5] = {shape->box_bytes / shape->element_bytes, shape->box_rows, 1, 1, 1};
   const cuuint32_t steps[5] = {1, 1, 1, 1, 1};
-  const CUtensorMapSwizzle swizzle = shape->box_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
-                                     : shape->box_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
-                                                              : CU_TENSOR_MAP_SWIZZLE_32B;
+  const CUtensorMapSwizzle swizzle = shape->swizzle_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+                                     : shape->swizzle_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                                  : CU_TENSOR_MAP_SWIZZLE_32B;
   return driver_check(driver.encode_tensor_map(
                           (CUtensorMap *)map, data_type(shape), shape->rank, shape->address, shape->sizes,
                           shape->strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,

@@ -123,8 +123,8 @@ enum {
   HOPPER_MOST_STAGES = 16,
 };
 
-// A depth-major operand's last box is lower than the others, and has a map of its own.
-enum { MAP_A, MAP_A_EDGE, MAP_B, MAP_B_EDGE, MAP_OUT, MAP_COUNT };
+// A smaller box needs a map of its own: the last of a depth-major operand, or else the last of each tile.
+enum { MAP_A, MAP_A_EDGE, MAP_B, MAP_B_EDGE, MAP_OUT, MAP_OUT_EDGE, MAP_COUNT };
 
 // The copy engine takes longer to fill in zeros than to load lines, so it loads only this many of a tile's
 // first `lines`. The others make sums that are never stored, and may hold anything.
@@ -132,7 +132,10 @@ INLINE int loaded_lines(int lines, bool depth_major) {
   return ROUND_UP(lines, depth_major ? 8 : 64);
 }
 
-// The same where groups cut the lines: an edge has one height, since only the GPU knows where it is.
+// The room in a stage for a tile's `lines`, of which `blocks` blocks each load an equal share.
+#define HELD_LINES(lines, depth_major, blocks) ROUND_UP(lines, (depth_major) ? 8 * (blocks) : 64)
+
+// Where groups cut the lines, an edge has one height, since only the GPU knows where it is.
 INLINE int cut_edge_lines(int lines) {
   return lines > 64 ? ROUND_UP(lines / 2, 16) : MINIMUM(lines, 16);
 }
@@ -143,8 +146,9 @@ enum { CLIPPED_ROWS = 1 << 30 };
 typedef struct {
   TensorMap maps[MAP_COUNT];
   int stages;
-  int run_stages;  // How many stages the tensor cores sum before their sums are moved out.
-  bool streamed;   // Whether the result is too large to stay in the L2, and should not push the operands out.
+  int ring_offset;  // In shared memory: past the sink's, or 0 where a block has one tile and they take turns.
+  int run_stages;   // How many stages the tensor cores sum before their sums are moved out.
+  bool streamed;  // Whether the result is too large to stay in the L2, and should not push the operands out.
   MultiplyParameters multiply;
 } HopperParameters;
 

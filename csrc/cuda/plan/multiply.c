@@ -32,8 +32,8 @@ Multiply multiply_of(const Method *method, const Problem *problem) {
 
 UnitGrid multiply_grid(const Multiply *multiply) {
   const Tile *tile = multiply->tile;
-  return multiply->schedule->grid(multiply->problem, tile->rows * tile->cluster,
-                                  tile->columns / multiply->column_spread);
+  return multiply->schedule->grid(multiply->problem, tile->rows * tile_blocks_down(tile),
+                                  tile->columns * tile_blocks_across(tile) / multiply->column_spread);
 }
 
 int64_t multiply_units(const Multiply *multiply) {

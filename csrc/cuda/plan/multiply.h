@@ -10,14 +10,23 @@ typedef struct {
   int rows, columns;
   int warp_rows, warp_columns;  // One warp's share. The direct kernel has no warps' shares.
   int depth_bytes;              // Of a stage.
-  int cluster;                  // Hopper: blocks that share b.
+  int cluster;                  // Hopper: blocks that share an operand.
   int residents;                // Hopper: blocks on a multiprocessor.
   int layers;  // Portable: warps that share a stage's depth, so that a small product's chain of additions is
                // short.
   const char *variant;  // NULL, or what tells it from another tile of its size in a kernel's name.
   bool general;  // Whether it is a stand-in's: the same kernel for every shape and layout, and not in the
                  // table.
+  bool abreast;  // Hopper: whether a cluster's tiles are side by side and share a. Else they share b.
 } Tile;
+
+// A cluster's blocks across the result, which share a, and down it, which share b.
+INLINE int tile_blocks_across(const Tile *tile) {
+  return tile->abreast ? tile->cluster : 1;
+}
+INLINE int tile_blocks_down(const Tile *tile) {
+  return tile->abreast ? 1 : tile->cluster;
+}
 
 // The operand that the Hopper kernel's threads copy, in place of the copy engine.
 typedef enum { COPIES_NEITHER, COPIES_A, COPIES_B } Copies;
@@ -53,6 +62,13 @@ typedef struct {
 // How a family takes an operand as it is.
 typedef enum { NOT_TAKEN, TAKEN_SLOWLY, TAKEN } Intake;
 
+// Tiles in fine steps, for dense operands whose every result is stored. Few of them suit any one shape.
+typedef struct {
+  const Tile *tiles;
+  int count;
+  bool (*suits)(const Hardware *hardware, const Problem *problem, const Tile *tile);
+} FittedTiles;
+
 typedef struct {
   const char *name;
   const Tile *tiles;
@@ -69,6 +85,7 @@ typedef struct {
   void (*generalize)(Method *method, const Problem *problem);
   bool has_main_loop;  // Only such a family takes other parts than the first of each kind.
   bool has_copiers;
+  const FittedTiles *fitted;  // Or NULL.
 } Family;
 
 extern const Family hopper_family, portable_family, direct_family, outer_family;

@@ -34,7 +34,11 @@ Status planner_choose(Candidate *chosen, const Hardware *hardware, const Problem
   if (!options->kernel && planner_candidates(chosen, 1, hardware, problem, options->workspace_limit))
     return STATUS_OK;
   if (!options->kernel) return fail(STATUS_CUDA_ERROR, "no kernel fits this GPU's shared memory");
-  Candidate candidates[GPU_MOST_CANDIDATES];
+  Shortlist named = empty_list(chosen, 1, hardware, problem, options->workspace_limit);
+  named.name = options->kernel;
+  shortlist_search(&named);
+  if (named.count) return STATUS_OK;
+  Candidate candidates[GPU_MOST_CANDIDATES];  // Schemes are found only among these.
   const int count =
       planner_candidates(candidates, GPU_MOST_CANDIDATES, hardware, problem, options->workspace_limit);
   char names[1024] = "";
@@ -45,10 +49,6 @@ Status planner_choose(Candidate *chosen, const Hardware *hardware, const Problem
     if (strcmp(name, options->kernel) == 0) return STATUS_OK;
     if (i < 8) length += snprintf(names + length, sizeof names - length, "%s'%s'", i ? ", " : "", name);
   }
-  Shortlist named = empty_list(chosen, 1, hardware, problem, options->workspace_limit);
-  named.name = options->kernel;
-  shortlist_search(&named);
-  if (named.count) return STATUS_OK;
   return fail(STATUS_VALUE_ERROR,
               "kernel '%.100s' is not among those that can make this product. explain() lists the best: %s%s",
               options->kernel, names, count > 8 ? ", ..." : "");

@@ -1,5 +1,7 @@
 #include "cuda/plan/search.h"
 
+#include <stdlib.h>
+
 #include "cuda/plan/arithmetic.h"
 #include "cuda/plan/forms.h"
 #include "cuda/plan/parts/parts.h"
@@ -73,6 +75,27 @@ static bool tile_is_wasteful(const Tile *tile, const Problem *problem) {
          (tile->columns > 64 && problem->n <= tile->columns / 4);
 }
 
+// Most names need not be spelt out to see that they are not the one wanted.
+static bool may_be_named(const Tile *tile, const char *name) {
+  const char *cross = strchr(name, 'x');
+  return cross && strtol(cross + 1, NULL, 10) == tile->columns;
+}
+
+static void consider_fitted_tiles(Shortlist *list, Candidate *candidate) {
+  Method *method = &candidate->method;
+  const FittedTiles *fitted = method->family->fitted;
+  if (!fitted || method->source != &dense_source || list->problem->epilogue.reduction ||
+      list->problem->cut.axis || !list->name)
+    return;
+  method->schedule = &grid_schedule, method->sink = grid_schedule.sink;
+  for (int i = 0; i < fitted->count; i++) {
+    const Tile *tile = method->tile = &fitted->tiles[i];
+    if (tile->arithmetics >> method->arithmetic & 1 &&
+        (list->name ? may_be_named(tile, list->name) : fitted->suits(list->hardware, list->problem, tile)))
+      consider_variants(list, candidate, list->problem);
+  }
+}
+
 // `tiled` is the problem, turned as the source tiles it.
 static void consider_tiles(Shortlist *list, Candidate *candidate, const Problem *tiled) {
   Method *method = &candidate->method;
@@ -82,13 +105,14 @@ static void consider_tiles(Shortlist *list, Candidate *candidate, const Problem 
   for (int i = 0; i < count; i++) {
     method->tile = &tiles[i];
     if (!(method->tile->arithmetics >> method->arithmetic & 1) ||
-        (!list->name && tile_is_wasteful(method->tile, tiled)))
+        (list->name ? !may_be_named(method->tile, list->name) : tile_is_wasteful(method->tile, tiled)))
       continue;
     for (int j = 0; j < (method->family->has_main_loop ? COUNT_OF(schedules) : 1); j++) {
       method->schedule = schedules[j], method->sink = schedules[j]->sink;
       if (method->schedule->offers(list->problem, method)) consider_variants(list, candidate, tiled);
     }
   }
+  consider_fitted_tiles(list, candidate);
 }
 
 static void consider_source(Shortlist *list, const Source *source) {

@@ -11,7 +11,8 @@ TensorMapShape tensor_map_shape(const MatrixView *view, const Batch *batch, int 
       .rank = rank,
       .box_rows = box_rows,
       .element_bytes = element_bytes,
-      .box_bytes = SWIZZLE_BYTES};
+      .box_bytes = SWIZZLE_BYTES,
+      .swizzle_bytes = SWIZZLE_BYTES};
   for (int axis = 0; axis < BATCH_RANK; axis++) {
     const int64_t stride = view->batch_strides[axis];
     shape.sizes[2 + axis] = stride ? batch->sizes[axis] : 1;

@@ -5,12 +5,13 @@
 // Along any axis. It leaves 32-bit coordinates room for a tile's overhang and for split or complex elements.
 enum { TENSOR_MAP_LARGEST_SIZE = (1 << 30) - 1024 };
 
-// Boxes are swizzled, and 32, 64 or 128 bytes wide. It has no padding, so that it can be compared as bytes.
+// In shared memory a box has swizzled rows of 32, 64 or 128 bytes, of which it fills `box_bytes`. The shape
+// has no padding, so that it can be compared as bytes.
 typedef struct {
   void *address;
   uint64_t sizes[5], strides[4];
-  uint32_t rank, box_rows, element_bytes;
-  uint16_t box_bytes, rounds_to_tf32;
+  uint32_t rank, box_rows;
+  uint16_t element_bytes, box_bytes, swizzle_bytes, rounds_to_tf32;
 } TensorMapShape;
 
 // `rank` is 2, or 5 with a batch. Axes along which the view is broadcast get size 1. Boxes are the widest.

@@ -1,10 +1,13 @@
-// The Hopper kernel. Blocks stay for many tiles: a producer feeds a ring of stages, while one or two
-// warpgroups multiply them with wgmma, 64 rows each, and hand the sums to the sink.
+// The Hopper kernel. Blocks stay for many tiles: a producer feeds a ring of stages, while up to three
+// warpgroups multiply them with wgmma, 64 rows each, and hand the sums to the sink. In the tallest tile each
+// warp has two such SHARES, half a tile apart.
 //
-// The blocks of a cluster take tiles one above the other, and each loads its share of b for all of them.
+// The blocks of a cluster take tiles one above the other, and each loads its share of b for all of them. Or
+// they stand ABREAST, and share a.
 //
 // Macros: TILE_ROWS, TILE_COLUMNS, CLUSTER, THREADS, RESIDENTS; SHIFTS_REGISTERS, from a whole warpgroup of
-// producers to the consumers; the headers of the parts, and their macros.
+// producers to the consumers, who then have CONSUMER_REGISTERS and leave PRODUCER_REGISTERS; the headers of
+// the parts, and their macros.
 #define WARP_ROWS 16
 #define WARP_COLUMNS TILE_COLUMNS
 // clang-format off: each may use those before it.
@@ -16,14 +19,16 @@
 #include "kernels/loops/producer.h"
 #include "kernels/step.h"
 
+enum { SHARE_STEP = TILE_ROWS / SHARES };
+
 // The main loop. Each stage is started before the one before it is waited for, so the tensor cores never
 // idle.
-INLINE void multiply_tile(MultiplyAddState *state, Ring *ring, const HopperParameters *parameters,
+INLINE void multiply_tile(MultiplyAddState state[SHARES], Ring *ring, const HopperParameters *parameters,
                           const Work *work, int warp, SinkState *sink) {
   const int stages = DIVIDE_UP((int)(work->depth_end - work->depth_begin), TILE_DEPTH),
             a_offset = warp / 4 * 64 * A_LINE_BYTES;
   source_open(state, &parameters->multiply, work, work->row + warp * WARP_ROWS, work->column);
-  multiply_add_begin(state);
+  UNROLL (share, SHARES) multiply_add_begin(state + share);
   int done = 0;
   do {
     const int length = SUMS_IN_RUNS ? MINIMUM(parameters->run_stages, stages - done) : stages;
@@ -32,12 +37,15 @@ INLINE void multiply_tile(MultiplyAddState *state, Ring *ring, const HopperParam
     do {
       ring_wait_full(ring);
       if (COPIERS) shared_writes_publish();
-      multiply_add_start(state, ring_tile(ring) + a_offset, ring_tile(ring) + A_STAGE_BYTES, in_run,
-                         done + in_run);
+      UNROLL (share, SHARES)
+        multiply_add_start(state + share, ring_tile(ring) + a_offset + share * SHARE_STEP * A_LINE_BYTES,
+                           ring_tile(ring) + A_STAGE_BYTES, in_run, done + in_run);
       if (done + in_run == 0)  // Now that the tensor cores are busy.
-        epilogue_prefetch(&parameters->multiply.epilogue, work, work->row + warp * WARP_ROWS, work->column,
-                          WARP_ROWS, WARP_COLUMNS / COLUMN_SPREAD);
-      WARPGROUP_WAIT(1);
+        UNROLL (share, SHARES)
+          epilogue_prefetch(&parameters->multiply.epilogue, work,
+                            work->row + share * SHARE_STEP + warp * WARP_ROWS, work->column, WARP_ROWS,
+                            WARP_COLUMNS / COLUMN_SPREAD);
+      WARPGROUP_WAIT(SHARES);
       if (in_run > 0) ring_release(ring, previous);
       sink_overlap(sink, &parameters->multiply, in_run, length);
       previous = ring->stage;
@@ -45,10 +53,10 @@ INLINE void multiply_tile(MultiplyAddState *state, Ring *ring, const HopperParam
     } while (++in_run < length);
     WARPGROUP_WAIT(0);
     ring_release(ring, previous);
-    multiply_add_end_run(state);
+    UNROLL (share, SHARES) multiply_add_end_run(state + share);
     done += length;
   } while (done < stages);
-  multiply_add_end(state);
+  UNROLL (share, SHARES) multiply_add_end(state + share);
 }
 
 // A warpgroup whose rows are past the end of their group leaves the tensor cores to the others.
@@ -76,13 +84,18 @@ INLINE void consume(const HopperParameters *parameters, Ring ring, int warp) {
       continue;
     }
     const bool learnt = source_begin(multiply, &work, row, work.column);
-    MultiplyAddState state;
-    multiply_tile(&state, &ring, parameters, &work, warp, &sink);
+    MultiplyAddState state[SHARES];
+    multiply_tile(state, &ring, parameters, &work, warp, &sink);
     if (CUT == CUT_ROWS && row >= work.group_end) continue;
-    if (source_end(multiply, &work, &state.sums, row, work.column, learnt))
-      sink_take(&sink, multiply, &work, &state.sums, row, work.column);
-    else
-      sink_miss(multiply, &work, row, work.column);
+    if (SINK_WARP_BYTES > 0 && parameters->ring_offset == 0) ring_wait_idle(&ring);
+    UNROLL (share, SHARES) {
+      const int64_t top = row + share * SHARE_STEP;
+      if (share > 0) sink_overlap(&sink, multiply, 0, 1);  // As at a run's last stage, it puts nothing off.
+      if (source_end(multiply, &work, &state[share].sums, top, work.column, learnt))
+        sink_take(&sink, multiply, &work, &state[share].sums, top, work.column);
+      else
+        sink_miss(multiply, &work, top, work.column);
+    }
   }
   multiply_add_close();
   sink_close(&sink, multiply);
@@ -92,11 +105,14 @@ KERNEL(THREADS, RESIDENTS) cgemm_hopper(PARAMETERS HopperParameters parameters) 
   step_prefetch(parameters.multiply.prefetches, 2);
   const int warp = (int)warp_read(thread_index() / 32, 0);  // Shows the compiler that it is uniform.
   const bool producer = thread_index() == 32 * CONSUMER_WARPS;
-  const Ring ring = ring_open(shared_memory() + CONSUMER_WARPS * SINK_WARP_BYTES, parameters.stages);
+  const Ring ring = ring_open(shared_memory() + parameters.ring_offset, parameters.stages);
   if (producer) {
     if (!A_COPIED) tensor_map_prefetch(&parameters.maps[MAP_A]);
     if (!B_COPIED) tensor_map_prefetch(&parameters.maps[MAP_B]);
-    if (STORE_BY_TMA) tensor_map_prefetch(&parameters.maps[MAP_OUT]);
+    if (!B_DEPTH_MAJOR && LOADED(TILE_COLUMNS) % 64) tensor_map_prefetch(&parameters.maps[MAP_B_EDGE]);
+    const int row_bytes = TILE_COLUMNS / COLUMN_SPREAD * OUT_BYTES;
+    if (STORE_BY_TMA && row_bytes >= SWIZZLE_BYTES) tensor_map_prefetch(&parameters.maps[MAP_OUT]);
+    if (STORE_BY_TMA && row_bytes % SWIZZLE_BYTES) tensor_map_prefetch(&parameters.maps[MAP_OUT_EDGE]);
   }
   ring_initialize(&ring, 1 + COPIERS);
   // A producer that is sure to run waits for the previous kernel later, with its first tile found.
@@ -105,10 +121,10 @@ KERNEL(THREADS, RESIDENTS) cgemm_hopper(PARAMETERS HopperParameters parameters) 
     return;
 
   if (warp >= CONSUMER_WARPS) {
-    if (SHIFTS_REGISTERS) WARPGROUP_RELEASE_REGISTERS(40);
+    if (SHIFTS_REGISTERS) WARPGROUP_RELEASE_REGISTERS(PRODUCER_REGISTERS);
     produce(&parameters, ring, thread_index() - 32 * CONSUMER_WARPS);
   } else {
-    if (SHIFTS_REGISTERS) WARPGROUP_CLAIM_REGISTERS(232);
+    if (SHIFTS_REGISTERS) WARPGROUP_CLAIM_REGISTERS(CONSUMER_REGISTERS);
     consume(&parameters, ring, warp);
   }
 }

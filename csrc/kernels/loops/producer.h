@@ -11,16 +11,19 @@
 #include "kernels/loops/stage_ring.h"
 #include "kernels/loops/tile_iterator.h"
 
+#define LOADED(lines) ROUND_UP(lines, 64)
 enum { COPIERS = A_COPIED * TILE_ROWS + B_COPIED * TILE_COLUMNS };
-static_assert(!B_COPIED || (!A_COPIED && CLUSTER == 1), "threads copy one operand, for their own block");
+static_assert(A_COPIED * A_SHARERS + B_COPIED * B_SHARERS <= 1,
+              "threads copy one operand, for their own block");
 static_assert(!COPIERS || COLUMN_SPREAD == 1, "a copier's lines are the result's");
 
 INLINE Work block_work(const ScheduleParameters *schedule, int64_t unit) {
-  Work work = schedule_work(schedule, unit, CLUSTER * TILE_ROWS, TILE_COLUMNS / COLUMN_SPREAD);
+  Work work = schedule_work(schedule, unit, B_SHARERS * TILE_ROWS, A_SHARERS * TILE_COLUMNS / COLUMN_SPREAD);
   // A group's last rows are dealt out evenly, by warpgroups.
   const int share =
-      CUT == CUT_ROWS ? ROUND_UP(DIVIDE_UP((int)(work.group_end - work.row), CLUSTER), 64) : TILE_ROWS;
-  work.row += block_index() % CLUSTER * share;
+      CUT == CUT_ROWS ? ROUND_UP(DIVIDE_UP((int)(work.group_end - work.row), B_SHARERS), 64) : TILE_ROWS;
+  work.row += block_index() % B_SHARERS * share;
+  work.column += block_index() % A_SHARERS * TILE_COLUMNS / COLUMN_SPREAD;
   if (CUT == CUT_ROWS) work.group_end = MINIMUM(work.group_end, work.row + share);
   if (CUT == CUT_DEPTH && work.depth_end == work.depth_begin) work.depth_end++;  // A stage of zeros.
   // TMA's coordinates fit 32 bits. Saying so frees two registers, without which NVRTC 12.6 spills the
@@ -52,23 +55,26 @@ INLINE BoxIterator boxes_open(const TensorMap maps[2], const MatrixView *view, c
     return boxes;
   }
   boxes.lines_left = shortened(view->rows - line);
-  boxes.lines = boxes.lines_left > 0 ? loaded_lines(MINIMUM(boxes.lines_left, lines), depth_major) : 0;
-  const int own_left = boxes.lines_left - block_index() % blocks * (lines / blocks);
-  const bool at_edge = depth_major && own_left > 0 && loaded_lines(own_left, true) < lines / blocks;
-  boxes.map = maps + at_edge;
+  const int most = depth_major ? HELD_LINES(lines, true, blocks) : LOADED(lines), share = most / blocks;
+  boxes.lines = MINIMUM(loaded_lines(MAXIMUM(boxes.lines_left, 0), depth_major), most);
+  const int own_left = boxes.lines_left - block_index() % blocks * share;
+  boxes.map = maps + (depth_major && own_left > 0 && loaded_lines(own_left, true) < share);
   return boxes;
 }
 
-// Loads this block's share of a stage: one box of a depth-major operand, or else boxes of 64 lines in turn.
+// Loads this block's share of a stage. That is some of the rows of each box: lines of a depth-major operand,
+// which has one box, or else some of the depth of every 64 lines.
 INLINE void boxes_load(const BoxIterator *boxes, char *tile, Barrier *full, int depth, int lines,
                        bool depth_major, int blocks) {
-  const int box_lines = depth_major ? lines / blocks : 64;
-  UNROLL (turn, DIVIDE_UP(lines, box_lines * blocks)) {
-    const int line = (turn * blocks + block_index() % blocks) * box_lines;
+  const int rows = depth_major ? HELD_LINES(lines, true, blocks) : 64,
+            row = block_index() % blocks * (rows / blocks);
+  UNROLL (turn, depth_major ? 1 : DIVIDE_UP(lines, 64)) {
+    const int line = depth_major ? row : 64 * turn;
+    const bool narrow = !depth_major && line + 64 > LOADED(lines);
     BoxIterator box = *boxes;
-    box.at[depth_major] += line, box.at[!depth_major] += depth;
-    if (line < lines && line < box.lines_left)
-      tensor_load(tile + line * SWIZZLE_BYTES, box.map, box.at, MAP_RANK, full, blocks);
+    box.at[depth_major] += line, box.at[!depth_major] += depth + (depth_major ? 0 : row);
+    if (line < box.lines_left)
+      tensor_load(tile + (64 * turn + row) * SWIZZLE_BYTES, box.map + narrow, box.at, MAP_RANK, full, blocks);
   }
 }
 
@@ -77,11 +83,12 @@ INLINE void load_stage(const BoxIterator *a, const BoxIterator *b, const Ring *r
   barrier_arrive_expecting(
       full, !A_COPIED * a->lines * A_LINE_BYTES + !B_COPIED * b->lines * B_SLICES * SWIZZLE_BYTES);
   if (!A_COPIED)
-    boxes_load(a, ring_tile(ring), full, A_BITS == 4 ? depth >> 1 : depth, TILE_ROWS, A_DEPTH_MAJOR, 1);
+    boxes_load(a, ring_tile(ring), full, A_BITS == 4 ? depth >> 1 : depth, TILE_ROWS, A_DEPTH_MAJOR,
+               A_SHARERS);
   if (!B_COPIED)
     UNROLL (slice, B_SLICES)
       boxes_load(b, ring_tile(ring) + A_STAGE_BYTES + slice * B_SLICE_BYTES, full,
-                 depth + slice * SLICE_DEPTH, TILE_COLUMNS, B_DEPTH_MAJOR, CLUSTER);
+                 depth + slice * SLICE_DEPTH, TILE_COLUMNS, B_DEPTH_MAJOR, B_SHARERS);
 }
 
 // A box of 64 lines, as the copy engine would lay it out.
@@ -106,10 +113,10 @@ INLINE void produce(const HopperParameters *parameters, Ring ring, int index) {
     Work work = block_work(&multiply->schedule, unit);
     work_pin(&work);
     const BoxIterator a = boxes_open(&parameters->maps[MAP_A], &multiply->a, &work, work.row, TILE_ROWS,
-                                     A_DEPTH_MAJOR, 1, CUT == CUT_ROWS);
+                                     A_DEPTH_MAJOR, A_SHARERS, CUT == CUT_ROWS);
     const BoxIterator b =
         boxes_open(&parameters->maps[MAP_B], &multiply->b, &work, work.column * COLUMN_SPREAD, TILE_COLUMNS,
-                   B_DEPTH_MAJOR, CLUSTER, CUT == CUT_COLUMNS);
+                   B_DEPTH_MAJOR, B_SHARERS, CUT == CUT_COLUMNS);
     TileIterator copier;
     iterator_open(&copier, copied_layout(), A_COPIED ? &multiply->a : &multiply->b, &work,
                   (A_COPIED ? work.row : work.column) + first_line);

@@ -1,19 +1,21 @@
 // The Hopper kernel's shared load stream: a ring of stages that producers fill and the consumers empty.
 //
-// Macros: TILE_ROWS, TILE_COLUMNS, TILE_DEPTH, CLUSTER; A_BITS, that an element of a takes there.
+// Macros: TILE_ROWS, TILE_COLUMNS, TILE_DEPTH, CLUSTER, ABREAST, SHARES; A_BITS, that an element of a takes
+// there.
 #pragma once
 #include "kernels/instructions/barrier.h"
 #include "kernels/parameters.h"
 
 enum {
-  CONSUMER_WARPS = TILE_ROWS / 16,
+  A_SHARERS = ABREAST ? CLUSTER : 1,  // The blocks that load an operand's tile together.
+  B_SHARERS = CLUSTER / A_SHARERS,
+  CONSUMER_WARPS = TILE_ROWS / SHARES / 16,
   A_LINE_BYTES = TILE_DEPTH * A_BITS / 8,
   A_STAGE_BYTES = TILE_ROWS * A_LINE_BYTES,
   // Beside a narrower a, b may be deeper than a box.
   SLICE_DEPTH = SWIZZLE_BYTES / TYPE_BYTES(B_TYPE),
   B_SLICES = TILE_DEPTH / SLICE_DEPTH,
-  // As loaded_lines gives, by which the planner sizes a stage.
-  B_SLICE_BYTES = (B_DEPTH_MAJOR ? TILE_COLUMNS : ROUND_UP(TILE_COLUMNS, 64)) * SWIZZLE_BYTES,
+  B_SLICE_BYTES = HELD_LINES(TILE_COLUMNS, B_DEPTH_MAJOR, B_SHARERS) * SWIZZLE_BYTES,
   STAGE_BYTES = A_STAGE_BYTES + B_SLICES * B_SLICE_BYTES,
 };
 
@@ -70,6 +72,11 @@ INLINE void ring_drain(Ring *ring) {
 
 INLINE void ring_wait_full(const Ring *ring) {
   barrier_wait(ring_full(ring), ring->parity);
+}
+
+// A consumer waits until the others too have finished with every stage so far.
+INLINE void ring_wait_idle(const Ring *ring) {
+  barrier_wait(ring->empty + (ring->stage ? ring->stage : ring->stages) - 1, ring->parity ^ !ring->stage);
 }
 
 // A consumer warp has finished reading `stage`.

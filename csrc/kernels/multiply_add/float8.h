@@ -81,4 +81,4 @@ INLINE void multiply_add_end_run(MultiplyAddState *state) {
   section_move_out(state, SECTIONS - 1);
 }
 
-#define multiply_add_end(state)
+#define multiply_add_end(state) (void)0

@@ -43,4 +43,4 @@ INLINE void multiply_add_start(MultiplyAddState *state, const char *a_tile, cons
 
 // Follows the wait for a run's last stage.
 #define multiply_add_end_run(state) warpgroup_pin((state)->sums.planes[0][0])
-#define multiply_add_end(state)
+#define multiply_add_end(state) (void)0

@@ -5,13 +5,21 @@
 #include "kernels/sink/results.h"
 
 enum {
-  // As many as a row holds, but a power of two that divides the warp's.
-  BOX_COLUMNS = MINIMUM(SWIZZLE_BYTES / OUT_BYTES, (WARP_COLUMNS & -WARP_COLUMNS) / COLUMN_SPREAD),
+  SHARE_COLUMNS = WARP_COLUMNS / COLUMN_SPREAD,
+  // As many as a row holds, unless the warp's are a smaller power of two. They need not fill its last box.
+  BOX_COLUMNS = SHARE_COLUMNS & (SHARE_COLUMNS - 1) ? SWIZZLE_BYTES / OUT_BYTES
+                                                    : MINIMUM(SWIZZLE_BYTES / OUT_BYTES, SHARE_COLUMNS),
   BOX_RESULTS = BOX_COLUMNS / 4,  // In each of a thread's two rows.
   BOX_RUNS = BOX_RESULTS / RESULT_RUN,
   BOX_SUMS = BOX_RESULTS * COLUMN_SPREAD,
-  BOXES_ACROSS = RESULT_COLUMNS / BOX_RESULTS,
+  BOXES_ACROSS = DIVIDE_UP(RESULT_COLUMNS, BOX_RESULTS),
 };
+
+// How many columns of the box at `column` of the result belong to its warp's share.
+INLINE int box_width(int64_t column) {
+  if (SHARE_COLUMNS % BOX_COLUMNS == 0) return BOX_COLUMNS;
+  return MINIMUM(BOX_COLUMNS, SHARE_COLUMNS - (int)((uint32_t)column % SHARE_COLUMNS));
+}
 
 // Within its row, by the 128-byte swizzle, which spreads a column of 16-byte pieces over all the banks.
 INLINE int box_offset(int row, int column) {
@@ -36,7 +44,10 @@ INLINE void box_compute(BoxFragment *fragment, const EpilogueState *epilogue, co
     UNROLL (plane, PLANES)
       UNROLL (i, 2)
         UNROLL (j, BOX_SUMS)
-          ACCUMULATOR(&chosen, plane, i, j) = ACCUMULATOR(sums, plane, 2 * down + i, box * BOX_SUMS + j);
+          ACCUMULATOR(&chosen, plane, i, j) =
+              box * BOX_SUMS + j < THREAD_COLUMNS
+                  ? ACCUMULATOR(sums, plane, 2 * down + i, (box * BOX_SUMS + j) % THREAD_COLUMNS)
+                  : 0;
     if (LONG_PROGRAM) (void)disguised(0);  // Keeps this a branch: selections would cost a move for every box.
   }
   UNROLL (run, BOX_RUNS)
@@ -83,8 +94,9 @@ INLINE void box_scatter(char *box, const EpilogueParameters *parameters, const W
   const int first_down = thread_index() % 32 * run / width, first_across = thread_index() * run % width;
   Window out =
       window_open(&parameters->out, OUT_FORM, work->out_batch, row + first_down, column + first_across);
-  const int rows_inside = MINIMUM(shortened(work_end(work, CUT_ROWS, parameters->out.rows) - row), rows),
-            columns_inside = shortened(parameters->out.columns - column);
+  const int rows_inside = MINIMUM(shortened(work_end(work, CUT_ROWS, parameters->out.rows) - row), rows);
+  int columns_inside = shortened(parameters->out.columns - column);
+  if (SHARE_COLUMNS % BOX_COLUMNS && !transposed) columns_inside = MINIMUM(columns_inside, box_width(column));
   const int diagonal = shortened(row - column);
   ROLLED
   for (int top = first_down; top < rows_inside; top += at_once * height) {

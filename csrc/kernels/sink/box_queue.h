@@ -1,17 +1,22 @@
 // Takes a warp's accumulators through the epilogue and through boxes in shared memory, so that results leave
 // in whole rows. Each warp has its own boxes, so no warp waits for another.
 //
-// Macros: STAGED, else results leave straight from registers; STORE_BY_TMA; MAP_RANK.
+// Macros: STAGED, else results leave straight from registers; STORE_BY_TMA, and then TMA_BOXES; MAP_RANK.
 #pragma once
 #include "kernels/instructions/tensor_copy.h"
 #include "kernels/sink/box.h"
 
-// The copy engine reads one box while the warp fills the other.
-enum { WARP_BOXES = STAGED + STORE_BY_TMA, SINK_WARP_BYTES = WARP_BOXES * BOX_BYTES };
+// Where there is room for two, the copy engine reads one box while the warp fills the other.
+#if STORE_BY_TMA
+#define WARP_BOXES TMA_BOXES
+#else
+#define WARP_BOXES STAGED
+#endif
+enum { SINK_WARP_BYTES = WARP_BOXES * BOX_BYTES };
 
 typedef struct {
   char *boxes;
-  const TensorMap *map;
+  const TensorMap *map;  // And after it that of a narrow box.
   bool streamed;
   int next;
 } BoxQueue;
@@ -19,8 +24,8 @@ typedef struct {
 // Waits until the next box is free, and fills it with the warp's fragments.
 INLINE char *box_queue_fill(BoxQueue *queue, const BoxFragment *fragment) {
   if (STORE_BY_TMA) {
-    queue->next ^= 1;
-    if (thread_index() % 32 == 0) TENSOR_STORE_WAIT(1);
+    queue->next ^= WARP_BOXES > 1;
+    if (thread_index() % 32 == 0) TENSOR_STORE_WAIT(WARP_BOXES > 1);
   }
   warp_synchronize();
   char *box = queue->boxes + queue->next * BOX_BYTES;
@@ -40,7 +45,8 @@ INLINE void box_queue_send(const BoxQueue *queue, char *box, const EpilogueParam
   if (!STORE_BY_TMA)
     box_scatter(box, epilogue, work, row, column, false, false);
   else if (thread_index() % 32 == 0)
-    tensor_store(queue->map, at, MAP_RANK, box, queue->streamed);
+    tensor_store(queue->map + (box_width(column) * OUT_BYTES < SWIZZLE_BYTES), at, MAP_RANK, box,
+                 queue->streamed);
 }
 
 // The sink defines this: what becomes of each box that box_queue_take fills.

@@ -152,7 +152,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuui
     tensor.strides[axis] = axis ? strides[axis - 1] : tensor.element_bytes;
   }
   const unsigned line_bytes = box[0] * tensor.element_bytes;
-  REQUIRE(line_bytes % 16 == 0 && (!swizzle || line_bytes == tensor.swizzle_bytes));
+  REQUIRE(line_bytes % 16 == 0 && (!swizzle || line_bytes <= tensor.swizzle_bytes));
   static_assert(sizeof tensor <= sizeof *map, "a description must fit a tensor map");
   memcpy(map, &tensor, sizeof tensor);
   return CUDA_SUCCESS;

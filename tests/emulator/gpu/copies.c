@@ -106,6 +106,15 @@ typedef struct {
   uint64_t *barrier;
 } BoxCopy;
 
+// In shared memory, a swizzled box has whole rows, however little of them it fills.
+static int box_pitch(const TensorDescription *tensor) {
+  return MAXIMUM(tensor->box[0] * tensor->element_bytes, tensor->swizzle_bytes);
+}
+
+static int box_room(const BoxCopy *copy) {
+  return copy->bytes / (copy->tensor.box[0] * copy->tensor.element_bytes) * box_pitch(&copy->tensor);
+}
+
 static BoxCopy describe_box(const void *map, const int *at, int rank, const char *shared) {
   emulator_require_followed();
   BoxCopy copy = {.issuer = self, .block = self->block};
@@ -116,7 +125,7 @@ static BoxCopy describe_box(const void *map, const int *at, int rank, const char
     emulator_fault("starts a box at %d, between 16-byte chunks", at[0]);
   copy.bytes = tensor->element_bytes;
   for (int axis = 0; axis < rank; axis++) copy.at[axis] = at[axis], copy.bytes *= tensor->box[axis];
-  copy.address = emulator_shared_address(shared, copy.bytes, 128);
+  copy.address = emulator_shared_address(shared, box_room(&copy), 128);
   return copy;
 }
 
@@ -134,8 +143,8 @@ static void move_box(const BoxCopy *copy, bool loading) {
       distance =
           (int64_t)((uint64_t)distance + (uint64_t)coordinate * tensor->strides[axis]);  // It wraps around.
     }
-    char *shared =
-        copy->block->shared + swizzled(copy->address + offset, tensor->swizzle_bytes) - SHARED_BASE;
+    const int place = offset / line_bytes * box_pitch(tensor) + offset % line_bytes;
+    char *shared = copy->block->shared + swizzled(copy->address + place, tensor->swizzle_bytes) - SHARED_BASE;
     if (loading) memset(shared, 0, 16);
     if (inside <= 0) continue;
     if (!loading) inside = 16;  // As on hardware, even past the end of a row.
@@ -157,7 +166,7 @@ void emulator_tensor_load(char *destination, const void *map, const int *at, int
     const int target = blocks > 1 ? i : (int)(self->block - cluster);
     copy.block = &cluster[target], copy.barrier = shared_in_block(barrier, target);
     barrier_state(copy.barrier);
-    memset(shared_in_block(destination, target), POISON, copy.bytes);
+    memset(shared_in_block(destination, target), POISON, box_room(&copy));
     queue_add(&loads, &copy, sizeof copy);
     queue_close_group(&loads);
   }

@@ -85,4 +85,4 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
 }
 
 const Family direct_family = {"direct", tiles, COUNT_OF(tiles), offers, NULL, capacity,
-                              add_step, NULL,  false,           false};
+                              add_step, NULL,  false,           false,  NULL};

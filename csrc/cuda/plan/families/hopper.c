@@ -1,7 +1,9 @@
 // The Hopper kernel's tiles, what it asks of operands, and its launch.
 #include "cuda/plan/arithmetic.h"
 #include "cuda/plan/cost/multiply_time.h"
+#include "cuda/plan/families/hopper_tiles.h"
 #include "cuda/plan/forms.h"
+#include "cuda/plan/parts/parts.h"
 
 enum {
   WHOLE = 1 << ARITHMETIC_HALF | 1 << ARITHMETIC_INTEGER | 1 << ARITHMETIC_TF32,
@@ -14,7 +16,7 @@ enum {
 #define TILE(arithmetics, rows, columns, cluster, residents)                                             \
   {arithmetics,   rows,    columns,   16, columns,                                                       \
    SWIZZLE_BYTES, cluster, residents, 1,  (cluster) > 1 ? "_cluster" : (residents) > 1 ? "_twin" : NULL, \
-   false}
+   false,         false}
 static const Tile tiles[] = {
     TILE(WIDE, 128, 256, 2, 1),  TILE(WIDE, 128, 256, 1, 1),  TILE(WHOLE, 128, 192, 2, 1),
     TILE(WHOLE, 128, 192, 1, 1), TILE(WHOLE, 128, 160, 2, 1), TILE(WHOLE, 128, 160, 1, 1),
@@ -59,22 +61,42 @@ static int products(const Multiply *multiply) {
   return 2 * arithmetics[multiply->arithmetic].pieces - 1;
 }
 
+// Each warp's, of 16 rows. Four warpgroups would have too few registers.
+static int shares(const Tile *tile) {
+  return tile->rows > 192 ? 2 : 1;
+}
+
+static int consumer_warps(const Tile *tile) {
+  return tile->rows / shares(tile) / 16;
+}
+
 // A warpgroup's registers for sums, in each thread.
 static int sum_registers(const Multiply *multiply) {
   const int columns = multiply->tile->columns;
-  return products(multiply) * columns / 2 + multiply->source_registers +
+  return shares(multiply->tile) * products(multiply) * columns / 2 + multiply->source_registers +
          (multiply->arithmetic == ARITHMETIC_FLOAT8 ? MINIMUM(columns, 128) / 2 + 16 : 0);
 }
 
 // A large tile's consumers need the registers of a whole warpgroup of producers.
 static bool shifts_registers(const Multiply *multiply) {
-  return multiply->tile->rows == 128 && sum_registers(multiply) >= 96;
+  const int rows = multiply->tile->rows;
+  return rows > 128 || (rows == 128 && sum_registers(multiply) > (multiply->copies ? 88 : 64));
+}
+
+// That each thread then has.
+static int producer_registers(const Tile *tile) {
+  return consumer_warps(tile) > 8 ? 32 : 40;
+}
+static int consumer_registers(const Tile *tile) {
+  return consumer_warps(tile) > 8 ? 160 : 232;
 }
 
 // Small tiles seldom follow each other, sums in runs leave no registers, and a program needs some of its own.
 static int backlog_room(const Multiply *multiply) {
   if (!shifts_registers(multiply) || !(1 << multiply->arithmetic & WHOLE)) return 0;
-  return multiply->problem->epilogue.program ? 2 : 3;
+  enum { LOOP_REGISTERS = 44, BOX_REGISTERS = BOX_BYTES / 32 / 4 };
+  const int spare = consumer_registers(multiply->tile) - LOOP_REGISTERS - sum_registers(multiply);
+  return MAXIMUM(MINIMUM(spare / BOX_REGISTERS, 3) - (multiply->problem->epilogue.program != NULL), 0);
 }
 
 // The threads that copy an operand, one for each of its lines.
@@ -86,7 +108,8 @@ static int copiers(const Multiply *multiply) {
 static bool may_copy(const Multiply *multiply) {
   const bool of_b = multiply->copies == COPIES_B;
   return !multiply->problem->cut.axis && view_rows_are_crowded(of_b ? &multiply->b : &multiply->a) &&
-         copiers(multiply) <= 128 && !(of_b && multiply->tile->cluster > 1) && !shifts_registers(multiply) &&
+         copiers(multiply) <= 128 && copiers(multiply) % 64 == 0 &&
+         (of_b ? tile_blocks_down : tile_blocks_across)(multiply->tile) == 1 && !shifts_registers(multiply) &&
          (multiply->arithmetic == ARITHMETIC_HALF || multiply->arithmetic == ARITHMETIC_INTEGER);
 }
 
@@ -94,27 +117,48 @@ static bool may_copy(const Multiply *multiply) {
 static bool may_cluster(const Multiply *multiply) {
   const bool costly_rows = intake(multiply, &multiply->a, multiply->a_type) != TAKEN ||
                            intake(multiply, &multiply->b, multiply->b_type) != TAKEN;
-  return multiply->problem->m > multiply->tile->rows && (multiply->tile->rows >= 128 || costly_rows);
+  const Tile *tile = multiply->tile;
+  return (tile->abreast ? multiply->problem->n > tile->columns : multiply->problem->m > tile->rows) &&
+         (tile->rows >= 128 || costly_rows);
 }
 
 static bool tile_suits(const Multiply *multiply) {
   const Tile *tile = multiply->tile;
+  // A narrow last box starts the next tile on a vector, and is told by its column, which groups would shift.
+  const int row_bytes = tile->columns * TYPE_BYTES(multiply->problem->out.type);
+  if (__builtin_popcount(row_bytes) > 1 &&
+      row_bytes % (multiply->problem->cut.axis == CUT_COLUMNS ? SWIZZLE_BYTES : 16))
+    return false;
   return multiply_epilogue_fits(multiply) && (tile->cluster == 1 || may_cluster(multiply)) &&
          (!multiply->copies || may_copy(multiply));
 }
 
-// The map of an operand whose blocks each load `lines`, and after it that of its last box, if that is lower.
+// Rows of `bytes` go in whole boxes, and what is left in a narrow one.
+static void map_rows(TensorMapShape maps[2], TensorMapShape whole, int bytes) {
+  maps[0] = whole;
+  if (bytes % SWIZZLE_BYTES) maps[1] = whole, maps[1].box_bytes = bytes % SWIZZLE_BYTES;
+}
+
+// The two maps of an operand, of which `blocks` blocks load a tile's `lines` together.
 static void map_operand(TensorMapShape maps[2], const Multiply *multiply, const MatrixView *operand, int rank,
-                        int lines, int line_bytes) {
+                        int lines, int blocks, int line_bytes) {
   const MatrixView mapped = as_mapped(multiply, operand);
-  const bool depth_major = is_depth_major(multiply, operand);
-  maps[0] = tensor_map_shape(&mapped, &multiply->problem->batch, rank, depth_major ? lines : 64);
-  maps[0].box_bytes = line_bytes;
+  const Batch *batch = &multiply->problem->batch;
+  if (!is_depth_major(multiply, operand)) {
+    TensorMapShape shape = tensor_map_shape(&mapped, batch, rank, 64 / blocks);
+    if (multiply->problem->cut.axis == CUT_DEPTH) tensor_map_clip(&shape);
+    map_rows(maps, shape, lines * TYPE_BYTES(operand->type));
+    return;
+  }
+  const int share = HELD_LINES(lines, true, blocks) / blocks;
+  maps[0] = tensor_map_shape(&mapped, batch, rank, share);
+  maps[0].box_bytes = maps[0].swizzle_bytes = line_bytes;
   maps[0].rounds_to_tf32 = multiply->arithmetic == ARITHMETIC_TF32;
   const bool cut = multiply_cuts_lines(multiply, operand);
-  if (cut || multiply->problem->cut.axis == CUT_DEPTH) tensor_map_clip(&maps[0]);
-  const int edge = cut ? cut_edge_lines(lines) : loaded_lines((int)(operand->rows % lines), true) % lines;
-  if (depth_major && edge) maps[1] = maps[0], maps[1].box_rows = edge;
+  if (cut) tensor_map_clip(&maps[0]);
+  const int edge =
+      cut ? cut_edge_lines(share) : loaded_lines((int)((operand->rows - 1) % lines) + 1, true) % share;
+  if (edge) maps[1] = maps[0], maps[1].box_rows = edge;
 }
 
 // The cycles of a stage: its arithmetic, or the reading of shared memory that feeds it, 128 bytes a cycle.
@@ -138,6 +182,40 @@ static int stages_wanted(const Hardware *hardware, const Multiply *multiply, int
   return MINIMUM(MAXIMUM(4, bytes / stage_bytes), HOPPER_MOST_STAGES);
 }
 
+// A block's shared memory holds the sink's boxes, and then the ring of stages with its barriers.
+typedef struct {
+  int boxes;  // For each warp.
+  int ring_offset, stages, bytes;
+} SharedPlan;
+
+static SharedPlan shared_plan(int room, int warps, int boxes, bool apart, int stage_bytes, int most_stages) {
+  const int sink_bytes = boxes * warps * BOX_BYTES, ring_offset = apart ? sink_bytes : 0;
+  const int stages = MINIMUM((room - BARRIER_BYTES - ring_offset) / stage_bytes, most_stages);
+  return (SharedPlan){boxes, ring_offset, stages, ring_offset + stages * stage_bytes + BARRIER_BYTES};
+}
+
+// Large stages are few, and the sink makes way for them. A block's only tile leaves through the ring, which
+// is idle by then; else a warp makes do with one box.
+static SharedPlan share_memory(const Hardware *hardware, const Multiply *multiply, int boxes, int depth,
+                               int stage_bytes) {
+  enum { FEW_STAGES = 4 };
+  const Tile *tile = multiply->tile;
+  const int room = MINIMUM(hardware->block_shared_bytes,
+                           hardware->multiprocessor_shared_bytes / tile->residents - RESERVED_SHARED_BYTES);
+  const int wanted = stages_wanted(hardware, multiply, depth, stage_bytes);
+  const SharedPlan roomy = shared_plan(room, consumer_warps(tile), boxes, true, stage_bytes, wanted);
+  if (multiply->schedule != &grid_schedule || multiply->sink != &store_sink ||
+      multiply->source != &dense_source || tile->general)
+    return roomy;
+  if (multiply_units(multiply) <= capacity(hardware, tile)) {
+    const SharedPlan in_turn = shared_plan(room, consumer_warps(tile), boxes, false, stage_bytes, wanted);
+    return in_turn.stages > roomy.stages ? in_turn : roomy;
+  }
+  const SharedPlan tight =
+      shared_plan(room, consumer_warps(tile), MINIMUM(boxes, 1), true, stage_bytes, wanted);
+  return roomy.stages < FEW_STAGES && tight.stages > roomy.stages ? tight : roomy;
+}
+
 static bool add_step(Plan *plan, const Multiply *multiply) {
   const Hardware *hardware = plan->hardware;
   const Tile *tile = multiply->tile;
@@ -151,29 +229,25 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   if (multiply->sink->images > 1 && !staged && tile->columns > 128)
     return false;  // Two unrolled epilogues compile slowly.
   // TMA stores whole pieces of 16 bytes, even past the end of a row.
-  const bool by_tma = staged && !tile->general && row_bytes % SWIZZLE_BYTES == 0 &&
+  const bool by_tma = staged && !tile->general && row_bytes % 16 == 0 &&
                       view_fits_tensor_map(out, out_batch) && out->columns * TYPE_BYTES(out->type) % 16 == 0;
-  const int fixed_bytes = BARRIER_BYTES + (staged + by_tma) * tile->rows * SWIZZLE_BYTES;
-  const int room = MINIMUM(hardware->block_shared_bytes,
-                           hardware->multiprocessor_shared_bytes / tile->residents - RESERVED_SHARED_BYTES);
-  const int held_lines = loaded_lines(tile->columns, is_depth_major(multiply, &multiply->b));
+  const int held_lines =
+      HELD_LINES(tile->columns, is_depth_major(multiply, &multiply->b), tile_blocks_down(tile));
   const int depth = tile->depth_bytes / TYPE_BYTES(multiply->b_type),
             a_line_bytes = depth * multiply->a_bits / 8;
   const int stage_bytes = tile->rows * a_line_bytes + held_lines * tile->depth_bytes;
-  const int stages =
-      MINIMUM((room - fixed_bytes) / stage_bytes, stages_wanted(hardware, multiply, depth, stage_bytes));
-  if (stages < 2) return false;
+  const SharedPlan shared = share_memory(hardware, multiply, staged + by_tma, depth, stage_bytes);
+  if (shared.stages < 2) return false;
 
-  const int shared_bytes = fixed_bytes + stages * stage_bytes;
   const BlockWork block = {.loop = &costs.hopper,
                            .depth = depth,
-                           .stages = stages,
+                           .stages = shared.stages,
                            .residents = tile->residents,
                            .tile_factor = 1,
                            .stage_cycles = stage_cycles(hardware, multiply, depth),
                            .stage_latency = multiply->copies ? costs.copied_stage_cycles : 0,
-                           .warps = tile->rows / 16,
-                           .shared_bytes = tile->residents * (shared_bytes + RESERVED_SHARED_BYTES),
+                           .warps = consumer_warps(tile),
+                           .shared_bytes = tile->residents * (shared.bytes + RESERVED_SHARED_BYTES),
                            .a_cached = multiply->copies == COPIES_A,
                            .b_cached = multiply->copies == COPIES_B,
                            .staged = staged,
@@ -183,30 +257,39 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   Step *step = plan_add_step(plan, "hopper", multiply_seconds(plan, multiply, &block));
   if (!step) return true;
 
-  step->threads = 2 * tile->rows + (shifts_registers(multiply) ? 128 : MAXIMUM(copiers(multiply), 32));
+  step->threads =
+      32 * consumer_warps(tile) + (shifts_registers(multiply) ? 128 : MAXIMUM(copiers(multiply), 32));
   step->cluster = tile->cluster;
   step->blocks = MINIMUM(multiply_units(multiply), capacity(hardware, tile)) * tile->cluster;
-  step->shared_bytes = shared_bytes;
+  step->shared_bytes = shared.bytes;
   const int rank = slabs.sizes[0] > 1 || tile->general || multiply->problem->cut.axis ? 5 : 2;
   if (multiply->copies != COPIES_A)
-    map_operand(&step->maps[MAP_A], multiply, &multiply->a, rank, tile->rows, a_line_bytes);
+    map_operand(&step->maps[MAP_A], multiply, &multiply->a, rank, tile->rows, tile_blocks_across(tile),
+                a_line_bytes);
   if (multiply->copies != COPIES_B)
-    map_operand(&step->maps[MAP_B], multiply, &multiply->b, rank, tile->columns / tile->cluster,
+    map_operand(&step->maps[MAP_B], multiply, &multiply->b, rank, tile->columns, tile_blocks_down(tile),
                 SWIZZLE_BYTES);
-  if (by_tma) step->maps[MAP_OUT] = tensor_map_shape(out, out_batch, rank, BOX_ROWS);
-  if (by_tma && multiply->problem->cut.axis == CUT_ROWS) tensor_map_clip(&step->maps[MAP_OUT]);
+  if (by_tma) {
+    TensorMapShape shape = tensor_map_shape(out, out_batch, rank, BOX_ROWS);
+    if (multiply->problem->cut.axis == CUT_ROWS) tensor_map_clip(&shape);
+    map_rows(&step->maps[MAP_OUT], shape, row_bytes);
+  }
 
   HopperParameters *parameters = STEP_PARAMETERS(step, HopperParameters);
-  parameters->stages = stages;
+  parameters->stages = shared.stages, parameters->ring_offset = shared.ring_offset;
   parameters->streamed = 2 * view_bytes(out, out_batch) > HOPPER_L2_BYTES;
   parameters->run_stages = multiply->run_stages;
   multiply_attach(step, &parameters->multiply, plan, multiply, tile->residents);
   step_include(step, "MULTIPLY_ADD", arithmetics[multiply->arithmetic].warpgroup_header);
   step_define(step, "TILE_DEPTH", depth);
   step_define(step, "CLUSTER", tile->cluster);
+  step_define(step, "ABREAST", tile->abreast);
+  step_define(step, "SHARES", shares(tile));
   // Tiles that could share a multiprocessor are compiled for it, so that one kernel serves both ways.
   step_define(step, "RESIDENTS", sum_registers(multiply) * tile->rows <= 64 * 64 ? 2 : 1);
   step_define(step, "SHIFTS_REGISTERS", shifts_registers(multiply));
+  step_define(step, "PRODUCER_REGISTERS", producer_registers(tile));
+  step_define(step, "CONSUMER_REGISTERS", consumer_registers(tile));
   step_define(step, "A_COPIED", multiply->copies == COPIES_A);
   step_define(step, "B_COPIED", multiply->copies == COPIES_B);
   step_define(step, "BACKLOG_ROOM", backlog_room(multiply));
@@ -215,16 +298,18 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   step_define(step, "MAP_RANK", rank);
   step_define(step, "STAGED", staged);
   step_define(step, "STORE_BY_TMA", by_tma);
+  step_define(step, "TMA_BOXES", shared.boxes);
   return true;
 }
 
 // A sum does not depend on the tile. But a guard decides for a warp's whole share, which must stay the same.
 static void generalize(Method *method, const Problem *problem) {
-  static const Tile general[] = {{ANY, 128, 128, 16, 128, SWIZZLE_BYTES, 1, 1, 1, NULL, true},
-                                 {ANY, 64, 64, 16, 64, SWIZZLE_BYTES, 1, 1, 1, NULL, true}};
+  static const Tile general[] = {{ANY, 128, 128, 16, 128, SWIZZLE_BYTES, 1, 1, 1, NULL, true, false},
+                                 {ANY, 64, 64, 16, 64, SWIZZLE_BYTES, 1, 1, 1, NULL, true, false}};
   (void)problem;
   method->tile = &general[method->source->serves && method->tile->warp_columns == 64];
 }
 
-const Family hopper_family = {"hopper", tiles,    COUNT_OF(tiles), offers, intake,
-                              capacity, add_step, generalize,      true,   true};
+const Family hopper_family = {
+    "hopper", tiles, COUNT_OF(tiles),     offers, intake, capacity, add_step, generalize,
+    true,     true,  &hopper_fitted_tiles};

@@ -72,5 +72,5 @@ static void generalize(Method *method, const Problem *problem) {
   portable_family.generalize(method, problem);
 }
 
-const Family outer_family = {"outer",  tiles,    COUNT_OF(tiles), offers, NULL,
-                             capacity, add_step, generalize,      false,  false};
+const Family outer_family = {"outer",  tiles,      COUNT_OF(tiles), offers, NULL, capacity,
+                             add_step, generalize, false,           false,  NULL};

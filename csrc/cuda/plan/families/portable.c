@@ -12,7 +12,7 @@ enum {
 };
 
 #define TILE(arithmetics, rows, columns, warp_rows, warp_columns, depth_bytes) \
-  {arithmetics, rows, columns, warp_rows, warp_columns, depth_bytes, 1, 1, 1, NULL, false}
+  {arithmetics, rows, columns, warp_rows, warp_columns, depth_bytes, 1, 1, 1, NULL, false, false}
 static const Tile tiles[] = {
     TILE(NARROW, 128, 256, 64, 64, 128),
     TILE(NARROW, 128, 128, 64, 64, 64),
@@ -314,12 +314,12 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
 
 // Only layers change a sum. A guard's warps have 32 x 32 in every tile, and wide sums leave room for less.
 static void generalize(Method *method, const Problem *problem) {
-  static const Tile plain = {UNSPLIT | SPLIT, 64, 64, 32, 32, 128, 1, 1, 1, NULL, true},
-                    small = {UNSPLIT, 32, 32, 16, 16, 256, 1, 1, 1, NULL, true},
-                    layered = {DOUBLE | NARROW, 16, 16, 16, 16, 512, 1, 1, 4, NULL, true};
+  static const Tile plain = {UNSPLIT | SPLIT, 64, 64, 32, 32, 128, 1, 1, 1, NULL, true, false},
+                    small = {UNSPLIT, 32, 32, 16, 16, 256, 1, 1, 1, NULL, true, false},
+                    layered = {DOUBLE | NARROW, 16, 16, 16, 16, 512, 1, 1, 4, NULL, true, false};
   const bool wide = arithmetic_sum_type(method->arithmetic, problem) == TYPE_COMPLEX128;
   method->tile = method->tile->layers > 1 ? &layered : wide ? &small : &plain;
 }
 
-const Family portable_family = {"portable", tiles,    COUNT_OF(tiles), offers, intake,
-                                capacity,   add_step, generalize,      true,   false};
+const Family portable_family = {"portable", tiles, COUNT_OF(tiles), offers, intake, capacity, add_step,
+                                generalize, true,  false,           NULL};
