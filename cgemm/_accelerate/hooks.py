@@ -59,11 +59,15 @@ def _hook_torch(torch: ModuleType, undo: ExitStack) -> None:
     undo.callback(library._destroy)
     with warnings.catch_warnings(action="ignore"):  # That a kernel is overridden.
         for key in keys:
+            # No key is left below this one, and PyTorch takes a microsecond to pass the call's own.
+            last_key = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
             for name in _OPERATORS.split():
-                original = torch.library.get_kernel(f"aten::{name}", key).call_boxed
+                original = functools.partial(
+                    torch.library.get_kernel(f"aten::{name}", key).call_boxed, last_key
+                )
                 routine = ROUTINES.index(name.removesuffix(".out").removesuffix("_"))
                 kernel = _cgemm._torch_kernel(routine, name.endswith("_"), original, get_precision)
-                library.impl(name, kernel, key, with_keyset=True)
+                library.impl(name, kernel, key)
                 _torch_kernels.append(torch.library.get_kernel(f"aten::{name}", key))
 
 

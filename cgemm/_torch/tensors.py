@@ -32,6 +32,9 @@ def torch_parts(tensor: Any) -> tuple[Any, ...]:
         torch._C._len_torch_dispatch_stack,
         torch._C._is_any_autocast_enabled,
         torch._C._has_storage,
+        PLAIN_CLASSES,
+        torch._C._dynamo.guards._empty_strided_cpu,
+        torch._C._dynamo.guards._empty_strided_cuda,
         torch._C.TensorBase.is_neg,
         torch._C.TensorBase.requires_grad,
         torch.Tensor.__dlpack_c_exchange_api__,
@@ -50,7 +53,7 @@ def without_names(tensor: Any) -> Any:
 
 
 def empty_beside(tensor: Any, shape: tuple[int, ...], dtype: Any) -> Any:
-    """A plain tensor, where `new_empty` refuses names or one of torch.func's transforms wraps its result."""
+    """`new_empty` alone refuses names, and torch.func's transforms would wrap its result."""
     with torch._C._DisableFuncTorch():
         return without_names(tensor).new_empty(shape, dtype=dtype)
 

@@ -74,14 +74,14 @@ static PyObject *keyword_or(PyObject *otherwise, const char *name, PyObject *con
 
 static PyObject *out_keyword;
 
-// The dispatcher passes (keys, [c,] a, b, *, beta, alpha, out).
+// The dispatcher passes ([c,] a, b, *, beta, alpha, out).
 static PyObject *kernel(PyObject *self, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
-  if (count != 3 && count != 4) return PyErr_Format(PyExc_TypeError, "a product has two or three operands");
+  if (count != 2 && count != 3) return PyErr_Format(PyExc_TypeError, "a product has two or three operands");
   const Operator called = {{.name = "accelerate", .answer = answer_offer},
                            (Routine)PyLong_AsLong(PyTuple_GET_ITEM(self, KERNEL_ROUTINE)),
                            PyTuple_GET_ITEM(self, KERNEL_GET_PRECISION)};
   PyObject *const *named = values + count;
-  PyObject *c = count == 4 ? values[1] : Py_None;
+  PyObject *c = count == 3 ? values[0] : Py_None;
   PyObject *out = PyTuple_GET_ITEM(self, KERNEL_IS_IN_PLACE) == Py_True ? c : Py_None;
   PyObject *const arguments[] = {values[count - 2],
                                  values[count - 1],

@@ -94,7 +94,7 @@ static Status allocate(Operand *array, int64_t bytes, const Operand *model, CUgr
   array->stream = model ? model->stream : NULL;
   switch (array->library) {
     case LIBRARY_NUMPY: return allocate_numpy(array);
-    case LIBRARY_TORCH: return torch_allocate(&array->object, &array->view, model->object);
+    case LIBRARY_TORCH: return torch_allocate(array, model->object);
     case LIBRARY_CUPY: return allocate_cupy(array);
     case LIBRARY_NUMBA: return allocate_numba(array, model);
     case LIBRARY_JAX: return allocate_jax(array, bytes, model);
@@ -110,6 +110,7 @@ Status allocate_like(Operand *array, int64_t bytes, const Operand *model, CUgrap
 static Status lend(const void *model, Loan *loan) {
   Operand block;
   operand_start(&block, NULL, "temporary GPU memory");
+  block.device = ((const Operand *)model)->device;
   block.view.type = TYPE_UINT8, block.view.rank = 1, block.view.sizes[0] = loan->bytes;
   const Status status = WITH_GIL(allocate_like(&block, loan->bytes, model, NULL));
   loan->owner = block.object, loan->address = block.view.data;

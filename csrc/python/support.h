@@ -62,7 +62,7 @@ INLINE void release_reference(PyObject **reference) {
 #define INTERNED_NAMES(NAME)                                                                                \
   NAME(__array__) NAME(__cuda_array_interface__) NAME(__cuda_stream__) NAME(__dlpack_device__)              \
   NAME(_current_level) NAME(cuda_stream) NAME(data) NAME(dtype) NAME(is_conj) NAME(mask)       \
-  NAME(new_empty) NAME(ptr) NAME(shape) NAME(stream) NAME(strides) NAME(typestr)
+  NAME(ptr) NAME(shape) NAME(stream) NAME(strides) NAME(typestr)
 // clang-format on
 typedef struct {
 #define DECLARE(name) PyObject *name;

@@ -8,7 +8,8 @@ typedef int32_t (*StorageQuery)(void *tensor, int64_t *answer);
 // Found when the first tensor is seen.
 static struct {
   PyObject *module, *forward_mode, *is_grad_enabled, *increment_version, *is_tracing, *count_modes;
-  PyObject *is_autocasting, *has_storage, *dtype_keyword, *dtypes[TYPE_COUNT];
+  PyObject *is_autocasting, *has_storage, *plain_classes, *dtypes[TYPE_COUNT];
+  PyObject *allocators[2];                   // For the host, and for a GPU.
   PyObject *is_negated, *requires_gradient;  // The class's descriptors, which spare each operand a search.
   const DlpackExchange *exchange;
   StorageQuery storage_offset, storage_bytes;
@@ -21,9 +22,10 @@ static Status torch_start(PyObject *tensor) {
   OWNED PyObject *parts = call_function("cgemm._torch.tensors", "torch_parts", "(O)", tensor);
   PyObject *module = NULL, *table = NULL;
   unsigned long long storage_offset = 0, storage_bytes = 0;
-  TRY_PYTHON(parts && PyArg_ParseTuple(parts, "OOOOOOOOOOOnKK", &module, &torch.forward_mode,
+  TRY_PYTHON(parts && PyArg_ParseTuple(parts, "OOOOOOOOOOOOOOnKK", &module, &torch.forward_mode,
                                        &torch.is_grad_enabled, &torch.increment_version, &torch.is_tracing,
                                        &torch.count_modes, &torch.is_autocasting, &torch.has_storage,
+                                       &torch.plain_classes, &torch.allocators[0], &torch.allocators[1],
                                        &torch.is_negated, &torch.requires_gradient, &table,
                                        &torch.handle_offset, &storage_offset, &storage_bytes));
   TRY_PYTHON(torch.exchange = PyCapsule_GetPointer(table, TABLE_NAME));
@@ -31,7 +33,6 @@ static Status torch_start(PyObject *tensor) {
     return fail(STATUS_TYPE_ERROR, "this PyTorch lends no tensors through DLPack 1: upgrade cgemm");
   torch.storage_offset = (StorageQuery)(uintptr_t)storage_offset;
   torch.storage_bytes = (StorageQuery)(uintptr_t)storage_bytes;
-  TRY_PYTHON(torch.dtype_keyword = PyTuple_Pack(1, names.dtype));
   Py_INCREF(parts);  // Kept for good, and with it all of the above.
   torch.module = module;
   return STATUS_OK;
@@ -140,30 +141,38 @@ Status torch_intervenes(bool *intervenes) {
   return STATUS_OK;
 }
 
-static Status find_data(TensorView *view, PyObject *tensor) {
-  TRY_PYTHON(tensor);
+// Sets `data` to the tensor's, or to NULL where that is on another device than the array should be.
+static Status find_data(Operand *array) {
+  TRY_PYTHON(array->object);
   OWNED_OPERAND made;
-  operand_start(&made, Py_NewRef(tensor), "the result");
+  operand_start(&made, Py_NewRef(array->object), "the result");
   TRY(describe(&made));
-  view->data = made.view.data;
+  array->view.data = made.device == array->device ? made.view.data : NULL;
   return STATUS_OK;
 }
 
-// Not through the exchange table, whose tensors cannot be resized, and ignore record_stream.
-Status torch_allocate(PyObject **tensor, TensorView *view, PyObject *model) {
+// Not through the exchange table, whose tensors cannot be resized, and ignore record_stream. Compiled models
+// allocate as this does first, past the dispatcher and on the current device, in half the time of
+// `new_empty`.
+Status torch_allocate(Operand *array, PyObject *model) {
+  const TensorView *view = &array->view;
   PyObject **dtype = &torch.dtypes[view->type];
   if (!*dtype) TRY_PYTHON(*dtype = PyObject_GetAttrString(torch.module, type_name(view->type)));
+  int64_t steps[COUNT_OF(view->sizes)];
+  for (int axis = view->rank - 1; axis >= 0; axis--)
+    steps[axis] = axis == view->rank - 1 ? 1 : steps[axis + 1] * MAXIMUM(view->sizes[axis + 1], 1);
   OWNED PyObject *shape = tuple_of_integers(view->sizes, view->rank);
-  PyObject *const arguments[] = {model, shape, *dtype};
-  TRY_PYTHON(shape);
-  *tensor = PyObject_VectorcallMethod(names.new_empty, arguments, 2, torch.dtype_keyword);
-  Status status = find_data(view, *tensor);
-  if (status == STATUS_RAISED && PyErr_ExceptionMatches(PyExc_RuntimeError)) {
-    PyErr_Clear();
-    Py_XSETREF(*tensor, call_function("cgemm._torch.tensors", "empty_beside", "(OOO)", model, shape, *dtype));
-    status = find_data(view, *tensor);
+  OWNED PyObject *strides = shape ? tuple_of_integers(steps, view->rank) : NULL;
+  TRY_PYTHON(strides);
+  if (!tensor_is_empty(view) && PySet_Contains(torch.plain_classes, (PyObject *)Py_TYPE(model)) == 1) {
+    PyObject *const arguments[] = {shape, strides, *dtype};
+    array->object = PyObject_Vectorcall(torch.allocators[operand_on_gpu(array)], arguments, 3, NULL);
+    TRY(find_data(array));
+    if (view->data) return STATUS_OK;
   }
-  TRY(status);
+  Py_XSETREF(array->object,
+             call_function("cgemm._torch.tensors", "empty_beside", "(OOO)", model, shape, *dtype));
+  TRY(find_data(array));
   if (!view->data && !tensor_is_empty(view))
     return fail(STATUS_TYPE_ERROR,
                 "PyTorch gave a tensor without memory for the result, as it does under a fake mode");

@@ -8,8 +8,8 @@ Status torch_read(Operand *operand);
 // Whether torch.jit.trace, a dispatch mode or autocast is on. Only after torch_read.
 Status torch_intervenes(bool *intervenes);
 
-// A new tensor like `model`, with the shape and type of `view`, whose `data` it sets.
-Status torch_allocate(PyObject **tensor, TensorView *view, PyObject *model);
+// A new tensor like `model`, with the shape, type and device of `array`, whose object and data it sets.
+Status torch_allocate(Operand *array, PyObject *model);
 
 // Tells autograd that the tensor has changed, so that it will not use a value saved from it.
 Status torch_mark_written(PyObject *tensor);

@@ -18,7 +18,7 @@ def device(request):
 
 def layer(x, w, bias):
     result = cgemm.gemm(x, w, c=bias)
-    assert result.grad_fn.name() == "CgemmLayerBackward"
+    assert result.grad_fn.name() in ("CgemmLayerBackward", "CgemmAutocastLayerBackward")
     return result
 
 
@@ -50,6 +50,25 @@ def test_higher_and_batched_gradients():
         lambda x, w, c: cgemm.gemm(x, w, c=c), inputs, fast_mode=True, check_batched_grad=True
     )
     assert torch.autograd.gradgradcheck(layer, inputs, fast_mode=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_first_and_second_gradients_under_autocast(device, dtype):
+    """The values are few and small, so that bfloat16 holds every sum."""
+    x, w, bias = (torch.randint(-1, 2, size).float() for size in [(2, 2, 3), (4, 3), (4,)])
+    inputs = [each.requires_grad_() for each in (x.to(dtype), w.T, bias)]
+
+    def derivatives(multiply):
+        with torch.autocast(device, torch.bfloat16):
+            result = multiply(*inputs)
+        first = torch.autograd.grad(result.float().square().sum(), inputs, create_graph=True)
+        of_product = torch.autograd.grad(result.sum(), inputs[:2], create_graph=True)
+        totals = (sum(x.sum() for x in each) for each in (first, of_product))
+        return result, first, [torch.autograd.grad(x, inputs[:2], retain_graph=True) for x in totals]
+
+    torch.testing.assert_close(
+        derivatives(layer), derivatives(lambda x, w, c: x @ w + c.bfloat16()), rtol=0, atol=0
+    )
 
 
 @pytest.mark.parametrize("device", [pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
