@@ -9,7 +9,7 @@ import tempfile
 from . import peers, start_programs
 from .worker import UNFAIR_VARIABLES
 
-LINE = "{:20} {:>9} {:>9} {:>9} {:>9} {:>9}  {}"
+LINE = "{:20} {:>9} {:>9} {:>9} {:>9} {:>9} {:>7}  {}"
 
 
 def _time(name: str, side: str, timeout: float) -> list[float]:
@@ -25,7 +25,9 @@ def _time(name: str, side: str, timeout: float) -> list[float]:
 
 def run(rounds: int, timeout: float) -> int:
     """Of each program, the round with the median excess. The exit status: 1 if one was wrong or failed."""
-    print(LINE.format("program", "peer ms", "cgemm ms", "excess", "target", "import", ""), flush=True)
+    print(
+        LINE.format("program", "peer ms", "cgemm ms", "excess", "target", "import", "pauses", ""), flush=True
+    )
     status = 0
     for name, (_, allowed) in start_programs.PROGRAMS.items():
         if not name.startswith("numpy") and not peers.library("torch"):
@@ -37,10 +39,13 @@ def run(rounds: int, timeout: float) -> int:
             status = 1
             continue
         pairs.sort(key=lambda pair: pair[1][1] - pair[0][1])
-        (_, theirs, expected), (importing, ours, result) = pairs[rounds // 2]
+        (_, theirs, _, expected), (importing, ours, pauses, result) = pairs[rounds // 2]
         right = math.isclose(result, expected, rel_tol=1e-5 if name.startswith("numpy") else 0.02)
         status |= not right
         figures = [f"{seconds * 1e3:.1f}" for seconds in (theirs, ours, ours - theirs, allowed, importing)]
         figures[3] = "> " * (ours - theirs > allowed) + figures[3]
-        print(LINE.format(name, *figures, "" if right else f"WRONG: {result}, not {expected}"), flush=True)
+        print(
+            LINE.format(name, *figures, int(pauses), "" if right else f"WRONG: {result}, not {expected}"),
+            flush=True,
+        )
     return status

@@ -4,6 +4,7 @@ Each is a generator: it makes its data, yields, is sent the function to multiply
 """
 
 import functools
+import importlib
 import random
 import sys
 import time
@@ -77,6 +78,16 @@ def attention() -> Program:
     yield result[-1, -1, -1]
 
 
+def new_epilogue() -> Program:
+    pool, sizes = _uniform("bfloat16", 4096, 4096), random.Random(0)
+    multiply = yield pool
+    for _ in range(300):
+        m, n, k = (round(4096 ** sizes.random()) for _ in "mnk")
+        result = multiply(pool[:m, :k], pool[:k, :n], epilogue=lambda d: d / (1 + abs(d)))
+    yield result[-1, -1]
+
+
+PAUSE_SECONDS = 0.2  # No compile is shorter.
 TYPES = ["bfloat16", "float16", "float32", "float64"]
 # Each with the seconds by which cgemm may exceed its peer.
 PROGRAMS: dict[str, tuple[Callable[[], Program], float]] = {
@@ -86,24 +97,36 @@ PROGRAMS: dict[str, tuple[Callable[[], Program], float]] = {
     **{f"perceptron_{dtype}": (functools.partial(perceptron, dtype), 1) for dtype in ("bfloat16", "float32")},
     "prompts": (prompts, 1),
     "attention": (attention, 1),
+    "new_epilogue": (new_epilogue, 2),
 }
 
 
-def peer(a: Any, b: Any, bias: Any = None) -> Any:
-    return a @ b if bias is None else bias.addmm(a, b)
+def peer(a: Any, b: Any, c: Any = None, epilogue: Any = lambda d: d) -> Any:
+    return epilogue(a @ b if c is None else c.addmm(a, b))
+
+
+def measure(program: Program, side: str) -> tuple[float, float, int, float]:
+    """The seconds that the import and the program take, how many calls pause, and the result."""
+    started, pauses = time.perf_counter(), 0
+    product = importlib.import_module("cgemm").gemm if side == "cgemm" else peer
+
+    def multiply(a: Any, b: Any, bias: Any = None, **options: Any) -> Any:
+        nonlocal pauses
+        before = time.perf_counter()
+        result = product(a, b, c=bias, **options)
+        pauses += time.perf_counter() - before > PAUSE_SECONDS
+        return result
+
+    imported = time.perf_counter()
+    result = float(program.send(multiply))
+    return imported - started, time.perf_counter() - imported, pauses, result
 
 
 def main(name: str, side: str) -> None:
-    """Prints the seconds that the import and the program took, and the result."""
     program = PROGRAMS[name][0]()
     if (data := next(program)) is not None:
         data.cpu()  # The GPU has made it.
-    started = time.perf_counter()
-    if side == "cgemm":
-        import cgemm
-    imported = time.perf_counter()
-    result = float(program.send(peer if side == "peer" else lambda a, b, bias=None: cgemm.gemm(a, b, c=bias)))
-    print(imported - started, time.perf_counter() - imported, result)
+    print(*measure(program, side))
 
 
 if __name__ == "__main__":
