@@ -59,18 +59,23 @@ static bool free_retired(const Device *device) {
   Account *account = &accounts[device->ordinal];
   Block *block = atomic_exchange(&account->retired, NULL);
   if (!block) return true;
-  if (retired_memory_await_users() != CUDA_SUCCESS) {
+  // A pool counts what cuMemFree gives it as still in use, and the default stream could spoil a capture.
+  CUstream stream = NULL;
+  if (retired_memory_await_users() != CUDA_SUCCESS ||
+      (device->pool && driver.create_stream(&stream, CU_STREAM_NON_BLOCKING) != CUDA_SUCCESS)) {
     add_retired(account, block);
     return false;
   }
   int64_t bytes = 0;
   for (Block *next; block; block = next) {
     next = block->next;
-    (void)driver.deallocate((CUdeviceptr)block->address);
+    const CUdeviceptr address = (CUdeviceptr)block->address;
+    (void)(stream ? driver.free_to_pool(address, stream) : driver.deallocate(address));
     bytes += block->bytes;
     account->retired_bytes -= MAXIMUM(block->bytes, LEAST_COUNTED_BYTES);
     free(block);
   }
+  if (stream) (void)driver.finish_stream(stream), (void)driver.destroy_stream(stream);
   const cuuint64_t threshold = retired_memory_count_held(device, -bytes);
   if (threshold) (void)driver.trim_pool(device->pool, threshold);
   return true;

@@ -84,10 +84,9 @@ INLINE bool source_end(const MultiplyParameters *parameters, const Work *work, A
   uint32_t lanes = warp_ballot(doubts != 0);
   const int count = lanes ? (int)lanes_sum(scalar_integer(count_ones(doubts)), TYPE_INT32, 32).integer : 0;
   // The vote shows the compiler that the warp stays together, so the main loop keeps its uniform registers.
-  const bool too_many =
-      warp_ballot(count > MOST_REPAIRS) ||
-      (needed &&
-       !short_sums_make(sums, guard, work, row + lane_row(), column * COLUMN_SPREAD + lane_column()));
+  const bool too_many = warp_ballot(count > MOST_REPAIRS) ||
+                        (needed && !short_sums_make(sums, guard, work, row + lane_row(),
+                                                    column * COLUMN_SPREAD + lane_column()));
   if (thread_index() % 32 == 0) marks_set(&guard->marks, work, row, column, too_many);
   if (too_many) return false;
 
