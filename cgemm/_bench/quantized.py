@@ -61,9 +61,12 @@ def _block_scaled(torch: Any, row: Row, device: str) -> Contest:
 
 
 def _rounding(torch: Any, row: Row, device: str) -> Contest:
-    """The peer converts to a type of the same size, at the speed of memory."""
+    """The peer is a copy that moves as many bytes, at the speed of memory."""
     x = torch.randn(row.m, row.k, dtype=torch.bfloat16, device=device)
-    return Contest([partial(x.to, torch.int8)], [partial(cgemm.quantize, x, row.type)], x.float(), "quantize")
+    copied = torch.ones((x.nbytes + cgemm.quantize(x, row.type).nbytes) // 8, device=device)
+    return Contest(
+        [partial(torch.neg, copied)], [partial(cgemm.quantize, x, row.type)], x.float(), "quantize"
+    )
 
 
 def _groups(torch: Any, row: Row, device: str) -> Contest:

@@ -120,6 +120,7 @@ size_t problem_outline(Problem *outline, const Problem *problem) {
   outline_coefficient(&outline->epilogue.alpha, problem->epilogue.type);
   outline_coefficient(&outline->epilogue.beta, problem->epilogue.type);
   FOR_EACH_ROLE (role, problem) {
+    if (matrix_is_coded(&problem->tensors[role])) continue;  // Its address is only coordinates.
     int first = 0;
     while (problem->tensors[first].data != problem->tensors[role].data) first++;
     outline->tensors[role].data = role_placeholder(first) + (uintptr_t)problem->tensors[role].data % 16;

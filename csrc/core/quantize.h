@@ -16,8 +16,7 @@ INLINE int unit_blocks(const Coding *coding) {
 }
 
 INLINE QuantizedUnit unit_open(const Coding *coding, const MatrixView *x, BatchCoordinate matrix,
-                               int64_t down, int64_t across, int lane, int lanes) {
-  const int blocks = unit_blocks(coding);
+                               int64_t down, int64_t across, int blocks, int lane, int lanes) {
   const int64_t row = down * coding->block_rows, width = coding->block_columns,
                 column = across * blocks * width;
   const QuantizedUnit unit = {
@@ -74,15 +73,20 @@ INLINE float unit_scale(const QuantizedUnit *unit, int block, uint32_t largest, 
   return scale;
 }
 
-// Ties go to the even level.
-INLINE uint32_t code_nearest(float value, float scale, int format) {
+INLINE float level_of(float value, float scale, int format) {
   const float highest = format_highest(format), ratio = scale > 0 ? value / scale : 0;
-  const float level = MINIMUM(MAXIMUM(ratio, -highest), highest), size = fabsf(level);
+  return MINIMUM(MAXIMUM(ratio, -highest), highest);
+}
+
+// The nearest code, ties to even. The adder rounds, beside an anchor whose last place is the format's step.
+INLINE uint32_t code_of(float level, int format) {
   if (format == FORMAT_FLOAT8) return narrow_encode(level, TYPE_FLOAT8_E4M3);
-  if (format != FORMAT_FLOAT4) return (uint32_t)((int)rintf(level) + (format == FORMAT_INT4 ? 8 : 0)) & 255;
-  const int magnitude = (size > 0.25f) + (size >= 0.75f) + (size > 1.25f) + (size >= 1.75f) + (size > 2.5f) +
-                        (size >= 3.5f) + (size > 5.0f);
-  return (uint32_t)magnitude | float_bits(level) >> 31 << 3;
+  if (format == FORMAT_INT8) return float_bits(level + 0x1.8p23f) & 255;
+  if (format == FORMAT_INT4) return float_bits(level + (0x1.8p23f + 8)) & 15;
+  const uint32_t size = MINIMUM(float_bits(level) & ~FLOAT_SIGN, float_bits(6)),
+                 binade = MAXIMUM(size >> 23, 127);
+  const uint32_t steps = float_bits(float_from_bits(size) + float_from_bits((binade + 22) << 23)) & 7;
+  return (steps + 2 * (binade - 127)) | float_bits(level) >> 31 << 3;
 }
 
 INLINE void unit_encode(const QuantizedUnit *unit, const float scales[2], int format) {
@@ -94,7 +98,7 @@ INLINE void unit_encode(const QuantizedUnit *unit, const float scales[2], int fo
       for (int i = 0; i < codes; i++) {
         const int64_t column = byte * codes + i;
         const float scale = column < unit->columns[1] ? scales[0] : scales[1];
-        bits |= code_nearest(unit_element(unit, row, column), scale, format) << 4 * i;
+        bits |= code_of(level_of(unit_element(unit, row, column), scale, format), format) << 4 * i;
       }
       *matrix_at(&unit->values, row, byte) = (char)bits;
     }

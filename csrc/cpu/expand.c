@@ -87,7 +87,8 @@ static Status round_block_row(void *context, int64_t index, int worker) {
   const BatchCoordinate matrix = batch_coordinate(&coding->batch, index / coding->scales.rows);
   const bool plain = x->type == TYPE_FLOAT32 && !x->flags && matrix_has_contiguous_rows(x);
   for (int64_t across = 0; across * unit_blocks(coding) < coding->scales.columns; across++) {
-    const QuantizedUnit unit = unit_open(coding, x, matrix, index % coding->scales.rows, across, 0, 1);
+    const QuantizedUnit unit =
+        unit_open(coding, x, matrix, index % coding->scales.rows, across, unit_blocks(coding), 0, 1);
     switch (plain ? coding->format : FORMAT_COUNT) {
       case FORMAT_INT4: round_singles(unit, FORMAT_INT4); break;
       case FORMAT_INT8: round_singles(unit, FORMAT_INT8); break;

@@ -4,11 +4,16 @@
 
 #include "cuda/panels.h"
 #include "cuda/plan/coded_steps.h"
+#include "cuda/plan/planner.h"
 
 enum { PANEL_BYTES = 64 << 20, LEAST_PANEL_BYTES = 1 << 20 };
 
 static bool is_decoded(const Problem *problem, const char *kernel) {
   return (!kernel || strcmp(kernel, DECODE_KERNEL) == 0) && decode_step_suits(problem);
+}
+
+static bool is_planned(const Hardware *hardware, const Problem *problem, const char *kernel) {
+  return !problem_is_coded(problem) || planner_reads_codes(hardware, problem, kernel);
 }
 
 static int64_t expanded_bytes(const Problem *panel, const void *unused) {
@@ -67,7 +72,8 @@ __attribute__((noinline)) static Status multiply_coded(const Device *device, CUs
 
 Status gpu_multiply_any(const Device *device, CUstream stream, const Problem *problem,
                         const PlanOptions *options, const Allocator *allocator, bool is_first) {
-  if (problem_is_coded(problem)) return multiply_coded(device, stream, problem, options, allocator, is_first);
+  if (!is_planned(&device->hardware, problem, options->kernel))
+    return multiply_coded(device, stream, problem, options, allocator, is_first);
   return (is_first ? gpu_multiply : gpu_multiply_panel)(device, stream, problem, options, allocator);
 }
 
@@ -81,7 +87,8 @@ static void put_decode_first(Explanation *explanation) {
 
 Status gpu_explain_any(Explanation *explanation, const Hardware *hardware, const Problem *problem,
                        const PlanOptions *options) {
-  if (!problem_is_coded(problem)) return gpu_explain(explanation, hardware, problem, options);
+  if (is_planned(hardware, problem, options->kernel))
+    return gpu_explain(explanation, hardware, problem, options);
   const bool decodes = is_decoded(problem, options->kernel);
   int64_t sizes[AXES], origin[AXES], bytes = 0;
   const Status fitted = choose_panel(sizes, &bytes, problem, options, PANEL_BYTES);

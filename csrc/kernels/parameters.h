@@ -121,6 +121,7 @@ enum {
   BOX_ROWS = 16,
   BOX_BYTES = BOX_ROWS * SWIZZLE_BYTES,
   HOPPER_MOST_STAGES = 16,
+  NOTE_WRITERS = 64,  // The threads that write a source's notes, if it has any.
 };
 
 // A smaller box needs a map of its own: the last of a depth-major operand, or else the last of each tile.

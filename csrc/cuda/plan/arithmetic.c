@@ -26,6 +26,11 @@ static bool halves_serve(const Hardware *hardware, const Problem *problem) {
          fits_half(problem->b.type, half) && (half == TYPE_FLOAT16 || hardware->generation >= 80);
 }
 
+static bool is_float8(const Problem *problem, const MatrixView *factor) {
+  const Coding *coding = problem_coding(problem, factor);
+  return coding ? coding->format == FORMAT_FLOAT8 : TYPE_IS_FLOAT8(factor->type);
+}
+
 bool arithmetic_serves(int arithmetic, const Hardware *hardware, const Problem *problem) {
   const ElementType a = problem->a.type, b = problem->b.type, sum = problem->sum_type;
   const bool ampere = hardware->generation >= 80, halves = halves_serve(hardware, problem);
@@ -35,7 +40,8 @@ bool arithmetic_serves(int arithmetic, const Hardware *hardware, const Problem *
       return (ampere && TYPE_IS_DOUBLE(sum)) || (singles && hardware->float64_slowdown <= 2);
     case ARITHMETIC_HALF: return halves;
     case ARITHMETIC_INTEGER: return TYPE_IS_INTEGER(sum) && TYPE_BYTES(a) == 1 && TYPE_BYTES(b) == 1;
-    case ARITHMETIC_FLOAT8: return sum == TYPE_FLOAT32 && TYPE_IS_FLOAT8(a) && TYPE_IS_FLOAT8(b);
+    case ARITHMETIC_FLOAT8:
+      return sum == TYPE_FLOAT32 && is_float8(problem, &problem->a) && is_float8(problem, &problem->b);
     case ARITHMETIC_TF32: return singles && sum == TYPE_FLOAT32 && problem->precision == PRECISION_TF32;
     case ARITHMETIC_SPLIT: return singles && problem->precision != PRECISION_NATIVE;
     default: return true;
@@ -48,6 +54,7 @@ ElementType arithmetic_shared_type(int arithmetic, const Problem *problem, Eleme
     case ARITHMETIC_DOUBLE:
       return type >= TYPE_FLOAT32 ? type : TYPE_BYTES(type) <= 2 ? TYPE_FLOAT32 : TYPE_FLOAT64;
     case ARITHMETIC_HALF: return half_type(problem);
+    case ARITHMETIC_FLOAT8: return TYPE_IS_FLOAT8(type) ? type : TYPE_FLOAT8_E4M3;  // A quantised factor's.
     case ARITHMETIC_TF32: return TYPE_FLOAT32;
     case ARITHMETIC_SPLIT: return TYPE_FLOAT16;
     default: return type;

@@ -106,13 +106,34 @@ void add_decode_step(Plan *plan, const Problem *problem) {
   epilogue_attach(step, &parameters->epilogue, &turned, false);
 }
 
+static void add_quantize_runs_step(Plan *plan, const Coding *coding, const MatrixView *x) {
+  Step *step = plan_add_step(plan, "quantize_runs", 0);
+  if (!step) return;
+  const int64_t runs = DIVIDE_UP(coding->block_columns, QUANTIZED_RUN);
+  int across = 0, down = 0;
+  while (1 << across < MINIMUM(runs, RUN_THREADS)) across++;
+  while (1 << down < MINIMUM(coding->block_rows, RUN_THREADS >> across)) down++;
+  const RunGrid grid =
+      run_grid(step, &coding->batch, coding->scales.rows, coding->scales.columns, 1, across + down);
+  step->shared_bytes = RUN_THREADS / 32 * sizeof(uint32_t);
+  *STEP_PARAMETERS(step, QuantizeParameters) = (QuantizeParameters){grid, *x, *coding, across};
+  step_define(step, "FORMAT", coding->format);
+  step_define(step, "X_FORM", view_form(x));
+  step_define(step, "VALUES_FORM", view_form(&coding->values));
+  step_define(step, "HELD", runs <= 1 << across && coding->block_rows <= 1 << down);
+}
+
 void add_quantize_step(Plan *plan, const Coding *coding, const MatrixView *x) {
+  if (coding_has_runs_of(coding, QUANTIZED_RUN)) {
+    add_quantize_runs_step(plan, coding, x);
+    return;
+  }
   Step *step = plan_add_step(plan, "quantize", 0);
   if (!step) return;
   const RunGrid grid = run_grid(step, &coding->batch, coding->scales.rows,
                                 DIVIDE_UP(coding->scales.columns, unit_blocks(coding)), 1,
                                 lanes_for(coding->block_columns, 4));
-  *STEP_PARAMETERS(step, QuantizeParameters) = (QuantizeParameters){grid, *x, *coding};
+  *STEP_PARAMETERS(step, QuantizeParameters) = (QuantizeParameters){grid, *x, *coding, 0};
   step_define(step, "FORMAT", coding->format);
   step_define(step, "X_FORM", view_form(x) & ~FORM_VECTORS);
 }

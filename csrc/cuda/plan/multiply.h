@@ -53,6 +53,7 @@ typedef struct {
   int a_bits;                   // Of an element of a in a stage. Where that is 4, `a` is of bytes.
   double source_cycles;         // That a multiprocessor spends on each element of a in a stage.
   int source_registers;         // That a thread needs for it.
+  int note_bytes;               // Hopper: that it keeps beside each stage.
   int column_spread;            // How many of a tile's columns one column of the result takes.
   int run_stages;               // As in HopperParameters.
   double source_result_cycles;  // That it spends on each result.

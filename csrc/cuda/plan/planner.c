@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "cuda/plan/forms.h"
+#include "cuda/plan/parts/parts.h"
 #include "cuda/plan/schemes/proposals.h"
 
 void planner_orient(Problem *problem) {
@@ -52,4 +53,12 @@ Status planner_choose(Candidate *chosen, const Hardware *hardware, const Problem
   return fail(STATUS_VALUE_ERROR,
               "kernel '%.100s' is not among those that can make this product. explain() lists the best: %s%s",
               options->kernel, names, count > 8 ? ", ..." : "");
+}
+
+bool planner_reads_codes(const Hardware *hardware, const Problem *problem, const char *kernel) {
+  if (kernel && !strstr(kernel, "_coded") && !strstr(kernel, "_float8_")) return false;
+  Method fallback;
+  for (int i = 0; i < COUNT_OF(sources); i++)
+    if (sources[i]->reads_codes && sources[i]->serves(&fallback, hardware, problem)) return true;
+  return false;
 }

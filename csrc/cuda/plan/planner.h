@@ -14,3 +14,6 @@ int planner_candidates(Candidate *candidates, int most, const Hardware *hardware
 // The fastest candidate, or the one that the options name.
 Status planner_choose(Candidate *chosen, const Hardware *hardware, const Problem *problem,
                       const PlanOptions *options);
+
+// Whether a source takes the problem's quantised factors as they are, and `kernel` is NULL or names its tile.
+bool planner_reads_codes(const Hardware *hardware, const Problem *problem, const char *kernel);

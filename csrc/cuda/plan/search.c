@@ -84,10 +84,11 @@ static bool may_be_named(const Tile *tile, const char *name) {
 static void consider_fitted_tiles(Shortlist *list, Candidate *candidate) {
   Method *method = &candidate->method;
   const FittedTiles *fitted = method->family->fitted;
-  if (!fitted || method->source != &dense_source || list->problem->epilogue.reduction ||
-      list->problem->cut.axis || !list->name)
-    return;
-  method->schedule = &grid_schedule, method->sink = grid_schedule.sink;
+  if (!fitted || method->source != &dense_source || list->problem->epilogue.reduction || !list->name) return;
+  method->schedule = !list->problem->cut.axis               ? &grid_schedule
+                     : list->problem->cut.axis == CUT_DEPTH ? &segments_schedule
+                                                            : &ragged_schedule,
+  method->sink = grid_schedule.sink;
   for (int i = 0; i < fitted->count; i++) {
     const Tile *tile = method->tile = &fitted->tiles[i];
     if (tile->arithmetics >> method->arithmetic & 1 &&

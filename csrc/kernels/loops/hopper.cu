@@ -37,6 +37,9 @@ INLINE void multiply_tile(MultiplyAddState state[SHARES], Ring *ring, const Hopp
     do {
       ring_wait_full(ring);
       if (COPIERS) shared_writes_publish();
+#if NOTE_BYTES
+      source_read_notes(&state->scales, ring_notes(ring));
+#endif
       UNROLL (share, SHARES)
         multiply_add_start(state + share, ring_tile(ring) + a_offset + share * SHARE_STEP * A_LINE_BYTES,
                            ring_tile(ring) + A_STAGE_BYTES, in_run, done + in_run);
@@ -114,7 +117,7 @@ KERNEL(THREADS, RESIDENTS) cgemm_hopper(PARAMETERS HopperParameters parameters) 
     if (STORE_BY_TMA && row_bytes >= SWIZZLE_BYTES) tensor_map_prefetch(&parameters.maps[MAP_OUT]);
     if (STORE_BY_TMA && row_bytes % SWIZZLE_BYTES) tensor_map_prefetch(&parameters.maps[MAP_OUT_EDGE]);
   }
-  ring_initialize(&ring, 1 + COPIERS);
+  ring_initialize(&ring, 1 + COPIERS + (NOTE_BYTES ? NOTE_WRITERS : 0));
   // A producer that is sure to run waits for the previous kernel later, with its first tile found.
   if ((parameters.multiply.condition.flag || warp < CONSUMER_WARPS) &&
       !step_begin(&parameters.multiply.condition))

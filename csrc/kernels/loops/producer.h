@@ -104,9 +104,25 @@ INLINE StageLayout copied_layout(void) {
   return layout;
 }
 
+#if NOTE_BYTES
+INLINE void write_notes(const MultiplyParameters *multiply, Ring ring, int warp) {
+  for (int64_t unit = block_index() / CLUSTER; unit < schedule_units(&multiply->schedule);
+       unit += block_count() / CLUSTER) {
+    const Work work = block_work(&multiply->schedule, unit);
+    source_write_notes(multiply, &work, &ring, warp);
+  }
+  ring_drain(&ring);
+}
+#endif
+
 // Every thread that is not a consumer calls this, with its `index` among them.
 INLINE void produce(const HopperParameters *parameters, Ring ring, int index) {
   const MultiplyParameters *multiply = &parameters->multiply;
+#if NOTE_BYTES
+  if (index >= 32) follow_previous_kernel();
+  if (index >= 32 && index < 32 + NOTE_WRITERS) write_notes(multiply, ring, index / 32 - 1);
+  if (index >= 32) return;
+#endif
   const int first_line = index / LOADERS * 64;
   for (int64_t unit = block_index() / CLUSTER; unit < schedule_units(&multiply->schedule);
        unit += block_count() / CLUSTER) {

@@ -1,7 +1,7 @@
 // The Hopper kernel's shared load stream: a ring of stages that producers fill and the consumers empty.
 //
 // Macros: TILE_ROWS, TILE_COLUMNS, TILE_DEPTH, CLUSTER, ABREAST, SHARES; A_BITS, that an element of a takes
-// there.
+// there; NOTE_BYTES, that a source keeps beside each stage.
 #pragma once
 #include "kernels/instructions/barrier.h"
 #include "kernels/parameters.h"
@@ -48,6 +48,10 @@ INLINE void ring_initialize(const Ring *ring, int arrivals) {
 
 INLINE char *ring_tile(const Ring *ring) {
   return ring->tiles + ring->stage * STAGE_BYTES;
+}
+
+INLINE char *ring_notes(const Ring *ring) {
+  return (char *)(ring->empty + HOPPER_MOST_STAGES) + ring->stage * NOTE_BYTES;
 }
 
 INLINE void ring_increment_stage(Ring *ring) {

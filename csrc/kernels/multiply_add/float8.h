@@ -11,6 +11,13 @@
 #include "kernels/instructions/warpgroup.h"
 #include "kernels/multiply_add/accumulators.h"
 
+#if !NOTE_BYTES  // Else source/scaled.h has these.
+#define SCALES_OUTLAST_STAGE true
+#define scales_prepare(scales, column)
+#define scales_add(scales, totals, sums, column) \
+  UNROLL (i, SECTION_SUMS) (totals)[i] += (sums)[i]
+#endif
+
 enum {
   SECTIONS = TILE_COLUMNS / INSTRUCTION_COLUMNS,
   SECTION_SUMS = INSTRUCTION_COLUMNS / 2,
@@ -22,6 +29,9 @@ typedef struct {
   Accumulators sums;
   Real sections[2][SECTION_SUMS];
   uint32_t a[4][4];
+#if NOTE_BYTES
+  StageScales scales;
+#endif
 } MultiplyAddState;
 
 INLINE int own_warpgroup(void) {
@@ -49,7 +59,8 @@ INLINE void multiply_add_begin(MultiplyAddState *state) {
 INLINE void section_move_out(MultiplyAddState *state, int section) {
   Real *run = state->sections[section % 2];
   warpgroup_pin(run);
-  UNROLL (i, SECTION_SUMS) state->sums.planes[0][0][section * SECTION_SUMS + i] += run[i];
+  Real *totals = state->sums.planes[0][0] + section * SECTION_SUMS;
+  scales_add(&state->scales, totals, run, section * INSTRUCTION_COLUMNS);
 }
 
 // Leaves the stage's last section running. Every run is one stage.
@@ -71,14 +82,19 @@ INLINE void multiply_add_start(MultiplyAddState *state, const char *a_tile, cons
     warpgroup_commit();
     if (TAKES_TURNS && section == SECTIONS - 1) turn_give(1 - own_warpgroup());
     if (section == 0) continue;
+    scales_prepare(&state->scales, (section - 1) * INSTRUCTION_COLUMNS);
     WARPGROUP_WAIT(1);
     section_move_out(state, section - 1);
   }
+  scales_prepare(&state->scales, TILE_COLUMNS - INSTRUCTION_COLUMNS);
+  if (SCALES_OUTLAST_STAGE) return;
+  WARPGROUP_WAIT(0);
+  section_move_out(state, SECTIONS - 1);
 }
 
 // Follows the wait for a run's last stage.
 INLINE void multiply_add_end_run(MultiplyAddState *state) {
-  section_move_out(state, SECTIONS - 1);
+  if (SCALES_OUTLAST_STAGE) section_move_out(state, SECTIONS - 1);
 }
 
 #define multiply_add_end(state) (void)0

@@ -26,4 +26,7 @@ typedef struct {
   RunGrid grid;
   MatrixView x;
   Coding coding;
+  int row_lane_shift;  // Of the lanes that share a row, where they take runs.
 } QuantizeParameters;
+
+enum { QUANTIZED_RUN = 16 };

@@ -1,4 +1,4 @@
-// The quantize kernel: lanes share a unit, and read it a second time from the cache.
+// The quantize kernel for any blocks: lanes share a unit, and read it a second time from the cache.
 //
 // Macros: FORMAT, X_FORM.
 #include "core/quantize.h"
@@ -11,7 +11,7 @@ KERNEL(256, 1) cgemm_quantize(PARAMETERS QuantizeParameters parameters) {
   Work work;
   const bool present = schedule_run(&work, grid, 1, 0, 0);
   QuantizedUnit unit = unit_open(&parameters.coding, &parameters.x, work.batch, work.row, work.column,
-                                 run_lane(grid), run_lanes(grid));
+                                 unit_blocks(&parameters.coding), run_lane(grid), run_lanes(grid));
   unit.x.type = FORM_TYPE(X_FORM), unit.x.flags = FORM_FLAGS(X_FORM);
   unit.x.column_stride = form_column_stride(&parameters.x, X_FORM);
   follow_previous_kernel();

@@ -235,7 +235,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
       HELD_LINES(tile->columns, is_depth_major(multiply, &multiply->b), tile_blocks_down(tile));
   const int depth = tile->depth_bytes / TYPE_BYTES(multiply->b_type),
             a_line_bytes = depth * multiply->a_bits / 8;
-  const int stage_bytes = tile->rows * a_line_bytes + held_lines * tile->depth_bytes;
+  const int stage_bytes = tile->rows * a_line_bytes + held_lines * tile->depth_bytes + multiply->note_bytes;
   const SharedPlan shared = share_memory(hardware, multiply, staged + by_tma, depth, stage_bytes);
   if (shared.stages < 2) return false;
 
@@ -257,8 +257,10 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   Step *step = plan_add_step(plan, "hopper", multiply_seconds(plan, multiply, &block));
   if (!step) return true;
 
-  step->threads =
-      32 * consumer_warps(tile) + (shifts_registers(multiply) ? 128 : MAXIMUM(copiers(multiply), 32));
+  step->threads = 32 * consumer_warps(tile) +
+                  (shifts_registers(multiply)
+                       ? 128
+                       : MAXIMUM(copiers(multiply), 32 + NOTE_WRITERS * (multiply->note_bytes > 0)));
   step->cluster = tile->cluster;
   step->blocks = MINIMUM(multiply_units(multiply), capacity(hardware, tile)) * tile->cluster;
   step->shared_bytes = shared.bytes;
@@ -282,6 +284,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   multiply_attach(step, &parameters->multiply, plan, multiply, tile->residents);
   step_include(step, "MULTIPLY_ADD", arithmetics[multiply->arithmetic].warpgroup_header);
   step_define(step, "TILE_DEPTH", depth);
+  step_define(step, "NOTE_BYTES", multiply->note_bytes);
   step_define(step, "CLUSTER", tile->cluster);
   step_define(step, "ABREAST", tile->abreast);
   step_define(step, "SHARES", shares(tile));

@@ -14,7 +14,8 @@ static int64_t cut_extent(const Problem *problem) {
 // The lines of a unit that lie across the groups, and those that lie along them.
 static int unit_lines(const Multiply *multiply, bool of_rows) {
   const Tile *tile = multiply->tile;
-  return of_rows ? tile->rows * tile->cluster : tile->columns / multiply->column_spread;
+  return of_rows ? tile->rows * tile_blocks_down(tile)
+                 : tile->columns * tile_blocks_across(tile) / multiply->column_spread;
 }
 
 static void describe_clearing(StartsParameters *parameters, const Problem *problem) {

@@ -1,0 +1,90 @@
+// float8 codes on both sides, with a scale for each line and stage. A stage's sums leave the tensor cores
+// anyway, and are scaled as they do. Beside the copy engine's thread, a warp for each operand brings the
+// scales into the stage's notes.
+//
+// Macros: A_SCALE_TYPE and B_SCALE_TYPE; SCALE_COLUMNS, of b, that share a scale: 1 or 64.
+#pragma once
+#include "kernels/instructions/async_copy.h"
+#include "kernels/loops/stage_ring.h"
+#include "kernels/multiply_add/accumulators.h"
+#include "kernels/quantized/scaled_parameters.h"
+#include "kernels/schedule/work.h"
+#include "kernels/source/dense.h"
+
+enum { COLUMN_SCALES = TILE_COLUMNS / SCALE_COLUMNS };
+static_assert(NOTE_BYTES >= (TILE_ROWS + COLUMN_SCALES) * sizeof(float), "notes hold both operands' scales");
+
+// Of `count` scales, which are `apart` lines from each other, a lane brings every 32nd.
+INLINE void scales_bring(const BlockScales *scales, const Work *work, Ring *ring, int64_t line, int apart,
+                         int count, int place, ElementType type) {
+  const int lane = thread_index() % 32;
+  const char *rows[DIVIDE_UP(MAXIMUM(TILE_ROWS, COLUMN_SCALES), 32)];
+  UNROLL (i, DIVIDE_UP(count, 32)) {
+    int64_t block = MINIMUM(scales->first_line + line + (32 * i + lane) * apart, scales->last_line);
+    (void)divide(&block, &scales->lines);
+    rows[i] = matrix_at(&scales->view, block, 0) + matrix_batch_offset(&scales->view, work->batch);
+  }
+  ROLLED
+  for (int depth = (int)work->depth_begin; depth < (int)work->depth_end; depth += TILE_DEPTH) {
+    const int64_t offset = (depth >> scales->depth_shift) * scales->view.column_stride;
+    ring_wait_empty(ring);
+    UNROLL (i, DIVIDE_UP(count, 32)) {
+      float *note = (float *)ring_notes(ring) + place + 32 * i + lane;
+      if (32 * i + lane >= count) continue;
+      if (type == TYPE_FLOAT32)
+        async_copy((char *)note, rows[i] + offset, sizeof *note, sizeof *note, true);
+      else if (type == TYPE_UINT8)
+        *note = power_scale((uint8_t)rows[i][offset]);
+      else
+        *note = scalar_load(rows[i] + offset, type, 0, TYPE_FLOAT32).real32;
+    }
+    if (type == TYPE_FLOAT32)
+      barrier_arrive_after_copies(ring_full(ring));
+    else
+      barrier_arrive(ring_full(ring));
+    ring_increment_stage(ring);
+  }
+}
+
+// One of the two warps writes its notes for all the stages of a tile.
+INLINE void source_write_notes(const MultiplyParameters *parameters, const Work *work, Ring *ring, int warp) {
+  const ScaledSource *source = (const ScaledSource *)parameters->source;
+  if (warp == 0)
+    scales_bring(&source->a, work, ring, work->row, 1, TILE_ROWS, 0, A_SCALE_TYPE);
+  else
+    scales_bring(&source->b, work, ring, work->column, SCALE_COLUMNS, COLUMN_SCALES, TILE_ROWS, B_SCALE_TYPE);
+}
+
+// What a thread has of a stage's notes.
+typedef struct {
+  const float *columns;
+  float rows[2], section[2];  // Its rows' scales, and those times the one that 64 columns share.
+} StageScales;
+
+enum { SCALES_OUTLAST_STAGE = SCALE_COLUMNS > 1 };
+
+INLINE void source_read_notes(StageScales *scales, const char *notes) {
+  UNROLL (i, 2)
+    scales->rows[i] = ((const float *)notes)[thread_index() / 32 * 16 + lane_row() + row_offset(i)];
+  scales->columns = (const float *)notes + TILE_ROWS;
+}
+
+// Comes before the wait for the sums of the 64 columns from the tile's `column`.
+INLINE void scales_prepare(StageScales *scales, int column) {
+  if (SCALE_COLUMNS > 1)
+    UNROLL (i, 2) scales->section[i] = scales->rows[i] * scales->columns[column / SCALE_COLUMNS];
+}
+
+INLINE void scales_add(const StageScales *scales, Real *totals, const Real *sums, int column) {
+  UNROLL (block, 8) {
+    uint32_t pair[2];
+    if (SCALE_COLUMNS == 1)
+      vector_load(pair, (const char *)(scales->columns + column + 8 * block + lane_column()), sizeof pair);
+    UNROLL (i, 4) {
+      const Real sum = sums[4 * block + i];
+      Real *total = totals + 4 * block + i;
+      *total = SCALE_COLUMNS > 1 ? fmaf(sum, scales->section[i / 2], *total)
+                                 : fmaf(sum * scales->rows[i / 2], float_from_bits(pair[i % 2]), *total);
+    }
+  }
+}

@@ -1,0 +1,66 @@
+"""Two quantised float8 factors, on Hopper's tensor cores."""
+
+import _cgemm
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from support import draw
+from support.quantized import elements_of, grouped_product
+
+import cgemm
+
+
+@pytest.fixture
+def hopper(gpu):
+    if _cgemm._hardware(0)["generation"] != 90:
+        pytest.skip("this is the Hopper kernel's")
+    return gpu
+
+
+def draw_scaled(gpu, shape, block, scales="float32", seed=0):
+    """Codes and scales are small enough that every sum is exact."""
+    random = np.random.default_rng(seed)
+    values = random.integers(-4, 5, shape).astype("float8_e4m3fn")
+    blocks = (*shape[:-2], *(-(-size // step) for size, step in zip(shape[-2:], block, strict=True)))
+    powers = random.integers(-2, 2, blocks)
+    arrays = values, (powers + 127 if scales == "uint8" else 2.0**powers).astype(scales)
+    settings = {"format": "float8_e4m3fn", "block": block}
+    return cgemm.Quantized(*map(gpu.put, arrays), **settings), elements_of(*arrays, **settings)
+
+
+@pytest.mark.parametrize(
+    ("tile", "a_block", "b_block", "scales"),
+    [
+        pytest.param("128x256_cluster", (1, 128), (128, 128), "float32", marks=pytest.mark.small),
+        ("64x64_parts2", (1, 128), (128, 128), "bfloat16"),
+        ("128x128", (3, 256), (1, 128), "uint8"),
+        ("64x128", (1, 1000), (1, 1000), "float32"),
+    ],
+)
+def test_each_block_has_its_scale(hopper, tile, a_block, b_block, scales):
+    x, a = draw_scaled(hopper, (2, 270, 720), a_block, scales)
+    w, b = draw_scaled(hopper, (301, 720), b_block, scales, seed=1)
+    assert_array_equal(hopper.gemm(x, w.T, kernel=f"hopper_float8_{tile}"), a @ b.T)
+
+
+def test_weights_summed_over_their_rows(hopper):
+    x, a = draw_scaled(hopper, (5, 1, 300), (1, 128))
+    w, b = draw_scaled(hopper, (300, 200), (128, 128), seed=1)
+    assert hopper.explain(x, w).kernel.startswith("hopper_float8")
+    assert_array_equal(hopper.gemm(x, w), a @ b)
+
+
+def test_a_stage_that_would_span_two_blocks_is_expanded(hopper):
+    x, a = draw_scaled(hopper, (20, 96), (1, 32))
+    assert "float8" not in hopper.explain(x, x.T).kernel
+    assert_array_equal(hopper.gemm(x, x.T), a @ a.T)
+
+
+@pytest.mark.parametrize("kind", [np.array, list])
+def test_experts(hopper, kind):
+    x, a = draw_scaled(hopper, (300, 256), (1, 128))
+    w, b = draw_scaled(hopper, (4, 136, 256), (128, 128), seed=1)
+    bias, sizes = draw((4, 1, 136), "float32", "whole"), [7, 0, 190, 90]
+    assert hopper.explain(x, w.mT, c=bias, group_sizes=kind(sizes)).kernel.startswith("hopper_float8")
+    found = hopper.gemm(x, w.mT, c=bias, group_sizes=kind(sizes))
+    assert_array_equal(found, grouped_product(a, b.mT, sizes, bias))
