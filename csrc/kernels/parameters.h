@@ -58,6 +58,7 @@ typedef struct ALIGNED(16) {
 typedef struct {
   int64_t count;
   int64_t *starts;  // Of each group; then where the last one ends; then how many strips there are.
+  int *claimed;     // Counts the units that blocks have asked for.
   GroupStrip *strips;
   int64_t strip_lines;
 } GroupCuts;
@@ -121,6 +122,7 @@ enum {
   BOX_ROWS = 16,
   BOX_BYTES = BOX_ROWS * SWIZZLE_BYTES,
   HOPPER_MOST_STAGES = 16,
+  RING_CONTROL_BYTES = HOPPER_MOST_STAGES * (2 * 8 + 4),  // Two barriers and a unit's number, for each.
   NOTE_WRITERS = 64,  // The threads that write a source's notes, if it has any.
 };
 

@@ -149,6 +149,7 @@ def require_family(gpu, kernel):
     ("kernel", "dtype", "layout"),
     [
         pytest.param("hopper_half_128x256_cluster_ragged", "float16", "nt", marks=pytest.mark.small),
+        ("hopper_half_128x256_abreast_ragged", "float16", "nn"),
         ("hopper_half_64x128_ragged_parts2", "float16", "tn"),
         ("hopper_float8_128x128_ragged", "float8_e4m3fn", "nt"),
         ("portable_half_64x64_ragged", "float16", "tn"),

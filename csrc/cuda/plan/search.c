@@ -70,7 +70,12 @@ static void consider_variants(Shortlist *list, Candidate *candidate, const Probl
   for (int i = 0; i < variants.count; i++) shortlist_consider(list, &best[i]);
 }
 
+// Clusters cannot ask for their units, and so suit only groups that are long enough to make even ones.
 static bool tile_is_wasteful(const Tile *tile, const Problem *problem) {
+  enum { LONG_GROUP = 1024 };
+  if (CUTS_LINES(problem->cut.axis) && tile->cluster > 1 &&
+      problem->extents[cut_axis(problem->cut.axis)] < LONG_GROUP * problem->batch.sizes[0])
+    return true;
   return (tile->rows > 64 && problem->m <= tile->rows / 2) ||
          (tile->columns > 64 && problem->n <= tile->columns / 4);
 }
@@ -84,15 +89,30 @@ static bool may_be_named(const Tile *tile, const char *name) {
 static void consider_fitted_tiles(Shortlist *list, Candidate *candidate) {
   Method *method = &candidate->method;
   const FittedTiles *fitted = method->family->fitted;
-  if (!fitted || method->source != &dense_source || list->problem->epilogue.reduction || !list->name) return;
-  method->schedule = !list->problem->cut.axis               ? &grid_schedule
-                     : list->problem->cut.axis == CUT_DEPTH ? &segments_schedule
-                                                            : &ragged_schedule,
-  method->sink = grid_schedule.sink;
+  if (!fitted || method->source != &dense_source || list->problem->epilogue.reduction ||
+      list->problem->cut.axis || !list->name)
+    return;
+  method->schedule = &grid_schedule, method->sink = grid_schedule.sink;
   for (int i = 0; i < fitted->count; i++) {
     const Tile *tile = method->tile = &fitted->tiles[i];
     if (tile->arithmetics >> method->arithmetic & 1 &&
         (list->name ? may_be_named(tile, list->name) : fitted->suits(list->hardware, list->problem, tile)))
+      consider_variants(list, candidate, list->problem);
+  }
+}
+
+// Beside the common tiles, groups of rows take their widest abreast, which leaves fewer rows unused.
+static void consider_grouped_tiles(Shortlist *list, Candidate *candidate) {
+  Method *method = &candidate->method;
+  const FittedTiles *fitted = method->family->fitted;
+  if (!fitted || method->source != &dense_source || list->problem->cut.axis != CUT_ROWS) return;
+  const Tile *widest = method->family->tiles;
+  method->schedule = &ragged_schedule, method->sink = ragged_schedule.sink;
+  for (int i = 0; i < fitted->count; i++) {
+    const Tile *tile = method->tile = &fitted->tiles[i];
+    if (tile->abreast && tile->cluster == 2 && tile->rows == widest->rows &&
+        tile->columns == widest->columns && tile->arithmetics >> method->arithmetic & 1 &&
+        (list->name || !tile_is_wasteful(tile, list->problem)))
       consider_variants(list, candidate, list->problem);
   }
 }
@@ -114,6 +134,7 @@ static void consider_tiles(Shortlist *list, Candidate *candidate, const Problem 
     }
   }
   consider_fitted_tiles(list, candidate);
+  consider_grouped_tiles(list, candidate);
 }
 
 static void consider_source(Shortlist *list, const Source *source) {

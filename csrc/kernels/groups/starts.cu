@@ -84,6 +84,6 @@ KERNEL(STARTS_THREADS, 1) cgemm_starts(PARAMETERS StartsParameters parameters) {
     const int64_t count = group < 0 ? 0 : DIVIDE_UP(strip.end - strip.begin, cuts->strip_lines);
     list_strips(&parameters, strip, block_scan(&strips, count, length), count);
   }
-  if (block_index() == 0 && thread_index() == 0) cuts->starts[cuts->count + 1] = strips;
+  if (block_index() == 0 && thread_index() == 0) cuts->starts[cuts->count + 1] = strips, *cuts->claimed = 0;
   clear_lines(&parameters, within_piece(&parameters, total));
 }

@@ -58,6 +58,11 @@ INLINE int shared_increment(int *counter) {
   return atomicAdd(counter, 1);
 }
 
+// The same in global memory.
+INLINE int global_increment(int *counter) {
+  return atomicAdd(counter, 1);
+}
+
 INLINE int count_ones(uint64_t bits) {
   return __popcll(bits);
 }

@@ -19,6 +19,10 @@
 #include "kernels/loops/producer.h"
 #include "kernels/step.h"
 
+#ifndef RUN_STAGES  // Unless the multiply-add has settled it.
+#define RUN_STAGES parameters->run_stages
+#endif
+
 enum { SHARE_STEP = TILE_ROWS / SHARES };
 
 // The main loop. Each stage is started before the one before it is waited for, so the tensor cores never
@@ -31,7 +35,7 @@ INLINE void multiply_tile(MultiplyAddState state[SHARES], Ring *ring, const Hopp
   UNROLL (share, SHARES) multiply_add_begin(state + share);
   int done = 0;
   do {
-    const int length = SUMS_IN_RUNS ? MINIMUM(parameters->run_stages, stages - done) : stages;
+    const int length = SUMS_IN_RUNS ? MINIMUM(RUN_STAGES, stages - done) : stages;
     int in_run = 0, previous = 0;
     ROLLED
     do {
@@ -79,7 +83,7 @@ INLINE void consume(const HopperParameters *parameters, Ring ring, int warp) {
       sink_open(shared_memory() + warp * SINK_WARP_BYTES, &parameters->maps[MAP_OUT], parameters->streamed);
   multiply_add_open();
   for (int64_t unit = block_index() / CLUSTER; unit < schedule_units(&multiply->schedule);
-       unit += block_count() / CLUSTER) {
+       unit = unit_to_multiply(&ring, unit)) {
     const Work work = block_work(&multiply->schedule, unit);
     const int64_t row = work.row + warp * WARP_ROWS;
     if (CUT == CUT_ROWS && warp_read(work.row + warp / 4 * 64 >= work.group_end, 0)) {

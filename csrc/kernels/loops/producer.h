@@ -17,6 +17,22 @@ static_assert(A_COPIED * A_SHARERS + B_COPIED * B_SHARERS <= 1,
               "threads copy one operand, for their own block");
 static_assert(!COPIERS || COLUMN_SPREAD == 1, "a copier's lines are the result's");
 
+// Groups make uneven units. Dealt out in turn, those would leave some blocks idle, and carry others so far
+// apart that they no longer share operands in the L2. So a lone producer asks for each, and tells the
+// consumers.
+enum { ON_DEMAND = CUT && CLUSTER == 1 && !NOTE_BYTES, NO_UNIT = 0x7FFFFFFF };
+
+INLINE int64_t unit_to_load(const ScheduleParameters *schedule, int64_t last) {
+  return ON_DEMAND ? block_count() + global_increment(schedule->cuts.claimed)
+                   : last + block_count() / CLUSTER;
+}
+
+INLINE int64_t unit_to_multiply(const Ring *ring, int64_t last) {
+  if (!ON_DEMAND) return last + block_count() / CLUSTER;
+  ring_wait_full(ring);
+  return warp_read(*ring_unit(ring), 0);
+}
+
 INLINE Work block_work(const ScheduleParameters *schedule, int64_t unit) {
   Work work = schedule_work(schedule, unit, B_SHARERS * TILE_ROWS, A_SHARERS * TILE_COLUMNS / COLUMN_SPREAD);
   // A group's last rows are dealt out evenly, by warpgroups.
@@ -45,7 +61,7 @@ INLINE BoxIterator boxes_open(const TensorMap maps[2], const MatrixView *view, c
   BoxIterator boxes;
   UNROLL (axis, BATCH_RANK) boxes.at[2 + axis] = view->batch_strides[axis] ? (int)work->batch.along[axis] : 0;
   boxes.at[depth_major] = (int)line, boxes.at[!depth_major] = 0;
-  if (cut_lines || CUT == CUT_DEPTH) work_clip(boxes.at, work);
+  if (CUT == CUT_DEPTH) work_clip(boxes.at, work);
   if (cut_lines) {
     boxes.lines_left = shortened(work->group_end - line);
     const bool low = blocks == 1 && boxes.lines_left <= cut_edge_lines(lines);
@@ -125,7 +141,7 @@ INLINE void produce(const HopperParameters *parameters, Ring ring, int index) {
 #endif
   const int first_line = index / LOADERS * 64;
   for (int64_t unit = block_index() / CLUSTER; unit < schedule_units(&multiply->schedule);
-       unit += block_count() / CLUSTER) {
+       unit = unit_to_load(&multiply->schedule, unit)) {
     Work work = block_work(&multiply->schedule, unit);
     work_pin(&work);
     const BoxIterator a = boxes_open(&parameters->maps[MAP_A], &multiply->a, &work, work.row, TILE_ROWS,
@@ -144,6 +160,7 @@ INLINE void produce(const HopperParameters *parameters, Ring ring, int index) {
     ROLLED
     for (int depth = (int)work.depth_begin; depth < (int)work.depth_end; depth += TILE_DEPTH) {
       ring_wait_empty(&ring);
+      if (ON_DEMAND) *ring_unit(&ring) = (int)unit;
       if (index == 0) load_stage(&a, &b, &ring, depth);
       if (COPIERS) {
         iterator_fetch(&copier, copied_layout(),
@@ -154,4 +171,8 @@ INLINE void produce(const HopperParameters *parameters, Ring ring, int index) {
     }
   }
   if (CLUSTER > 1 || COPIERS) ring_drain(&ring);
+  if (!ON_DEMAND || index > 0) return;
+  ring_wait_empty(&ring);
+  *ring_unit(&ring) = NO_UNIT;
+  barrier_arrive(ring_full(&ring));
 }

@@ -50,8 +50,13 @@ INLINE char *ring_tile(const Ring *ring) {
   return ring->tiles + ring->stage * STAGE_BYTES;
 }
 
+// The unit that the stage belongs to, where the consumers cannot know it.
+INLINE int *ring_unit(const Ring *ring) {
+  return (int *)(ring->empty + HOPPER_MOST_STAGES) + ring->stage;
+}
+
 INLINE char *ring_notes(const Ring *ring) {
-  return (char *)(ring->empty + HOPPER_MOST_STAGES) + ring->stage * NOTE_BYTES;
+  return (char *)ring->full + RING_CONTROL_BYTES + ring->stage * NOTE_BYTES;
 }
 
 INLINE void ring_increment_stage(Ring *ring) {

@@ -5,6 +5,7 @@
 // an instruction would wait for shared memory if it read a there too, so a is in registers.
 #pragma once
 #define SUMS_IN_RUNS 1
+#define RUN_STAGES 1
 #define INSTRUCTION_COLUMNS 64
 #include "kernels/instructions/barrier.h"
 #include "kernels/instructions/warp_matrix.h"
@@ -63,7 +64,7 @@ INLINE void section_move_out(MultiplyAddState *state, int section) {
   scales_add(&state->scales, totals, run, section * INSTRUCTION_COLUMNS);
 }
 
-// Leaves the stage's last section running. Every run is one stage.
+// Leaves the stage's last section running.
 INLINE void multiply_add_start(MultiplyAddState *state, const char *a_tile, const char *b_tile, int in_run,
                                int in_tile) {
   (void)in_run, (void)in_tile;

@@ -35,6 +35,7 @@ INLINE uint32_t lanes_largest(uint32_t largest, int lanes) {
 // matters may overflow or underflow.
 INLINE float quotient(float value, float scale, float reciprocal) {
   const float estimate = value * reciprocal;
+  if (FORMAT == FORMAT_FLOAT4) return estimate;  // Its scales are powers of two.
   return fmaf(-fmaf(estimate, scale, -value), reciprocal, estimate);
 }
 

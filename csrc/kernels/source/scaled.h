@@ -2,7 +2,7 @@
 // anyway, and are scaled as they do. Beside the copy engine's thread, a warp for each operand brings the
 // scales into the stage's notes.
 //
-// Macros: A_SCALE_TYPE and B_SCALE_TYPE; SCALE_COLUMNS, of b, that share a scale: 1 or 64.
+// Macros: A_SCALE_TYPE and B_SCALE_TYPE; SCALE_COLUMNS, of b, that share a scale: 1, 64 or 128.
 #pragma once
 #include "kernels/instructions/async_copy.h"
 #include "kernels/loops/stage_ring.h"
@@ -58,7 +58,7 @@ INLINE void source_write_notes(const MultiplyParameters *parameters, const Work 
 // What a thread has of a stage's notes.
 typedef struct {
   const float *columns;
-  float rows[2], section[2];  // Its rows' scales, and those times the one that 64 columns share.
+  float rows[2], section[2];  // Its rows' scales, and those times the one that a section's columns share.
 } StageScales;
 
 enum { SCALES_OUTLAST_STAGE = SCALE_COLUMNS > 1 };
@@ -71,7 +71,7 @@ INLINE void source_read_notes(StageScales *scales, const char *notes) {
 
 // Comes before the wait for the sums of the 64 columns from the tile's `column`.
 INLINE void scales_prepare(StageScales *scales, int column) {
-  if (SCALE_COLUMNS > 1)
+  if (SCALE_COLUMNS > 1 && column % SCALE_COLUMNS == 0)
     UNROLL (i, 2) scales->section[i] = scales->rows[i] * scales->columns[column / SCALE_COLUMNS];
 }
 

@@ -9,7 +9,6 @@ enum {
   WHOLE = 1 << ARITHMETIC_HALF | 1 << ARITHMETIC_INTEGER | 1 << ARITHMETIC_TF32,
   WIDE = WHOLE | 1 << ARITHMETIC_FLOAT8,
   ANY = WIDE | 1 << ARITHMETIC_SPLIT,
-  BARRIER_BYTES = 2 * HOPPER_MOST_STAGES * 8,
   HOPPER_L2_BYTES = 50 << 20,
 };
 
@@ -155,7 +154,6 @@ static void map_operand(TensorMapShape maps[2], const Multiply *multiply, const 
   maps[0].box_bytes = maps[0].swizzle_bytes = line_bytes;
   maps[0].rounds_to_tf32 = multiply->arithmetic == ARITHMETIC_TF32;
   const bool cut = multiply_cuts_lines(multiply, operand);
-  if (cut) tensor_map_clip(&maps[0]);
   const int edge =
       cut ? cut_edge_lines(share) : loaded_lines((int)((operand->rows - 1) % lines) + 1, true) % share;
   if (edge) maps[1] = maps[0], maps[1].box_rows = edge;
@@ -190,8 +188,8 @@ typedef struct {
 
 static SharedPlan shared_plan(int room, int warps, int boxes, bool apart, int stage_bytes, int most_stages) {
   const int sink_bytes = boxes * warps * BOX_BYTES, ring_offset = apart ? sink_bytes : 0;
-  const int stages = MINIMUM((room - BARRIER_BYTES - ring_offset) / stage_bytes, most_stages);
-  return (SharedPlan){boxes, ring_offset, stages, ring_offset + stages * stage_bytes + BARRIER_BYTES};
+  const int stages = MINIMUM((room - RING_CONTROL_BYTES - ring_offset) / stage_bytes, most_stages);
+  return (SharedPlan){boxes, ring_offset, stages, ring_offset + stages * stage_bytes + RING_CONTROL_BYTES};
 }
 
 // Large stages are few, and the sink makes way for them. A block's only tile leaves through the ring, which

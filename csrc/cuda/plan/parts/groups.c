@@ -33,6 +33,7 @@ void groups_add_starts_step(Plan *plan, const Problem *problem, const Multiply *
   GroupCuts *cuts = &plan->cuts;
   *cuts = (GroupCuts){.count = problem->batch.sizes[0]};
   cuts->starts = (int64_t *)plan_reserve(plan, (cuts->count + 2) * (int64_t)sizeof(int64_t));
+  cuts->claimed = (int *)plan_reserve(plan, sizeof(int));
   if (multiply && CUTS_LINES(cut->axis)) {
     cuts->strip_lines = unit_lines(multiply, cut->axis == CUT_ROWS);
     cuts->strips = (GroupStrip *)plan_reserve(

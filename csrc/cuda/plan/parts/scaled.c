@@ -3,7 +3,7 @@
 #include "cuda/plan/parts/parts.h"
 #include "kernels/quantized/scaled_parameters.h"
 
-enum { STAGE_DEPTH = 128, SECTION_COLUMNS = 64, WHOLE_DEPTH_SHIFT = 30 };
+enum { STAGE_DEPTH = 128, SHARING_COLUMNS = 128, WHOLE_DEPTH_SHIFT = 30 };
 
 // What one of a coded view's made-up strides stands for.
 typedef struct {
@@ -74,10 +74,10 @@ static bool serves(Method *fallback, const Hardware *hardware, const Problem *pr
 }
 
 // A scale for each column takes a second multiplication, and more room.
-static int scale_columns(const BlockScales *b) {
+static int scale_columns(const BlockScales *b, const Tile *tile) {
   const bool shared =
-      b->last_line < b->lines.divisor || (b->first_line | b->lines.divisor) % SECTION_COLUMNS == 0;
-  return shared ? SECTION_COLUMNS : 1;
+      b->last_line < b->lines.divisor || (b->first_line | b->lines.divisor) % SHARING_COLUMNS == 0;
+  return shared ? MINIMUM(SHARING_COLUMNS, tile->columns) : 1;
 }
 
 static void attach(Step *step, void *parameters, const Hardware *hardware, const Multiply *multiply) {
@@ -85,7 +85,7 @@ static void attach(Step *step, void *parameters, const Hardware *hardware, const
   const ScaledSource *scales = memcpy(parameters, multiply->source_parameters, sizeof *scales);
   step_define(step, "A_SCALE_TYPE", scales->a.view.type);
   step_define(step, "B_SCALE_TYPE", scales->b.view.type);
-  step_define(step, "SCALE_COLUMNS", scale_columns(&scales->b));
+  step_define(step, "SCALE_COLUMNS", scale_columns(&scales->b, multiply->tile));
 }
 
 static bool add_steps(Plan *plan, const Multiply *multiply, const Method *method, const Method *fallback) {
@@ -94,7 +94,7 @@ static bool add_steps(Plan *plan, const Multiply *multiply, const Method *method
   if (!operands_open(codes, &scales, multiply->problem)) return false;
   Multiply scaled = *multiply;
   scaled.a = codes[0], scaled.b = codes[1], scaled.source_parameters = &scales;
-  const int notes = multiply->tile->rows + multiply->tile->columns / scale_columns(&scales.b);
+  const int notes = multiply->tile->rows + multiply->tile->columns / scale_columns(&scales.b, multiply->tile);
   scaled.note_bytes = ROUND_UP(notes * (int)sizeof(float), 16);
   return dense_source.add_steps(plan, &scaled, method, fallback);
 }

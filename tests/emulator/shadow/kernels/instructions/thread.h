@@ -48,6 +48,10 @@ INLINE uint32_t warp_exchange(uint32_t value, int lane_mask) {
   return emulator_shuffle(value, thread_index() ^ lane_mask);
 }
 
+INLINE int global_increment(int *counter) {
+  return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
+}
+
 INLINE int shared_increment(int *counter) {
   return (*counter)++;
 }
