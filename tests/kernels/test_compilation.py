@@ -58,12 +58,30 @@ def composite_kernels(hardware):
         f"#define GENERATION 90\n#define FORMAT 0\n#define X_FORM {_cgemm._type_names.index('bfloat16')}\n"
     )
     steps.append({"name": "quantize", "definitions": rounding})
+    runs = rounding.replace("FORMAT 0", "FORMAT 2") + "#define VALUES_FORM 1\n#define HELD 1\n"
+    steps.append({"name": "quantize_runs", "definitions": runs})
     return {(step["name"], step["definitions"]): (f"{step['name']} for groups", False) for step in steps}
+
+
+def grouped_kernels(hardware):
+    """Hopper's tuned ones for groups of rows, and for block-scaled float8."""
+    x, w = np.empty((32768, 512), "bfloat16"), np.empty((8, 512, 512), "bfloat16")
+    codes, scales = np.empty((4096, 4096), "float8_e4m3fn"), np.empty((4096, 32), "float32")
+    a, b = (cgemm.Quantized(codes, scales[::p], format="float8_e4m3fn", block=(p, 128)) for p in (1, 128))
+    plans = {
+        "groups": _cgemm._plan(hardware, x, w.mT, group_sizes=[1] * 8, kernel="hopper_half_128x256_ragged"),
+        "block scales": _cgemm._plan(hardware, a, b.T, out_dtype="bfloat16"),
+    }
+    return {
+        (step["name"], step["definitions"]): (f"{step['name']} for {purpose}", True)
+        for purpose, plan in plans.items()
+        for step in plan["steps"]
+    }
 
 
 def kernels_of(hardware, thorough):
     """Each specialisation, with the product and the kernel that it serves, and whether it is tuned."""
-    kernels = composite_kernels(hardware) if hardware is HARDWARE["h100"] else {}
+    kernels = composite_kernels(hardware) | grouped_kernels(hardware) if hardware is HARDWARE["h100"] else {}
     for dtype, m, n, k, transposed, options in PRODUCTS:
         a, b = np.empty((m, k), dtype), np.empty((n, k), dtype).T if transposed else np.empty((k, n), dtype)
         candidates = _cgemm._plan(hardware, a, b, **options)["candidates"]
