@@ -1,6 +1,7 @@
 """float64 and complex128 by residues on the 8-bit tensor cores: the arithmetic, the promise and the guard."""
 
 import math
+import re
 
 import _cgemm
 import numpy as np
@@ -57,9 +58,9 @@ def ordinary(kind="normal", dtype="float64"):
     if kind == "parallel":  # Sums of either sign that come as near as any can to the end of their range.
         a = a[0] / np.linalg.norm(a[0]) * np.sqrt(35 - 2.0 ** -np.arange(M)[:, None])
         b = np.resize(a.conj(), (N, K)).T.copy() * (-1) ** np.arange(N)
-    if kind == "peaks":  # Scaled values up to the largest that residues are taken of.
+    if kind == "peaks":  # Scaled values on either side of 2^54.
         a, b = a / abs(a), b / abs(b)
-        a[:, 0] *= 16 - np.arange(1, M + 1) / 1000
+        a[:, 0] *= 16 + np.arange(-M, M, 2) / 10
     return a, b
 
 
@@ -88,6 +89,48 @@ def test_whole_numbers_are_exact(gpu, dtype):
     gpu.check(a, b, bound="exact", **forced(gpu, a, b))
 
 
+def uneven(kind, dtype="float64"):
+    """Data whose spreads settle nothing."""
+    a, b = ordinary("normal", dtype)
+    if kind == "relu":
+        a, b = a * (a.real > 0), b * (b.real > 0)
+    if kind == "softmax":
+        a = np.exp(2 * a) / abs(np.exp(2 * a)).sum(1, keepdims=True)
+    if kind == "counts":
+        a = np.floor(abs(a) ** 2).astype(dtype)
+    if kind == "units":
+        a = a * powers(K, 10, 3)
+    if kind == "spikes":  # Lines that get more bits, and sums near the end of their range.
+        a[:, 5], b = a[:, 5] / abs(a[:, 5]) * np.linspace(100, 800, M), b / abs(b)
+    return a, b
+
+
+def by_native_sums(gpu, a, b):
+    """What the fallback would give."""
+    kernels = gpu.explain(a, b, precision="native").candidates
+    kernel = next(name for name in kernels if re.fullmatch(r"portable_[a-z]+_\d+x\d+(_triangle)?", name))
+    return gpu.gemm(a, b, precision="native", kernel=kernel)
+
+
+@small
+@DTYPES
+def test_uneven_data_is_admitted_on_appeal(gpu, dtype):
+    for kind in "relu", "softmax", "counts", "units", "spikes":
+        a, b = uneven(kind, dtype)
+        for x, y in (a, b), (b.T.copy(), a.T.copy()):
+            result = gpu.check(x, y, bound=4, **forced(gpu, x, y))
+            assert (result != by_native_sums(gpu, x, y)).mean() > 0.3, kind
+
+
+@small
+def test_an_appeal_covers_each_matrix_of_a_batch(gpu):
+    a, b = uneven("relu")
+    a, b = np.stack([a, a[::-1]]), b[:, :-1]
+    assert (gpu.check(a, b, bound=4, **forced(gpu, a, b)) != by_native_sums(gpu, a, b)).any()
+    a[1, -1, 7], b[7, -1] = 1e9, 0
+    gpu.check(a, b, bound="typical", **forced(gpu, a, b))
+
+
 def opposed_scales(a, b):
     scales = powers(K, 40, 5)
     return a * scales, b / scales[:, None], "classical"
@@ -102,7 +145,8 @@ def wide_log_normal(a, b):
 
 
 def one_outlier(a, b):
-    a[-1, 7], b[7] = 1e9, 0
+    """Spoils one sum alone."""
+    a[-1, 7], b[7, -1] = 1e9, 0
     return a, b, "classical"
 
 
@@ -179,7 +223,12 @@ for name in test_residues.HARD:
 
 
 def test_all_the_hard_data_fails_without_the_guard(tmp_path):
-    environment = mutant_environment(tmp_path, "kernels/emulation/verdict.cu", "bounded && exact", "true")
+    environment = mutant_environment(
+        tmp_path,
+        "kernels/emulation/verdict.cu",
+        "*parameters.verdict = verdict",
+        "*parameters.verdict = (Verdict){true, false}",
+    )
     assert run_python("-c", WITHOUT_GUARD, **environment).split() == list(HARD)
 
 
@@ -204,7 +253,7 @@ def test_panels_update_c_in_place_once(gpu, count, m, n, share):
 @DTYPES
 def test_a_gram_matrix_is_symmetric_whatever_the_guard_says(gpu, dtype):
     a = draw((150, K + 3), dtype) * powers(150, 9, 1)[:, None]
-    for first in 1, 1e30:
+    for first in 1, 20, 1e30:
         a[0, 0] *= first
         result = gpu.check(a, a.T, bound="typical", **forced(gpu, a, a.T))
         np.testing.assert_array_equal(result, result.T)

@@ -22,6 +22,8 @@ def ordinary(kind, dtype="float32"):
         a, b = a * scales(K, 2, 3), b * scales(K, 2, 4)[:, None]
     if kind == "scaled_lines":
         a, b = a * scales(M, 12, 3)[:, None], b * scales(N, 12, 4)
+    if kind == "extreme_lines":
+        a[::3], b[:, ::2] = a[::3] * np.float32(1e30), b[:, ::2] * np.float32(1e-32)
     if kind == "zero_lines":
         a[::7], b[:, ::5] = 0, 0
     return a, b
@@ -44,7 +46,14 @@ def subnormals(a, b):
 
 
 def near_overflow(a, b):
-    return a * np.float32(5e37), b * np.float32(1e-3), "classical"
+    """The largest values never meet."""
+    a, b = a * np.float32(1e17), b * np.float32(1e17)
+    a[:, :2], b[:2] = [1e24, 0], [[0], [1e24]]
+    return a, b, "classical"
+
+
+def near_underflow(a, b):
+    return a * np.float32(1e-30), b * np.float32(1e-8), "classical"
 
 
 def not_finite(a, b):
@@ -76,7 +85,7 @@ def large_whole_numbers(a, b):
 HARD = {
     family.__name__: family
     for family in (
-        *(opposed_scales, one_lost_value, subnormals, near_overflow, not_finite),
+        *(opposed_scales, one_lost_value, subnormals, near_overflow, near_underflow, not_finite),
         *(one_hot_rows, identity_columns, large_whole_numbers),
     )
 }
@@ -98,7 +107,7 @@ def check_hard(gpu, family, name, dtype="float32"):
 @pytest.mark.small
 @FAMILIES
 def test_ordinary_data_is_accurate_and_stays_split(gpu, family):
-    for kind in "normal", "uniform", "relu", "units", "scaled_lines", "zero_lines":
+    for kind in "normal", "uniform", "relu", "units", "scaled_lines", "extreme_lines", "zero_lines":
         a, b = ordinary(kind)
         result = gpu.check(a, b, bound="typical", kernel=split_kernel(family))
         # Whatever the guard has made again is, on this scale, rounded correctly.
@@ -123,7 +132,7 @@ def test_hard_complex_data_keeps_the_promise(gpu, family):
 @pytest.mark.small
 def test_results_that_are_made_again_read_c_before_it_is_overwritten(gpu):
     a, b, bound = not_finite(*ordinary("normal"))
-    a[40:50] *= np.float32(1e-30)
+    a[40:50] *= np.float32(1e-36)
     x = draw((M, N), "float32")
     gpu.check(a, b, 2, 3, x, out=x, bound=bound, kernel=split_kernel("hopper"))
 
@@ -140,7 +149,7 @@ def test_the_guard_covers_each_part_of_a_batch(gpu):
 @FAMILIES
 def test_a_guarded_gram_matrix_is_symmetric(gpu, family):
     a = draw((200, K), "float32")
-    a[3, 0], a[150] = np.inf, a[150] * np.float32(1e-25)
+    a[3, 0], a[150] = np.inf, a[150] * np.float32(1e-36)
     result = gpu.check(a, a.T, kernel=split_kernel(family, "64x64_triangle"))
     np.testing.assert_array_equal(result, result.T)
 

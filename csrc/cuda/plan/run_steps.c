@@ -20,6 +20,10 @@ RunGrid run_grid(Step *step, const Batch *batch, int64_t rows, int64_t row_runs,
   return grid;
 }
 
+void run_limit_blocks(Step *step, const Hardware *hardware, int most) {
+  step->blocks = MINIMUM(step->blocks, (int64_t)most * hardware->multiprocessors);
+}
+
 double run_seconds(const Hardware *hardware, double threads, double rounds, double warp_cycles,
                    double bytes) {
   const double blocks = ceil(threads / RUN_THREADS / hardware->multiprocessors), resident_blocks = 6;

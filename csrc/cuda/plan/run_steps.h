@@ -8,6 +8,9 @@ enum { RUN_THREADS = 256 };
 RunGrid run_grid(Step *step, const Batch *batch, int64_t rows, int64_t row_runs, int64_t parts,
                  int lane_shift);
 
+// Leaves a kernel that loops over its grid's blocks at most so many for each multiprocessor.
+void run_limit_blocks(Step *step, const Hardware *hardware, int most);
+
 // The time of `threads` threads that each wait for `rounds` rounds of loads, when a warp of them occupies
 // its multiprocessor for `warp_cycles`, and all move `bytes` to or from memory.
 double run_seconds(const Hardware *hardware, double threads, double rounds, double warp_cycles, double bytes);

@@ -13,17 +13,17 @@
 typedef struct {
   uint32_t fetched[RUN_WORDS(RUN, FORM_TYPE(FROM_FORM))];
   BatchCoordinate batch;
-  int64_t line;
+  int64_t line, first;
   char *to;  // In the next plane.
 } Cut;
 
-// Fetches the thread's run, and tells whether it has one.
-INLINE bool cut_open(Cut *cut, const CutParameters *parameters) {
+// Fetches the thread's run in a block of the grid, and tells whether it has one.
+INLINE bool cut_open(Cut *cut, const CutParameters *parameters, int64_t block) {
   Work work;
-  if (!step_begin(&parameters->condition) || !schedule_run(&work, &parameters->grid, RUN, 0, 0)) return false;
+  if (!schedule_run_in(&work, &parameters->grid, block, RUN, 0, 0)) return false;
   const MatrixView to = matrix_select(&parameters->to, work.batch),
                    from = matrix_select(&parameters->from, work.batch);
-  cut->batch = work.batch;
+  cut->batch = work.batch, cut->first = work.column;
   cut->line = work.row * run_lanes(&parameters->grid) + run_lane(&parameters->grid);
   if (cut->line >= from.rows) return false;
   cut->to = to.data + cut->line * to.row_stride + work.column;

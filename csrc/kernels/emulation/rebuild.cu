@@ -35,7 +35,7 @@ INLINE double rebuild(const Remainders *remainders, int part, const uint32_t *pa
 KERNEL(256, 1) cgemm_rebuild(PARAMETERS RebuildParameters parameters) {
   Work work;
   if (!step_begin(&parameters.condition) || !schedule_run(&work, &parameters.grid, REBUILD_RUN, 0, 0)) return;
-  // Rows of sums and of surveys are padded to whole runs.
+  // Rows of sums and of shifts are padded to whole runs.
   const MatrixView planes = matrix_select(&parameters.sums, work.batch);
   const char *address = planes.data + work.row * planes.row_stride + work.column;
   uint32_t pairs[REBUILD_RUN / 2][PAIRS];
@@ -45,14 +45,14 @@ KERNEL(256, 1) cgemm_rebuild(PARAMETERS RebuildParameters parameters) {
     pairs[0][pair] = bytes_permute(words[0], words[1], 0x5140);
     pairs[1][pair] = bytes_permute(words[0], words[1], 0x7362);
   }
-  const int row_shift = line_survey(&parameters.a_surveys, work.batch, work.row)->shift;
-  const LineSurvey *columns = line_survey(&parameters.b_surveys, work.batch, work.column);
+  const int row_shift = *line_shift(&parameters.a_shifts, work.batch, work.row);
+  const int16_t *column_shifts = line_shift(&parameters.b_shifts, work.batch, work.column);
 
   EpilogueState epilogue;
   epilogue_open(&epilogue, &parameters.epilogue, &work, work.row, work.column);
   Scalar values[REBUILD_RUN];
   UNROLL (i, REBUILD_RUN) {
-    const double scale = double_power_of_two(-row_shift - columns[i].shift);
+    const double scale = double_power_of_two(-row_shift - column_shifts[i]);
     double parts[2] = {0, 0};
     UNROLL (part, TYPE_IS_COMPLEX(SUM_TYPE) ? 2 : 1)
       parts[part] = rebuild(&parameters.remainders, part, pairs[i / 2], i % 2) * scale;

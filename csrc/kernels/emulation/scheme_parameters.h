@@ -1,6 +1,6 @@
 // The parameters of the kernels that put wide types on the 8-bit tensor cores. Host and GPU.
 #pragma once
-#include "kernels/parameters.h"
+#include "kernels/emulation/forecast_parameters.h"
 
 enum {
   REAL_MODULI = 14,
@@ -10,28 +10,42 @@ enum {
   SURVEY_THREADS = 256,
   SURVEY_RUN = 4,  // Values that a thread takes from a line at a time.
   VERDICT_THREADS = 1024,
+  APPEAL_RUN = 4,
   REBUILD_RUN = 4,
 };
 
 #define RESIDUE_PLANES(sum_type) (TYPE_IS_COMPLEX(sum_type) ? 2 * COMPLEX_MODULI : REAL_MODULI)
 
-// What the survey learnt of one line of an operand. All zeros stand for a line of zeros.
-typedef struct ALIGNED(8) {
-  float spread;   // Its magnitudes' standard deviation over their mean; Inf if it is unfit for residues.
-  int16_t shift;  // It is scaled by 2^shift, and rounded to whole numbers.
-  int16_t brief;  // Whether no value has more than 21 significant bits.
+// Over the least modulus, a scaled value must stay under 2^51.
+#define MOST_SCALED_VALUE(sum_type) (TYPE_IS_COMPLEX(sum_type) ? 0x1p57f : 0x1p58f)
+
+// What the survey learnt of one line of an operand, as it is scaled. All zeros stand for a line of zeros.
+typedef struct ALIGNED(16) {
+  float spread;      // Its magnitudes' standard deviation over their mean; Inf if it is unfit for residues.
+  float magnitudes;  // Their sum,
+  float largest;     // and a bound on each.
+  int16_t unit;      // In 7 bits they count units of 2^unit.
+  bool whole_down;   // Whether it is of whole numbers that may be rounded,
+  bool whole_up;     // or of small ones.
 } LineSurvey;
+
+// Each matrix has one row of surveys and one of shifts, as long as the survey's blocks have lines.
+typedef struct {
+  MatrixView surveys, shifts;
+  Balance balance;
+} SurveyedOperand;
 
 // Of a thread in the survey.
 typedef struct {
   double magnitudes, squares;
-  uint32_t largest, tails;  // The largest high word, less its sign, and the OR of the low words.
-  uint32_t nonzero;
+  uint32_t largest;  // As a magnitude's word.
+  uint32_t nonzero, fractions;
 } SurveyTally;
 
 typedef struct {
-  MatrixView source, surveys;  // Each matrix has one row of surveys, as long as its blocks have lines.
-  Batch batch;                 // Without the axes along which the operand is broadcast.
+  MatrixView source;
+  SurveyedOperand operand;
+  Batch batch;  // Without the axes along which the operand is broadcast.
   Divisor matrix_blocks;
 } SurveyParameters;
 
@@ -40,10 +54,24 @@ typedef struct {
   uint32_t inverse, modulus;
 } ResidueDivisor;
 
+// All of an operand's lines.
 typedef struct {
-  const LineSurvey *surveys[2];  // All of a's, and all of b's.
-  int64_t counts[2];
-  int *admitted;
+  LineSurvey *surveys;
+  int16_t *shifts;
+  int64_t count;
+} SurveyList;
+
+typedef struct {
+  int admitted;
+  int appealed;  // Whether the product of the magnitudes has the last word.
+} Verdict;
+
+typedef struct {
+  Condition condition;  // Without which it refuses.
+  SurveyList a, b;
+  bool may_appeal;
+  float most_value;
+  Verdict *verdict;
   // The multiplies' epilogue reads these from GPU memory, where this kernel puts them.
   ResidueDivisor *reducers, reducer_values[MOST_PLANES];
 } VerdictParameters;
@@ -57,6 +85,19 @@ typedef struct {
 } CutParameters;
 
 typedef struct {
+  CutParameters cut;
+  SurveyedOperand operand;
+} MagnitudesParameters;
+
+typedef struct {
+  Condition condition;
+  RunGrid grid;
+  MatrixView sums, a_surveys, b_surveys;
+  float most_ratio;
+  int *admitted;
+} AppealParameters;
+
+typedef struct {
   double reciprocal;
   int value;
   int root;             // Of -1, for complex operands,
@@ -65,7 +106,7 @@ typedef struct {
 
 typedef struct {
   CutParameters cut;
-  MatrixView surveys;
+  SurveyedOperand operand;
   Modulus moduli[COMPLEX_MODULI];
 } ResiduesParameters;
 
@@ -79,7 +120,7 @@ typedef struct {
 typedef struct {
   Condition condition;
   RunGrid grid;
-  MatrixView sums, a_surveys, b_surveys;
+  MatrixView sums, a_shifts, b_shifts;
   int64_t plane_stride;
   Remainders remainders;
   EpilogueParameters epilogue;

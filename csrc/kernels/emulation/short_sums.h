@@ -7,10 +7,7 @@
 #include "kernels/multiply_add/accumulators.h"
 #include "kernels/schedule/work.h"
 
-enum {
-  SHORT_COLUMNS = 8 / THREAD_ROWS,  // Made together, so that their loads are in flight together.
-  SHORT_TERM_COST = 160,  // In the native kernel's terms: on Hopper 80, or 300 where they are gathered.
-};
+enum { SHORT_COLUMNS = 8 / THREAD_ROWS };  // Made together, so that their loads are in flight together.
 
 // The place of a line's nonzero, or -1 if it has no such term in the work's part of the depth.
 INLINE int short_place(const GuardedOperand *operand, const Work *work, int64_t line, int term, int terms) {

@@ -3,7 +3,7 @@
 
 KERNEL(256, 1) cgemm_slices(PARAMETERS CutParameters parameters) {
   Cut cut;
-  if (!cut_open(&cut, &parameters)) return;
+  if (!step_begin(&parameters.condition) || !cut_open(&cut, &parameters, block_index())) return;
   UNROLL (slice, SLICES) {
     uint32_t words[RUN];
     UNROLL (i, RUN)

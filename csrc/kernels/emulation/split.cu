@@ -3,13 +3,12 @@
 // Each line is scaled by the power of two that brings its largest magnitude into [2^14, 2^15). A scaled x is
 // kept as high = half(x) and low = half((x - high) * 2^11). A block takes SPLIT_LINES lines twice: to find
 // their scales, then, from the L2, to split them.
+#include "kernels/emulation/balance.h"
 #include "kernels/emulation/split_lines.h"
 #include "kernels/schedule/work.h"
 
-// Below this, the low half is subnormal, and may be off by 2^-36: by 2^-21 in a product.
-#define TINY 0x1p-13f
-// Within this, the product of two lines' scales is a normal float32. Other lines are not split.
-#define LARGEST_SHIFT 63
+// Balancing may underflow, by 2^-150. Within this shift, that is nothing beside what any tiny value may lose.
+enum { LARGEST_BALANCED_SHIFT = 100 };
 
 // Combines a value over all the threads that share a line, by maximum or by sum.
 INLINE uint32_t line_combine(uint32_t value, bool by_sum) {
@@ -40,11 +39,19 @@ INLINE bool is_nonzero(const float *reals, int value) {
   return reals[value * REALS_PER_VALUE] != 0 || reals[(value + 1) * REALS_PER_VALUE - 1] != 0;
 }
 
-// Writes a run's halves, and counts its values.
-INLINE void split_run(char *halves, Census *census, const float *reals, float scale) {
+// Multiplies a run of reals, from `first` on, by their powers of two in the balance.
+INLINE void balance_reals(float *reals, const Balance *balance, int64_t first, int64_t end) {
+  int exponents[SPLIT_RUN / REALS_PER_VALUE];
+  balance_load(exponents, balance, first / REALS_PER_VALUE, end / REALS_PER_VALUE, SPLIT_RUN / REALS_PER_VALUE);
+  UNROLL (i, SPLIT_RUN) reals[i] *= float_power_of_two(exponents[i / REALS_PER_VALUE]);
+}
+
+// Writes the halves of a run that is `balanced`, and counts its values.
+INLINE void split_run(char *halves, Census *census, const float *reals, const float *balanced, float scale) {
+  const float tiny = float_power_of_two(SCALED_EXPONENT - TINY_BINADES);
   uint32_t high[SPLIT_RUN / 2], low[SPLIT_RUN / 2];
   UNROLL (i, SPLIT_RUN / 2) {
-    const float first = reals[2 * i] * scale, second = reals[2 * i + 1] * scale;
+    const float first = balanced[2 * i] * scale, second = balanced[2 * i + 1] * scale;
     high[i] = round_pair(first, second, TYPE_FLOAT16);
     low[i] = round_pair((first - narrow_decode(high[i] & 0xFFFF, TYPE_FLOAT16)) * 0x1p11f,
                         (second - narrow_decode(high[i] >> 16, TYPE_FLOAT16)) * 0x1p11f, TYPE_FLOAT16);
@@ -53,22 +60,22 @@ INLINE void split_run(char *halves, Census *census, const float *reals, float sc
   vector_store(halves, high, 16);
   vector_store(halves + 2 * SPLIT_GROUP, low, 16);
   bool has_small = false;  // Dense data seldom does, and is spared the counting.
-  UNROLL (i, SPLIT_RUN) has_small |= fabsf(reals[i] * scale) < TINY;
+  UNROLL (i, SPLIT_RUN) has_small |= fabsf(balanced[i] * scale) < tiny;
   census->nonzero += SPLIT_RUN / REALS_PER_VALUE;
   if (has_small) {
     (void)disguised(0);  // Keeps this a branch.
     UNROLL (i, SPLIT_RUN / REALS_PER_VALUE) census->nonzero -= !is_nonzero(reals, i);
-    UNROLL (i, SPLIT_RUN) census->tiny += reals[i] != 0 && fabsf(reals[i] * scale) < TINY;
+    UNROLL (i, SPLIT_RUN) census->tiny += reals[i] != 0 && fabsf(balanced[i] * scale) < tiny;
   }
   if (census->fractions == 0)
     UNROLL (i, SPLIT_RUN) census->fractions |= rintf(reals[i]) != reals[i];
 }
 
-// The rules of the guard that concern one line; guard.h puts two lines together.
-INLINE LineSummary summarize(Census census, float largest, float scale, int64_t depth) {
+// The rules of the guard that concern one line; source/split.h puts two lines together.
+INLINE LineSummary summarize(Census census, float largest, float scale, int64_t depth, bool balanced) {
   // Beside any line that is finite, zeros give exact zeros, and a short line's sums are made natively.
   LineSummary summary = {1, -0x1p100f, 0, 0};
-  if (largest == 0) return summary;
+  if (census.nonzero == 0) return summary;
   if (scale == 0) {
     summary.threshold = float_from_bits(FLOAT_INFINITY);
     return summary;
@@ -78,9 +85,8 @@ INLINE LineSummary summarize(Census census, float largest, float scale, int64_t 
     summary.terms = (int)census.nonzero;
     return summary;
   }
-  // Above this threshold, what the tiny values lose is under sqrt(depth) / 16 units in the last place.
-  summary.threshold = 64 * (float)census.tiny / sqrtf((float)depth);
-  if (census.fractions == 0) summary.whole = largest > 2048 ? 2 : 1;
+  summary.threshold = tiny_threshold((float)census.tiny, depth);
+  if (census.fractions == 0) summary.whole = largest > 2048 || balanced ? 2 : 1;
   return summary;
 }
 
@@ -111,7 +117,7 @@ INLINE void list_places(int *places, int terms, const MatrixView *source, bool i
   }
 }
 
-INLINE void split_lines(const SplitOperand *operand, int64_t block, bool is_b) {
+INLINE void split_lines(const SplitOperand *operand, int64_t block, bool is_b, bool balanced) {
   const int64_t line = divide(&block, &operand->matrix_blocks) * SPLIT_LINES + thread_index() % SPLIT_LINES;
   const BatchCoordinate batch = batch_coordinate(&operand->batch, block);
   const MatrixView source = matrix_select(&operand->guarded.source, batch),
@@ -127,20 +133,24 @@ INLINE void split_lines(const SplitOperand *operand, int64_t block, bool is_b) {
   ROLLED
   for (; first < stored; first += 2 * step) {
     UNROLL (i, 2) reals_load(reals[i], &source, is_b, line, first + i * step, depth, SPLIT_RUN);
+    if (balanced) UNROLL (i, 2) balance_reals(reals[i], &operand->balance, first + i * step, depth);
     UNROLL (i, 2 * SPLIT_RUN)
       largest = MAXIMUM(largest, float_bits(reals[i / SPLIT_RUN][i % SPLIT_RUN]) & ~FLOAT_SIGN);
   }
   largest = line_combine(largest, false);
-  const int shift = 14 - ((int)(largest >> 23) - 127);
-  const float scale =
-      shift < -LARGEST_SHIFT || shift > LARGEST_SHIFT ? 0 : float_from_bits((uint32_t)(127 + shift) << 23);
+  const int shift = SCALED_EXPONENT - ((int)(largest >> 23) - 127);
+  const bool fits = largest < FLOAT_INFINITY && shift <= (balanced ? LARGEST_BALANCED_SHIFT : LARGEST_SHIFT);
+  const float scale = fits ? float_power_of_two(shift) : 0;
 
   Census census = {0, 0, 0};
   while ((first -= 2 * step) >= 0) {  // Backwards, to meet first what is likeliest to be in the caches.
     UNROLL (i, 2) reals_load(reals[i], &source, is_b, line, first + i * step, depth, SPLIT_RUN);
     UNROLL (i, 2) {
       const int64_t at = first + i * step, half = 2 * at - at % SPLIT_GROUP;
-      if (at < stored) split_run(halves.data + line * halves.row_stride + 2 * half, &census, reals[i], scale);
+      float run[SPLIT_RUN];
+      UNROLL (j, SPLIT_RUN) run[j] = reals[i][j];
+      if (balanced) balance_reals(run, &operand->balance, at, depth);
+      if (at < stored) split_run(halves.data + line * halves.row_stride + 2 * half, &census, reals[i], run, scale);
     }
   }
   census.tiny = line_combine(census.tiny, true);
@@ -149,7 +159,7 @@ INLINE void split_lines(const SplitOperand *operand, int64_t block, bool is_b) {
 
   // The guard never doubts such a line, whose sums may be anything.
   const LineSummary padding = {1, -float_from_bits(FLOAT_INFINITY), 0, 0};
-  const LineSummary summary = present ? summarize(census, float_from_bits(largest), scale, depth) : padding;
+  const LineSummary summary = present ? summarize(census, float_from_bits(largest), scale, depth, balanced) : padding;
   if (thread_index() < SPLIT_LINES) *line_summary(&operand->guarded, batch, line) = summary;
   if (warp_ballot(summary.terms > 0))
     list_places(line_places(&operand->guarded, batch, line), summary.terms, &source, is_b, line);
@@ -157,9 +167,16 @@ INLINE void split_lines(const SplitOperand *operand, int64_t block, bool is_b) {
 
 KERNEL(SPLIT_THREADS, 1) cgemm_split(PARAMETERS SplitParameters parameters) {
   follow_previous_kernel();
-  if (block_index() == 0 && thread_index() == 0) *parameters.any_marked = 0;
-  if (block_index() < parameters.b.blocks)
-    split_lines(&parameters.b, block_index(), true);
-  else
-    split_lines(&parameters.a, block_index() - parameters.b.blocks, false);
+  const Forecast forecast = forecast_of(&parameters.a.balance);
+  const int64_t thread = (int64_t)block_index() * block_threads() + thread_index();
+  if (thread == 0) *parameters.marks.any = forecast.refused;
+  if (forecast.refused) {
+    ROLLED
+    for (int64_t i = thread; i < parameters.cell_count; i += (int64_t)block_count() * block_threads())
+      parameters.marks.cells[i] = true;
+  } else if (block_index() < parameters.b.blocks) {
+    split_lines(&parameters.b, block_index(), true, forecast.balanced);
+  } else {
+    split_lines(&parameters.a, block_index() - parameters.b.blocks, false, forecast.balanced);
+  }
 }

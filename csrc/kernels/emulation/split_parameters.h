@@ -1,6 +1,6 @@
 // The parameters of the split: float32 as two float16 halves. Host and GPU.
 #pragma once
-#include "kernels/parameters.h"
+#include "kernels/emulation/forecast_parameters.h"
 
 // What splitting learnt of one line of a float32 operand.
 typedef struct ALIGNED(16) {
@@ -17,6 +17,19 @@ enum {
   SPLIT_GROUP = 32,          // High halves that are stored together, before their low halves.
   SPLIT_LINE_PADDING = 256,  // Summaries go on to a multiple of this, so that tiles need no bounds.
 };
+
+enum {
+  SCALED_EXPONENT = 14,  // Of a scaled line's largest magnitude.
+  LARGEST_SHIFT = 126,   // A line that would need a larger scale is not split.
+  // So far below that magnitude, the low half is subnormal, and may be off by 2^-36: by 2^-21 in a product.
+  TINY_BINADES = 27,
+  SHORT_TERM_COST = 160,  // In the native kernel's terms: on Hopper 80, or 300 where they are gathered.
+};
+
+// Beside a scaled sum above this, what `count` tiny values lose is under sqrt(depth) / 16 units in the last place.
+INLINE float tiny_threshold(float count, int64_t depth) {
+  return 64 * count / sqrtf((float)depth);
+}
 
 // A float32 operand. Each of its matrices has one row of summaries, and one in which every line has room for
 // the places of SHORT_LINE nonzeros.
@@ -42,6 +55,7 @@ static_assert(sizeof(Guard) <= SOURCE_WORDS * sizeof(uint64_t), "it is a source'
 typedef struct {
   GuardedOperand guarded;
   MatrixView halves;
+  Balance balance;
   Batch batch;  // Without the axes along which the operand is broadcast.
   Divisor matrix_blocks;
   int64_t blocks;
@@ -49,5 +63,6 @@ typedef struct {
 
 typedef struct {
   SplitOperand a, b;
-  int *any_marked;
+  Marks marks;
+  int64_t cell_count;
 } SplitParameters;

@@ -16,6 +16,11 @@ enum { MOST_REPAIRS = 8 };
 static_assert(WARP_ROWS <= 32 && WARP_COLUMNS % 32 == 0, "a lane reads one row's summary");
 static_assert(THREAD_ROWS * THREAD_COLUMNS <= 64, "one word holds a bit for each of a thread's sums");
 
+// Between two lines that are not, the product of their scales is a normal float32.
+INLINE bool is_extreme(LineSummary line) {
+  return line.scale < 0x1p-63f || line.scale > 0x1p63f;
+}
+
 // Whether any of a warp's lines could put a sum in doubt. Mostly none can. Asked before the main loop, it
 // also brings the summaries into the cache.
 INLINE bool source_begin(const MultiplyParameters *parameters, const Work *work, int64_t row,
@@ -23,11 +28,11 @@ INLINE bool source_begin(const MultiplyParameters *parameters, const Work *work,
   const Guard *guard = guard_of(parameters);
   const int lane = thread_index() % 32;
   const LineSummary own_row = line_summary(&guard->a, work->batch, row)[lane % WARP_ROWS];
-  bool losses = own_row.threshold > 0 || own_row.terms, whole_columns = false, large = own_row.whole > 1;
+  bool losses = own_row.threshold > 0 || own_row.terms || is_extreme(own_row), whole_columns = false, large = own_row.whole > 1;
   UNROLL (j, WARP_COLUMNS / 32) {
     const LineSummary own_column =
         line_summary(&guard->b, work->batch, column * COLUMN_SPREAD)[32 * j + lane];
-    losses |= own_column.threshold > 0 || own_column.terms;
+    losses |= own_column.threshold > 0 || own_column.terms || is_extreme(own_column);
     whole_columns |= own_column.whole > 0, large |= own_column.whole > 1;
   }
   return warp_ballot(losses) ||
@@ -37,8 +42,9 @@ INLINE bool source_begin(const MultiplyParameters *parameters, const Work *work,
 INLINE bool guard_doubts(float scaled_sum, LineSummary row, LineSummary column) {
   // Whole numbers must be exact while they fit, but the product of two low halves is never formed.
   const float inexact = row.whole * column.whole > 1 ? 0x1p25f : -1;
-  return (fabsf(scaled_sum) < row.threshold + column.threshold) |
-         (fabsf(scaled_sum) * row.scale * column.scale <= inexact);
+  const float scale = row.scale * column.scale;  // A power of two, so exact unless it is out of range.
+  return (fabsf(scaled_sum) < row.threshold + column.threshold) | (fabsf(scaled_sum) * scale <= inexact) |
+         (scale == 0) | (scale > 0x1p127f);
 }
 
 // The whole warp takes one sum again, in float64.

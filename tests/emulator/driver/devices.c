@@ -65,7 +65,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
       {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, model->multiprocessor_shared_kib << 10},
       {CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO, model->float64_slowdown},
       {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, model->l2_mib << 20},
-      {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 1000 * model->megahertz},
+      {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 1000 * (int)setting("EMULATOR_MEGAHERTZ", model->megahertz)},
       {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 1000 * model->memory_megahertz},
       {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, model->bus_bits},
   };

@@ -291,7 +291,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   // would cost more to launch than to do, and only the GPU can count those of groups.
   const bool persistent = last_resort || tile->general || multiply->source->selective ||
                           CUTS_LINES(multiply->problem->cut.axis) ||
-                          (plan->condition.flag && threads * occupancy.residents > 256) || units > INT32_MAX;
+                          (skipped && threads * occupancy.residents > 256) || units > INT32_MAX;
   step->blocks =
       persistent ? MINIMUM(units, (int64_t)hardware->multiprocessors * occupancy.residents) : units;
   step->threads = threads;

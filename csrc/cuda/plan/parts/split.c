@@ -1,6 +1,7 @@
 // float32 and complex64 on the float16 tensor cores: split, multiply under the guard, and make natively
 // whatever the guard gave up.
 #include "cuda/plan/arithmetic.h"
+#include "cuda/plan/forecast_steps.h"
 #include "cuda/plan/forms.h"
 #include "cuda/plan/parts/parts.h"
 #include "kernels/emulation/split_parameters.h"
@@ -61,6 +62,10 @@ static bool add_split_step(Plan *plan, const SplitParameters *parameters, Elemen
   return true;
 }
 
+static int64_t cell_count(const Marks *marks, const Multiply *multiply) {
+  return marks->rows * marks->columns * multiply->parts * batch_count(&multiply->problem->batch);
+}
+
 // A cell is what one warp of the split multiply holds.
 static Marks reserve_marks(Plan *plan, const Multiply *multiply) {
   const int rows = multiply->tile->warp_rows,
@@ -70,8 +75,7 @@ static Marks reserve_marks(Plan *plan, const Multiply *multiply) {
                  .columns = DIVIDE_UP(multiply->problem->n, columns),
                  .row_shift = __builtin_ctz(rows),
                  .column_shift = __builtin_ctz(columns)};
-  marks.cells = (uint8_t *)plan_reserve(
-      plan, marks.rows * marks.columns * multiply->parts * batch_count(&multiply->problem->batch));
+  marks.cells = (uint8_t *)plan_reserve(plan, cell_count(&marks, multiply));
   return marks;
 }
 
@@ -113,11 +117,15 @@ static bool add_steps(Plan *plan, const Multiply *multiply, const Method *method
   const int reals = multiply->column_spread;
   const Marks marks = reserve_marks(plan, multiply);
   SplitParameters split = {.a = reserve_halves(plan, &multiply->a, &problem->batch, 1, reals),
-                           .any_marked = marks.any};
+                           .marks = marks, .cell_count = cell_count(&marks, multiply)};
   if (reals == 1 && problem_is_gram(problem))
     split.b = split.a, split.b.blocks = 0;
   else
     split.b = reserve_halves(plan, &multiply->b, &problem->batch, reals, reals);
+  // Short sums that take over two thirds of the native time do not make up for the split's.
+  const int64_t quick_terms = MINIMUM(2 * multiply->part_depth / 3 / SHORT_TERM_COST, SHORT_LINE);
+  split.a.balance = add_forecast_steps(plan, problem, (int)quick_terms);
+  split.b.balance = balance_opposite(split.a.balance);
 
   const Guard guard = {split.a.guarded, split.b.guarded, marks};
   Multiply halves = *multiply;
@@ -125,8 +133,11 @@ static bool add_steps(Plan *plan, const Multiply *multiply, const Method *method
   halves.part_depth *= 2 * (int64_t)reals;
   halves.run_stages = run_stages(plan->hardware, problem);
   halves.source_result_cycles = costs.guard_result_cycles, halves.source_parameters = &guard;
-  return add_split_step(plan, &split, multiply->sum_type) && method->family->add_step(plan, &halves) &&
-         add_leftover_step(plan, multiply, fallback, &guard);
+  if (!add_split_step(plan, &split, multiply->sum_type)) return false;
+  plan->condition = unless_refused(&split.a.balance);
+  const bool added = method->family->add_step(plan, &halves);
+  plan->condition = (Condition){0};
+  return added && add_leftover_step(plan, multiply, fallback, &guard);
 }
 
 // The fallback has the best tile that any size of epilogue allows. Small tiles compile fastest, and spread a

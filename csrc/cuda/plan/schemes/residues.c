@@ -8,12 +8,11 @@
 #include "cuda/plan/forms.h"
 #include "cuda/plan/run_steps.h"
 #include "cuda/plan/schemes/moduli.h"
-#include "cuda/plan/schemes/scheme.h"
+#include "cuda/plan/schemes/residue_guard.h"
 
 enum {
   LEAST_DEPTH = 256,     // Under this, the guard's bound would not fit the classical one.
   MOST_DEPTH = 1 << 16,  // Of a panel: it keeps sums within the range of OPERATION_RESIDUE.
-  LINE_PADDING = 16,     // Surveys go on to a multiple of this, which leaves no gap between matrices.
 };
 
 // As estimated. Blocks that only find their step skipped make it about 9% in fact.
@@ -46,12 +45,6 @@ typedef struct {
   ResidueDivisor *reducers;
 } ResiduePlanes;
 
-// What the guard leaves for the panels.
-typedef struct {
-  MatrixView a_surveys, b_surveys;
-  int *admitted;
-} Findings;
-
 static bool serves(const Problem *problem) {
   return TYPE_IS_DOUBLE(problem->sum_type) && problem->precision != PRECISION_NATIVE &&
          problem->k >= LEAST_DEPTH && problem->batch.sizes[BATCH_RANK - 1] == 1;
@@ -68,14 +61,13 @@ static bool is_whole_gram(const Problem *problem, const Candidate *candidate) {
          candidate->panel[AXIS_N] == problem->n;
 }
 
-static ResiduePlanes reserve(Plan *plan, const Problem *panel, bool is_gram) {
-  ResiduePlanes layout = {.batch = panel->batch, .axis = BATCH_RANK - 1};
+static ResiduePlanes reserve(Plan *plan, const Problem *panel, bool is_gram, ResidueDivisor *reducers) {
+  ResiduePlanes layout = {.batch = panel->batch, .axis = BATCH_RANK - 1, .reducers = reducers};
   while (layout.axis > 0 && layout.batch.sizes[layout.axis - 1] == 1) layout.axis--;
   layout.batch.sizes[layout.axis] = RESIDUE_PLANES(panel->sum_type);
   layout.a = reserve_residues(plan, &layout, panel->a);
   layout.b = is_gram ? layout.a : reserve_residues(plan, &layout, matrix_transpose(&panel->b));
   layout.sums = plan_reserve_matrices(plan, TYPE_UINT8, panel->m, panel->n, &layout.batch, NULL);
-  layout.reducers = (ResidueDivisor *)plan_reserve(plan, MOST_PLANES * sizeof(ResidueDivisor));
   return layout;
 }
 
@@ -102,78 +94,22 @@ static Problem residue_product(const ResiduePlanes *layout, const Problem *panel
 
 static Problem typical_product(Plan *plan, const Problem *problem, const Candidate *candidate) {
   const Problem panel = panel_first(problem, candidate).problem;
-  const ResiduePlanes layout = reserve(plan, &panel, is_whole_gram(problem, candidate));
+  ResidueDivisor *reducers = (ResidueDivisor *)plan_reserve(plan, MOST_PLANES * sizeof(ResidueDivisor));
+  const ResiduePlanes layout = reserve(plan, &panel, is_whole_gram(problem, candidate), reducers);
   return residue_product(&layout, &panel, panel.k < problem->k);
 }
 
-// The time in which a warp does one float64 instruction, counted in ordinary ones.
-static double float64_instructions(const Hardware *hardware) {
-  return 128 / peak_rate(hardware, ARITHMETIC_SCALAR, TYPE_FLOAT64, false);
-}
-
-static MatrixView add_survey_step(Plan *plan, const Problem *problem, const MatrixView *source) {
-  const Hardware *hardware = plan->hardware;
-  const Batch own = view_own_batch(source, &problem->batch);
-  const int lines = view_is_row_major(source) ? 2 : 8;
-  const int64_t padded = ROUND_UP(source->rows, LINE_PADDING), blocks = padded / lines * batch_count(&own);
-  const MatrixView surveys =
-      plan_reserve_matrices(plan, TYPE_UINT8, 1, padded * (int64_t)sizeof(LineSurvey), &own, NULL);
-  const double values = ceil((double)source->columns * lines / SURVEY_THREADS);
-  const double instructions =
-      6 + (TYPE_IS_COMPLEX(problem->sum_type) ? 14 : 2) * float64_instructions(hardware);
-  const double seconds = run_seconds(hardware, (double)blocks * SURVEY_THREADS, ceil(values / 16) + 1,
-                                     values * instructions / 4, view_bytes(source, &own) * costs.pack_factor);
-  Step *step = plan_add_step(plan, "survey", seconds);
-  if (!step) return surveys;
-  step->blocks = blocks;
-  step->threads = SURVEY_THREADS;
-  step->shared_bytes = SURVEY_THREADS * sizeof(SurveyTally);
-  *STEP_PARAMETERS(step, SurveyParameters) =
-      (SurveyParameters){*source, surveys, own, divisor_of(padded / lines)};
-  step_define(step, "SUM_TYPE", problem->sum_type);
-  step_define_form(step, "FROM_FORM", source);
-  step_define(step, "LINES", lines);
-  return surveys;
-}
-
-static int64_t survey_count(const MatrixView *surveys, const Batch *batch) {
-  return (int64_t)view_bytes(surveys, batch) / (int64_t)sizeof(LineSurvey);
-}
-
-static Findings add_guard_steps(Plan *plan, const Problem *problem, const ResiduePlanes *layout) {
-  const MatrixView b = matrix_transpose(&problem->b);
-  Findings findings = {.admitted = (int *)plan_reserve(plan, sizeof(int))};
-  findings.a_surveys = add_survey_step(plan, problem, &problem->a);
-  findings.b_surveys = problem_is_gram(problem) ? findings.a_surveys : add_survey_step(plan, problem, &b);
-  const int64_t a_count = survey_count(&findings.a_surveys, &problem->batch),
-                b_count = survey_count(&findings.b_surveys, &problem->batch);
-  const double rounds = 2 + (double)(a_count + b_count) / (4 * VERDICT_THREADS);
-  Step *step = plan_add_step(plan, "verdict", cycles_to_seconds(plan->hardware, rounds * costs.run_latency));
-  if (!step) return findings;
-  step->blocks = 1;
-  step->threads = VERDICT_THREADS;
-  step->shared_bytes = 2 * VERDICT_THREADS / 32 * 4;
-  VerdictParameters *parameters = STEP_PARAMETERS(step, VerdictParameters);
-  *parameters = (VerdictParameters){
-      .surveys = {(const LineSurvey *)findings.a_surveys.data, (const LineSurvey *)findings.b_surveys.data},
-      .counts = {a_count, b_count},
-      .admitted = findings.admitted,
-      .reducers = layout->reducers};
-  memcpy(parameters->reducer_values, moduli_for(problem->sum_type)->reducers,
-         sizeof parameters->reducer_values);
-  return findings;
-}
-
-static MatrixView surveys_from(const MatrixView *surveys, const Panel *panel, int axis) {
+// Moves on to a panel's lines and depth.
+static void operand_cut(SurveyedOperand *operand, const Panel *panel, int axis) {
   BatchCoordinate first;
   memcpy(first.along, panel->origin + AXIS_BATCH, sizeof first.along);
-  MatrixView part = matrix_select(surveys, first);
-  part.data += panel->origin[axis] * (int64_t)sizeof(LineSurvey);
-  return part;
+  operand->shifts = matrix_select(&operand->shifts, first);
+  operand->shifts.data += panel->origin[axis] * operand->shifts.column_stride;
+  if (operand->balance.forecast) operand->balance.exponents += panel->origin[AXIS_K];
 }
 
 static void add_residues_step(Plan *plan, const Problem *panel, const ResiduePlanes *layout,
-                              const MatrixView *to, const MatrixView *from, const MatrixView *surveys) {
+                              const MatrixView *to, const MatrixView *from, const SurveyedOperand *operand) {
   const int planes = RESIDUE_PLANES(panel->sum_type);
   const double instructions =
       (planes + 6) * (float64_instructions(plan->hardware) + (TYPE_IS_COMPLEX(panel->sum_type) ? 7 : 2));
@@ -181,7 +117,7 @@ static void add_residues_step(Plan *plan, const Problem *panel, const ResiduePla
                             to->batch_strides[layout->axis], instructions);
   if (!step) return;
   ResiduesParameters *parameters = STEP_PARAMETERS(step, ResiduesParameters);
-  parameters->surveys = *surveys;
+  parameters->operand = *operand;
   memcpy(parameters->moduli, moduli_for(panel->sum_type)->moduli, sizeof parameters->moduli);
   step_define(step, "SUM_TYPE", panel->sum_type);
 }
@@ -201,7 +137,7 @@ static void add_rebuild_step(Plan *plan, const Problem *panel, const ResiduePlan
   parameters->condition = plan->condition;
   parameters->grid = run_grid(step, &panel->batch, panel->m, row_runs, 1, 0);
   parameters->sums = layout->sums, parameters->plane_stride = layout->sums.batch_strides[layout->axis];
-  parameters->a_surveys = findings->a_surveys, parameters->b_surveys = findings->b_surveys;
+  parameters->a_shifts = findings->a.shifts, parameters->b_shifts = findings->b.shifts;
   parameters->remainders = moduli_for(panel->sum_type)->remainders;
   step_define(step, "SUM_TYPE", panel->sum_type);
   epilogue_attach(step, &parameters->epilogue, panel, false);
@@ -211,11 +147,10 @@ static bool add_panel(Plan *plan, const ResiduePlanes *layout, Findings findings
                       const Problem *whole, const Candidate *candidate) {
   const Problem *problem = &panel->problem;
   const MatrixView b = matrix_transpose(&problem->b);
-  findings.a_surveys = surveys_from(&findings.a_surveys, panel, AXIS_M);
-  findings.b_surveys = surveys_from(&findings.b_surveys, panel, AXIS_N);
+  operand_cut(&findings.a, panel, AXIS_M), operand_cut(&findings.b, panel, AXIS_N);
   if (panel->new_b && layout->b.data != layout->a.data)
-    add_residues_step(plan, problem, layout, &layout->b, &b, &findings.b_surveys);
-  if (panel->new_a) add_residues_step(plan, problem, layout, &layout->a, &problem->a, &findings.a_surveys);
+    add_residues_step(plan, problem, layout, &layout->b, &b, &findings.b);
+  if (panel->new_a) add_residues_step(plan, problem, layout, &layout->a, &problem->a, &findings.a);
   const Problem product = residue_product(layout, problem, panel->origin[AXIS_K] > 0);
   const int64_t used = plan->workspace_used;
   if (!method_add_steps(plan, &product, &candidate->method, NULL)) return false;
@@ -240,15 +175,18 @@ static bool add_native_steps(Plan *plan, const Problem *problem, const Candidate
 
 static bool add_steps(Plan *plan, const Problem *problem, const Candidate *candidate) {
   Panel panel = panel_first(problem, candidate);
-  const ResiduePlanes layout = reserve(plan, &panel.problem, is_whole_gram(problem, candidate));
-  const Findings findings = add_guard_steps(plan, problem, &layout);
-  const double guard_seconds = plan->seconds;
-  plan->condition = (Condition){findings.admitted, 1};
+  // The guard has the planes' room before they need it.
+  Plan planes = plan_for_weighing(plan->hardware);
+  (void)typical_product(&planes, problem, candidate);
+  Findings findings;
+  if (!add_guard_steps(&findings, plan, problem, &candidate->method, planes.workspace_bytes)) return false;
+  const ResiduePlanes layout = reserve(plan, &panel.problem, is_whole_gram(problem, candidate), findings.reducers);
+  plan->condition = (Condition){&findings.verdict->admitted, true};
   do {
     if (!add_panel(plan, &layout, findings, &panel, problem, candidate)) return false;
   } while (panel_next(&panel, problem, candidate));
-  plan->condition.value = 0;
-  const bool added = add_native_steps(plan, problem, candidate, guard_seconds);
+  plan->condition.value = false;
+  const bool added = add_native_steps(plan, problem, candidate, findings.seconds);
   plan->condition = (Condition){0};
   return added;
 }
