@@ -127,6 +127,8 @@ int64_t problem_stride(const Problem *problem, int role, int axis);
 
 // Whether b is a's transpose, which makes the sums symmetric. Reductions and groups have no use for that.
 bool problem_is_gram(const Problem *problem);
+// The same for a complex a's conjugate transpose.
+bool problem_is_hermitian(const Problem *problem);
 
 // How many of an integer sum's low bytes can reach the result.
 int problem_wanted_sum_bytes(const Problem *problem);

@@ -44,6 +44,7 @@ def check_balancing(dtype):
     a[1], b[:, 1] = 0, b[:, 1] * 2.0**40
     a[1, order[-40:]] = limits.tiny * 2**8
     a[2, order[0]] = limits.max / 2**60 if limits.bits == 64 else 2.0**90
+    b[order[0], 1] = 0
     b[order[0]] *= 2.0**-10
     fast(a, b)
 

@@ -118,7 +118,7 @@ def test_uneven_data_is_admitted_on_appeal(gpu, dtype):
     for kind in "relu", "softmax", "counts", "units", "spikes":
         a, b = uneven(kind, dtype)
         for x, y in (a, b), (b.T.copy(), a.T.copy()):
-            result = gpu.check(x, y, bound=4, **forced(gpu, x, y))
+            result = gpu.check(x, y, bound="typical", **forced(gpu, x, y))
             assert (result != by_native_sums(gpu, x, y)).mean() > 0.3, kind
 
 

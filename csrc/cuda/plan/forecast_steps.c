@@ -9,7 +9,7 @@ static bool forecast_pays(const Hardware *hardware, const Problem *problem) {
   const double cycles = (double)problem->m * (double)problem->n * (double)problem->k /
                         peak_rate(hardware, ARITHMETIC_SCALAR, problem->sum_type, false) /
                         hardware->multiprocessors;
-  return batch_count(&problem->batch) == 1 && !problem->epilogue.reduction &&
+  return batch_count(&problem->batch) == 1 && !problem->epilogue.reduction && !problem->cut.axis &&
          cycles_to_seconds(hardware, cycles) >= LEAST_SECONDS;
 }
 
@@ -28,8 +28,9 @@ Balance add_forecast_steps(Plan *plan, const Problem *problem, int quick_terms) 
     step->blocks = count, step->threads = SAMPLED_PAIRS, step->shared_bytes = sizeof(SampleMemory);
     *STEP_PARAMETERS(step, SampleParameters) = (SampleParameters){problem->a, b, exponents, samples};
     step_define(step, "SUM_TYPE", problem->sum_type);
-    step_define(step, "A_FORM", FORM_OF(problem->a.type, problem->a.flags));
-    step_define(step, "B_FORM", FORM_OF(b.type, b.flags));
+    // An operand that is both factors, conjugated or not, gives equal samples, and so is never balanced.
+    step_define(step, "A_FORM", FORM_OF(problem->a.type, problem->a.flags & ~ELEMENT_CONJUGATED));
+    step_define(step, "B_FORM", FORM_OF(b.type, b.flags & ~ELEMENT_CONJUGATED));
   }
   step = plan_add_step(plan, "forecast", round_seconds);
   if (step) {

@@ -39,7 +39,7 @@ INLINE void residues_of(uint32_t *residues, const Whole *wholes, const Modulus *
   UNROLL (i, RUN) residues[i] = residue_of_small((int)residues[i], modulus);
 }
 
-KERNEL(256, 3) cgemm_residues(PARAMETERS ResiduesParameters parameters) {
+KERNEL(256, TYPE_IS_COMPLEX(SUM_TYPE) ? 2 : 3) cgemm_residues(PARAMETERS ResiduesParameters parameters) {
   const SurveyedOperand *operand = &parameters.operand;
   Cut cut;
   if (!step_begin(&parameters.cut.condition) || !cut_open(&cut, &parameters.cut, block_index())) return;

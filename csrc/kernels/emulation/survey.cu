@@ -60,7 +60,7 @@ INLINE LineSurvey summarize(int16_t *shift, const SurveyTally *tally, int64_t de
   return survey;
 }
 
-KERNEL(SURVEY_THREADS, 4) cgemm_survey(PARAMETERS SurveyParameters parameters) {
+KERNEL(SURVEY_THREADS, 1) cgemm_survey(PARAMETERS SurveyParameters parameters) {
   enum { AT_ONCE = TYPE_IS_COMPLEX(SUM_TYPE) ? 2 : 4, STEP = SURVEY_THREADS / LINES * SURVEY_RUN };
   follow_previous_kernel();
   const Balance *balance = &parameters.operand.balance;

@@ -1,5 +1,7 @@
 // Stores the sums on and above the diagonal, and their mirror images. It is STAGED only where the epilogue is
 // symmetric too, so that a box can be mirrored after it.
+//
+// Macro: CONJUGATES, if the images are the sums' conjugates.
 #pragma once
 #include "kernels/sink/box_queue.h"
 
@@ -33,6 +35,13 @@ INLINE void sink_take(SinkState *sink, const MultiplyParameters *parameters, con
   (void)sink;
   row += lane_row(), column += lane_column() / COLUMN_SPREAD;
   store_singly(parameters, work, sums, row, column, shortened(row - column), false);
-  store_singly(parameters, work, sums, row, column, shortened(row - column) + 1, true);
+  Accumulators images = *sums;
+  if (CONJUGATES)
+    UNROLL (i, THREAD_ROWS)
+      UNROLL (j, RESULT_COLUMNS) {
+        Real *imaginary = &ACCUMULATOR(&images, PLANES - 1, i, (j + 1) * COLUMN_SPREAD - 1);
+        *imaginary = 0 - *imaginary;  // As in any sum, a zero is positive.
+      }
+  store_singly(parameters, work, &images, row, column, shortened(row - column) + 1, true);
 #endif
 }

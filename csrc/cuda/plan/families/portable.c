@@ -288,7 +288,9 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   if (!step) return true;
 
   // The hardware balances tiles best, and a loop around a large one costs registers. Small or skipped ones
-  // would cost more to launch than to do, and only the GPU can count those of groups.
+  // would cost more to launch than to do, and only the GPU can count those of groups. The split is seldom
+  // skipped.
+  const bool skipped = plan->condition.flag && multiply->arithmetic != ARITHMETIC_SPLIT;
   const bool persistent = last_resort || tile->general || multiply->source->selective ||
                           CUTS_LINES(multiply->problem->cut.axis) ||
                           (skipped && threads * occupancy.residents > 256) || units > INT32_MAX;

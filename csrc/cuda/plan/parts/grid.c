@@ -3,7 +3,7 @@
 
 // a @ a.T must be symmetric. Its sums are so by themselves, unless they add cross terms in another order.
 static bool offers(const Problem *problem, const Method *method) {
-  if (problem->cut.axis) return false;
+  if (problem->cut.axis || triangle_conjugates(problem)) return false;
   return !(method->source->uneven || TYPE_IS_COMPLEX(problem->sum_type)) || problem->m == 1 ||
          !problem_is_gram(problem);
 }

@@ -10,6 +10,9 @@ static const Source *const sources[] = {&dense_source, &split_source, &scaled_so
 static const Schedule *const schedules[] = {&grid_schedule, &triangle_schedule, &ragged_schedule,
                                             &segments_schedule};
 
+// Whether it is a @ a.conj().T, to be made as a triangle.
+bool triangle_conjugates(const Problem *problem);
+
 // The first step of a problem of groups. It fills in the plan's cuts, with strips for the multiply if there
 // is one, and clears the results that lie past the groups.
 void groups_add_starts_step(Plan *plan, const Problem *problem, const Multiply *multiply);

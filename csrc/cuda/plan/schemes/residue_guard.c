@@ -14,6 +14,10 @@ double float64_instructions(const Hardware *hardware) {
   return 128 / peak_rate(hardware, ARITHMETIC_SCALAR, TYPE_FLOAT64, false);
 }
 
+static bool shares_magnitudes(const Problem *problem) {
+  return problem_is_gram(problem) || problem_is_hermitian(problem);
+}
+
 static SurveyedOperand add_survey_step(Plan *plan, const Problem *problem, const MatrixView *source,
                                        Balance balance) {
   const Hardware *hardware = plan->hardware;
@@ -70,7 +74,7 @@ static void add_verdict_step(Plan *plan, const Problem *problem, const Findings 
 static Problem reserve_magnitudes(Plan *plan, const Problem *problem) {
   const Batch *batch = &problem->batch;
   const MatrixView a = plan_reserve_matrices(plan, TYPE_INT8, problem->m, problem->k, batch, &problem->a),
-                   b = problem_is_gram(problem)
+                   b = shares_magnitudes(problem)
                            ? a
                            : plan_reserve_matrices(plan, TYPE_INT8, problem->n, problem->k, batch, &problem->b),
                    sums = plan_reserve_matrices(plan, TYPE_INT32, problem->m, problem->n, batch, NULL);
@@ -99,7 +103,7 @@ static bool add_appeal_steps(Plan *plan, const Problem *problem, const Findings 
                              const Method *method) {
   const Problem product = reserve_magnitudes(plan, problem);
   const MatrixView b = matrix_transpose(&problem->b), b_bytes = matrix_transpose(&product.b);
-  if (!problem_is_gram(problem)) add_magnitudes_step(plan, problem, &b_bytes, &b, &findings->b);
+  if (!shares_magnitudes(problem)) add_magnitudes_step(plan, problem, &b_bytes, &b, &findings->b);
   add_magnitudes_step(plan, problem, &product.a, &problem->a, &findings->a);
   if (!method_add_steps(plan, &product, method, NULL)) return false;
   Step *step = plan_add_step(plan, "appeal", 0);
@@ -124,7 +128,7 @@ bool add_guard_steps(Findings *findings, Plan *plan, const Problem *problem, con
   const Balance balance = add_forecast_steps(plan, problem, 0);
   findings->a = add_survey_step(plan, problem, &problem->a, balance);
   findings->b =
-      problem_is_gram(problem) ? findings->a : add_survey_step(plan, problem, &b, balance_opposite(balance));
+      shares_magnitudes(problem) ? findings->a : add_survey_step(plan, problem, &b, balance_opposite(balance));
   const bool may_appeal = appeal_fits(plan->hardware, problem, method, room);
   add_verdict_step(plan, problem, findings, may_appeal);
   findings->seconds = plan->seconds;

@@ -43,6 +43,9 @@ typedef struct {
   int axis;
   MatrixView a, b, sums;
   ResidueDivisor *reducers;
+  // Conjugating exchanges a modulus's two planes. So in a @ a.conj().T, the first of a's meets the second, and
+  // the other product is that one's transpose.
+  bool hermitian;
 } ResiduePlanes;
 
 static bool serves(const Problem *problem) {
@@ -57,12 +60,12 @@ static MatrixView reserve_residues(Plan *plan, const ResiduePlanes *layout, Matr
 
 // Only then can both operands share their residues.
 static bool is_whole_gram(const Problem *problem, const Candidate *candidate) {
-  return problem_is_gram(problem) && candidate->panel[AXIS_M] == problem->m &&
+  return (problem_is_gram(problem) || problem_is_hermitian(problem)) && candidate->panel[AXIS_M] == problem->m &&
          candidate->panel[AXIS_N] == problem->n;
 }
 
 static ResiduePlanes reserve(Plan *plan, const Problem *panel, bool is_gram, ResidueDivisor *reducers) {
-  ResiduePlanes layout = {.batch = panel->batch, .axis = BATCH_RANK - 1, .reducers = reducers};
+  ResiduePlanes layout = {.batch = panel->batch, .axis = BATCH_RANK - 1, .reducers = reducers, .hermitian = is_gram && problem_is_hermitian(panel)};
   while (layout.axis > 0 && layout.batch.sizes[layout.axis - 1] == 1) layout.axis--;
   layout.batch.sizes[layout.axis] = RESIDUE_PLANES(panel->sum_type);
   layout.a = reserve_residues(plan, &layout, panel->a);
@@ -71,18 +74,27 @@ static ResiduePlanes reserve(Plan *plan, const Problem *panel, bool is_gram, Res
   return layout;
 }
 
+// The planes that are multiplied: all, or the first or second of each pair.
+static MatrixView multiplied_planes(const ResiduePlanes *layout, MatrixView planes, bool second) {
+  if (!layout->hermitian) return planes;
+  planes.data += second * planes.batch_strides[layout->axis];
+  planes.batch_strides[layout->axis] *= 2;
+  return planes;
+}
+
 static MatrixView plane_numbers(const ResiduePlanes *layout, const Problem *panel, uint32_t *first) {
   MatrixView view = {.data = (char *)first, .rows = panel->m, .columns = panel->n, .type = TYPE_UINT32};
   view.batch_strides[layout->axis] = sizeof(ResidueDivisor);
-  return view;
+  return multiplied_planes(layout, view, false);
 }
 
 static Problem residue_product(const ResiduePlanes *layout, const Problem *panel, bool accumulates) {
-  const MatrixView a = matrix_subview(&layout->a, 0, 0, panel->m, panel->k),
-                   b = matrix_subview(&layout->b, 0, 0, panel->n, panel->k);
+  const MatrixView a = multiplied_planes(layout, matrix_subview(&layout->a, 0, 0, panel->m, panel->k), false),
+                   b = multiplied_planes(layout, matrix_subview(&layout->b, 0, 0, panel->n, panel->k), true),
+                   sums = multiplied_planes(layout, layout->sums, false);
   Batch batch = panel->batch;
-  batch.sizes[layout->axis] = layout->batch.sizes[layout->axis];
-  Problem product = product_of_planes(&a, &b, &layout->sums, &batch);
+  batch.sizes[layout->axis] = layout->batch.sizes[layout->axis] >> layout->hermitian;
+  Problem product = product_of_planes(&a, &b, &sums, &batch);
   Epilogue *epilogue = &product.epilogue;
   epilogue->program = accumulates ? &accumulation : &reduction;
   epilogue->argument_count = 2 + accumulates;
@@ -155,7 +167,12 @@ static bool add_panel(Plan *plan, const ResiduePlanes *layout, Findings findings
   const int64_t used = plan->workspace_used;
   if (!method_add_steps(plan, &product, &candidate->method, NULL)) return false;
   plan->workspace_used = used;
-  if (panel->origin[AXIS_K] + problem->k == whole->k) add_rebuild_step(plan, problem, layout, &findings);
+  if (panel->origin[AXIS_K] + problem->k < whole->k) return true;
+  if (layout->hermitian) {
+    const MatrixView images = multiplied_planes(layout, layout->sums, true), made = matrix_transpose(&product.out);
+    add_pack_step(plan, &images, &made, &product.batch);
+  }
+  add_rebuild_step(plan, problem, layout, &findings);
   return true;
 }
 
