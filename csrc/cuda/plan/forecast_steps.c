@@ -19,7 +19,7 @@ Balance add_forecast_steps(Plan *plan, const Problem *problem, int quick_terms) 
   const int64_t stretches = DIVIDE_UP(problem->k, SAMPLE_DEPTH), count = MINIMUM(stretches, MOST_SAMPLES);
   Forecast *forecast = (Forecast *)plan_reserve(plan, sizeof(Forecast));
   int8_t *exponents = (int8_t *)plan_reserve(plan, stretches * SAMPLE_DEPTH);
-  Sample *samples = (Sample *)plan_reserve(plan, count * (int64_t)sizeof(Sample));
+  Samples *samples = (Samples *)plan_reserve(plan, sizeof(Samples));
   const double round_seconds = cycles_to_seconds(hardware, 10 * costs.run_latency);
 
   Step *step = plan_add_step(plan, "sample", ceil((double)stretches / (double)count) * round_seconds);

@@ -4,6 +4,13 @@
 #include "kernels/schedule/runs.h"
 #include "kernels/step.h"
 
+// A count that has wrapped is only smaller.
+INLINE bool is_in_doubt(LineSurvey row, LineSurvey column, int count, float most_ratio) {
+  const float eps_products = (float)count * float_power_of_two(row.unit + column.unit - 52);
+  return (row.magnitudes > 0) & (column.magnitudes > 0) &
+         ((row.magnitudes + column.magnitudes) / 2 > most_ratio * eps_products);
+}
+
 KERNEL(256, 1) cgemm_appeal(PARAMETERS AppealParameters parameters) {
   if (!step_begin(&parameters.condition)) return;
   bool fails = false;
@@ -12,16 +19,13 @@ KERNEL(256, 1) cgemm_appeal(PARAMETERS AppealParameters parameters) {
     if (!schedule_run_in(&work, &parameters.grid, block, APPEAL_RUN, 0, 0)) continue;
     // Rows of sums and of surveys are padded to whole runs, the second with lines of zeros.
     const MatrixView sums = matrix_select(&parameters.sums, work.batch);
-    uint32_t counts[APPEAL_RUN];
-    vector_load(counts, sums.data + work.row * sums.row_stride + 4 * work.column, 4 * APPEAL_RUN);
-    const LineSurvey row = *line_survey(&parameters.a_surveys, work.batch, work.row);
-    UNROLL (i, APPEAL_RUN) {
-      const LineSurvey column = *line_survey(&parameters.b_surveys, work.batch, work.column + i);
-      // A sum that has wrapped is only smaller.
-      const float eps_products = (float)(int)counts[i] * float_power_of_two(row.unit + column.unit - 52);
-      fails |= row.magnitudes > 0 && column.magnitudes > 0 &&
-               (row.magnitudes + column.magnitudes) / 2 > parameters.most_ratio * eps_products;
-    }
+    uint32_t counts[APPEAL_ROWS][APPEAL_RUN];
+    UNROLL (i, APPEAL_ROWS)
+      vector_load(counts[i], matrix_at(&sums, MINIMUM(work.row * APPEAL_ROWS + i, sums.rows - 1), work.column), 4 * APPEAL_RUN);
+    const LineSurvey *rows = line_survey(&parameters.a_surveys, work.batch, work.row * APPEAL_ROWS),
+                     *columns = line_survey(&parameters.b_surveys, work.batch, work.column);
+    UNROLL (i, APPEAL_ROWS)
+      UNROLL (j, APPEAL_RUN) fails |= is_in_doubt(rows[i], columns[j], (int)counts[i][j], parameters.most_ratio);
   }
   if (fails) *parameters.admitted = false;
 }

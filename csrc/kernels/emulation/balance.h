@@ -17,6 +17,14 @@ INLINE uint32_t magnitude_word(double value) {
   return (uint32_t)(double_bits(value) >> 32) & ~FLOAT_SIGN;
 }
 
+INLINE uint32_t warp_largest(uint32_t value) {
+  UNROLL (round, 5) {
+    const uint32_t other = warp_exchange(value, 1 << round);
+    value = MAXIMUM(value, other);
+  }
+  return value;
+}
+
 INLINE Forecast forecast_of(const Balance *balance) {
   const Forecast none = {false, false};
   return balance->forecast ? *balance->forecast : none;

@@ -13,14 +13,6 @@ enum {
   CERTAIN = 16,           // The weight of a sum that the guard would doubt. One that comes near weighs 1.
 };
 
-INLINE uint32_t warp_largest(uint32_t value) {
-  UNROLL (round, 5) {
-    const uint32_t other = warp_exchange(value, 1 << round);
-    value = MAXIMUM(value, other);
-  }
-  return value;
-}
-
 INLINE int warp_total(int value) {
   UNROLL (round, 5) value += (int)warp_exchange(value, 1 << round);
   return value;
@@ -33,7 +25,7 @@ INLINE JoinedLine line_join(const ForecastParameters *parameters, int version, i
   UNROLL (i, MOST_SAMPLES / 32) {
     const int sample = 32 * i + thread_index() % 32;
     SampledLine part = {0, 0, ~0u, 0, 0};
-    if (sample < parameters->count) part = parameters->samples[sample].lines[version][index];
+    if (sample < parameters->count) part = parameters->samples->lines[version][index][sample];
     line.magnitudes += part.magnitudes, line.largest = MAXIMUM(line.largest, part.largest);
     line.nonzero += MINIMUM(part.nonzero, SHORT_LINE + 1), line.fractions |= part.fractions;
     smallest[i] = part.smallest;
@@ -87,12 +79,14 @@ KERNEL(FORECAST_THREADS, 1) cgemm_forecast(PARAMETERS ForecastParameters paramet
   double sum = 0;
   UNROLL (i, MOST_SAMPLES / SHARERS) {
     const int sample = i * SHARERS + thread / SAMPLED_PAIRS;
-    sum += sample < parameters.count ? parameters.samples[sample].sums[thread % SAMPLED_PAIRS] : 0;
+    sum += sample < parameters.count ? parameters.samples->sums[sample][thread % SAMPLED_PAIRS] : 0;
   }
   memory->sums[thread] = sum;
-  JoinedLine lines[2];
-  UNROLL (version, 2) lines[version] = line_join(&parameters, version, warp);
-  if (lane == 0) UNROLL (version, 2) memory->lines[version][warp] = lines[version];
+  ROLLED
+  for (int version = 0; version < 2; version++) {
+    const JoinedLine line = line_join(&parameters, version, warp);
+    if (lane == 0) memory->lines[version][warp] = line;
+  }
   block_synchronize();
 
   const int gain = (int)(memory->lines[0][lane].line.largest >> 12) - (int)(memory->lines[1][lane].line.largest >> 12);

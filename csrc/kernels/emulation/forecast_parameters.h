@@ -6,7 +6,7 @@ enum {
   SAMPLED_LINES = 16,  // Of each operand.
   SAMPLED_PAIRS = SAMPLED_LINES * SAMPLED_LINES,
   SAMPLE_DEPTH = 64,  // That a block takes at a time.
-  MOST_SAMPLES = 128,
+  MOST_SAMPLES = 64,
   FORECAST_THREADS = 2 * SAMPLED_LINES * 32,
 };
 
@@ -17,11 +17,11 @@ typedef struct {
   uint32_t nonzero, fractions;
 } SampledLine;
 
-// One block's share of the depth.
+// Each block of the sample kernel has a share of the depth.
 typedef struct {
-  SampledLine lines[2][2 * SAMPLED_LINES];  // As they are, and balanced; a's, then b's.
-  double sums[SAMPLED_PAIRS];               // Of the products for float32; of their magnitudes for float64.
-} Sample;
+  SampledLine lines[2][2 * SAMPLED_LINES][MOST_SAMPLES];  // As they are, and balanced; a's, then b's.
+  double sums[MOST_SAMPLES][SAMPLED_PAIRS];  // Of the products for float32; of their magnitudes for float64.
+} Samples;
 
 typedef struct {
   int refused;   // Whether the guard would refuse so much that the fast method is not worth starting.
@@ -38,11 +38,11 @@ typedef struct {
 typedef struct {
   MatrixView a, b;  // Lines by depth.
   int8_t *exponents;
-  Sample *samples;
+  Samples *samples;
 } SampleParameters;
 
 typedef struct {
-  const Sample *samples;
+  const Samples *samples;
   int count;
   int64_t depth;
   int quick_terms;  // The most that a short line may have, for its sums to be worth making one by one.

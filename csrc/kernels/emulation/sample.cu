@@ -21,7 +21,8 @@ INLINE int balancing_exponent(const SampleMemory *memory, int place) {
   float means[2];  // Of the nonzeros' logarithms, which their bits nearly are.
   UNROLL (side, 2) {
     uint32_t sum = 0, count = 0;
-    UNROLL (i, SAMPLED_LINES) {
+    UNROLL_BY_4
+    for (int i = 0; i < SAMPLED_LINES; i++) {
       const uint32_t word = magnitude_word(memory->values[side * SAMPLED_LINES + i][place]);
       sum += word >> 12, count += word != 0;
     }
@@ -69,12 +70,14 @@ KERNEL(SAMPLED_PAIRS, 1) cgemm_sample(PARAMETERS SampleParameters parameters) {
       memory->exponents[place] = balancing_exponent(memory, place);
       parameters.exponents[first + place] = (int8_t)memory->exponents[place];
     }
-    UNROLL (i, SAMPLE_DEPTH)
+    UNROLL_BY_4
+    for (int i = 0; i < SAMPLE_DEPTH; i++)
       sum = TYPE_IS_DOUBLE(SUM_TYPE) ? fma(fabs(row[i]), fabs(column[i]), sum) : fma(row[i], column[i], sum);
     block_synchronize();
-    if (version < 2) UNROLL (i, SAMPLE_DEPTH) line_add(&line, memory->values[own][i], sign * memory->exponents[i]);
+    if (version < 2) 
+UNROLL_BY_4
+for (int i = 0; i < SAMPLE_DEPTH; i++) line_add(&line, memory->values[own][i], sign * memory->exponents[i]);
   }
-  Sample *sample = &parameters.samples[block_index()];
-  sample->sums[thread] = sum;
-  if (version < 2) sample->lines[version][own] = line;
+  parameters.samples->sums[block_index()][thread] = sum;
+  if (version < 2) parameters.samples->lines[version][own][block_index()] = line;
 }

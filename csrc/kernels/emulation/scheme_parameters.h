@@ -11,6 +11,7 @@ enum {
   SURVEY_RUN = 4,  // Values that a thread takes from a line at a time.
   VERDICT_THREADS = 1024,
   APPEAL_RUN = 4,
+  APPEAL_ROWS = 8,
   REBUILD_RUN = 4,
 };
 

@@ -3,6 +3,8 @@
 // Each line is scaled by the power of two that brings its largest magnitude into [2^14, 2^15). A scaled x is
 // kept as high = half(x) and low = half((x - high) * 2^11). A block takes SPLIT_LINES lines twice: to find
 // their scales, then, from the L2, to split them.
+//
+// Macro: FORECAST, 0 if there is sure to be none.
 #include "kernels/emulation/balance.h"
 #include "kernels/emulation/split_lines.h"
 #include "kernels/schedule/work.h"
@@ -123,7 +125,7 @@ INLINE void split_lines(const SplitOperand *operand, int64_t block, bool is_b, b
   const MatrixView source = matrix_select(&operand->guarded.source, batch),
                    halves = matrix_select(&operand->halves, batch);
   const bool present = line < halves.rows;
-  const int64_t depth = source.columns * REALS_PER_VALUE, stored = present ? halves.columns / 2 : 0;
+  const int64_t depth = present ? source.columns * REALS_PER_VALUE : 0, stored = present ? halves.columns / 2 : 0;
   const int start = thread_index() / SPLIT_LINES * SPLIT_RUN,
             step = block_threads() / SPLIT_LINES * SPLIT_RUN;
   float reals[2][SPLIT_RUN];
@@ -131,11 +133,12 @@ INLINE void split_lines(const SplitOperand *operand, int64_t block, bool is_b, b
   uint32_t largest = 0;  // As bits, which put NaN and Inf above everything.
   int64_t first = start;
   ROLLED
-  for (; first < stored; first += 2 * step) {
+  for (;; first += 2 * step) {
     UNROLL (i, 2) reals_load(reals[i], &source, is_b, line, first + i * step, depth, SPLIT_RUN);
     if (balanced) UNROLL (i, 2) balance_reals(reals[i], &operand->balance, first + i * step, depth);
     UNROLL (i, 2 * SPLIT_RUN)
       largest = MAXIMUM(largest, float_bits(reals[i / SPLIT_RUN][i % SPLIT_RUN]) & ~FLOAT_SIGN);
+    if (first + 2 * step >= stored) break;
   }
   largest = line_combine(largest, false);
   const int shift = SCALED_EXPONENT - ((int)(largest >> 23) - 127);
@@ -143,8 +146,10 @@ INLINE void split_lines(const SplitOperand *operand, int64_t block, bool is_b, b
   const float scale = fits ? float_power_of_two(shift) : 0;
 
   Census census = {0, 0, 0};
-  while ((first -= 2 * step) >= 0) {  // Backwards, to meet first what is likeliest to be in the caches.
-    UNROLL (i, 2) reals_load(reals[i], &source, is_b, line, first + i * step, depth, SPLIT_RUN);
+  // Backwards: the last runs are still in registers, and those before are the likeliest to be in the caches.
+  ROLLED
+  for (bool held = !balanced; first >= 0; first -= 2 * step, held = false) {
+    if (!held) UNROLL (i, 2) reals_load(reals[i], &source, is_b, line, first + i * step, depth, SPLIT_RUN);
     UNROLL (i, 2) {
       const int64_t at = first + i * step, half = 2 * at - at % SPLIT_GROUP;
       float run[SPLIT_RUN];
@@ -153,9 +158,9 @@ INLINE void split_lines(const SplitOperand *operand, int64_t block, bool is_b, b
       if (at < stored) split_run(halves.data + line * halves.row_stride + 2 * half, &census, reals[i], run, scale);
     }
   }
-  census.tiny = line_combine(census.tiny, true);
-  const uint32_t both = line_combine(MINIMUM(census.nonzero, SHORT_LINE + 1) | census.fractions << 16, true);
-  census.nonzero = both & 0xFFFF, census.fractions = both >> 16;
+  const uint32_t all = line_combine(MINIMUM(census.nonzero, SHORT_LINE + 1) | census.fractions << 16 | (census.tiny > 0) << 24, true);
+  census.nonzero = all & 0xFFFF, census.fractions = all >> 16 & 0xFF;
+  if (warp_ballot(all >> 24)) census.tiny = line_combine(census.tiny, true);  // Each warp has all the lines.
 
   // The guard never doubts such a line, whose sums may be anything.
   const LineSummary padding = {1, -float_from_bits(FLOAT_INFINITY), 0, 0};
@@ -167,7 +172,8 @@ INLINE void split_lines(const SplitOperand *operand, int64_t block, bool is_b, b
 
 KERNEL(SPLIT_THREADS, 1) cgemm_split(PARAMETERS SplitParameters parameters) {
   follow_previous_kernel();
-  const Forecast forecast = forecast_of(&parameters.a.balance);
+  Forecast forecast = {false, false};
+  if (FORECAST) forecast = forecast_of(&parameters.a.balance);
   const int64_t thread = (int64_t)block_index() * block_threads() + thread_index();
   if (thread == 0) *parameters.marks.any = forecast.refused;
   if (forecast.refused) {

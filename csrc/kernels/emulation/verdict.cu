@@ -33,23 +33,22 @@ typedef struct {
   bool whole_down, whole_up;
 } Worst;
 
+static_assert(VERDICT_THREADS == 32 * 32, "one warp joins the warps");
+
 // Positive floats are in the order of their bits.
 INLINE float block_largest(float value) {
   uint32_t *warps = (uint32_t *)shared_memory(), bits = float_bits(value);
   block_synchronize();
-  UNROLL (round, 5) {
-    const uint32_t other = warp_exchange(bits, 1 << round);
-    bits = MAXIMUM(bits, other);
-  }
+  bits = warp_largest(bits);
   if (thread_index() % 32 == 0) warps[thread_index() / 32] = bits;
   block_synchronize();
-  UNROLL (warp, VERDICT_THREADS / 32) bits = MAXIMUM(bits, warps[warp]);
-  return float_from_bits(bits);
+  return float_from_bits(warp_largest(warps[thread_index() % 32]));
 }
 
 // Of all an operand's lines.
 INLINE Worst worst_of(const SurveyList *list) {
   Worst worst = {LEAST_SPREAD, 0, false, false};
+  UNROLL_BY_4
   for (int64_t i = thread_index(); i < list->count; i += VERDICT_THREADS) {
     const LineSurvey survey = list->surveys[i];
     worst.spread = fmaxf(worst.spread, survey.spread), worst.largest = fmaxf(worst.largest, survey.largest);
@@ -63,6 +62,7 @@ INLINE Worst worst_of(const SurveyList *list) {
 // A product is also at most one line's magnitudes times the other's largest. For a line with a few peaks that
 // leaves room for more bits, which its small values need.
 INLINE void widen(const SurveyList *list, float others_largest, float most_value) {
+  ROLLED
   for (int64_t i = thread_index(); i < list->count; i += VERDICT_THREADS) {
     LineSurvey survey = list->surveys[i];
     const float room = fminf((float)MOST_PRODUCT / (survey.magnitudes * others_largest), most_value / survey.largest);

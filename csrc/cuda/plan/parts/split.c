@@ -58,6 +58,7 @@ static bool add_split_step(Plan *plan, const SplitParameters *parameters, Elemen
   step->shared_bytes = MAXIMUM(SPLIT_THREADS / 32, 1 + SHORT_LINE) * SPLIT_LINES * 4;
   *STEP_PARAMETERS(step, SplitParameters) = *parameters;
   step_define(step, "SUM_TYPE", sum_type);
+  step_define(step, "FORECAST", step->general || parameters->a.balance.forecast);
   define_sources(step, &parameters->a.guarded, &parameters->b.guarded);
   return true;
 }

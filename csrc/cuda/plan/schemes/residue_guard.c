@@ -110,7 +110,7 @@ static bool add_appeal_steps(Plan *plan, const Problem *problem, const Findings 
   if (!step) return true;
   *STEP_PARAMETERS(step, AppealParameters) = (AppealParameters){
       .condition = plan->condition,
-      .grid = run_grid(step, &problem->batch, problem->m, DIVIDE_UP(problem->n, APPEAL_RUN), 1, 0),
+      .grid = run_grid(step, &problem->batch, DIVIDE_UP(problem->m, APPEAL_ROWS), DIVIDE_UP(problem->n, APPEAL_RUN), 1, 0),
       .sums = product.out,
       .a_surveys = findings->a.surveys,
       .b_surveys = findings->b.surveys,
