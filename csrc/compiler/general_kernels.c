@@ -22,8 +22,8 @@ enum { MOST_KERNELS = 128 };
    .memory_bandwidth = 2e12}
 static const Hardware gpus[] = {GPU(90, 228, 2), GPU(80, 164, 2), GPU(89, 100, 64)};
 static const ElementType types[] = {TYPE_BFLOAT16, TYPE_FLOAT16, TYPE_FLOAT32, TYPE_FLOAT64};
-static const int64_t shapes[][3] = {
-    {4096, 4096, 4096}, {64, 64, 256}, {16, 16, 256}, {512, 512, 4}, {512, 512, 1 << 17}, {1 << 20, 1, 32}, {1, 32, 1 << 20}};
+static const int64_t shapes[][3] = {{4096, 4096, 4096},  {64, 64, 256},    {16, 16, 256},   {512, 512, 4},
+                                    {512, 512, 1 << 17}, {1 << 20, 1, 32}, {1, 32, 1 << 20}};
 
 typedef struct {
   const char *folder, *cache;

@@ -11,7 +11,11 @@ TALL = "tall_scalar_64x64"
 
 def tall_by_vector(columns, dtype, batch=()):
     rows = 2**16 // columns + 77
-    return draw((*batch, rows, columns), dtype, seed=1), draw(columns, dtype, seed=2), draw(rows, dtype, seed=3)
+    return (
+        draw((*batch, rows, columns), dtype, seed=1),
+        draw(columns, dtype, seed=2),
+        draw(rows, dtype, seed=3),
+    )
 
 
 @pytest.mark.small

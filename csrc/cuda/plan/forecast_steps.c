@@ -2,7 +2,8 @@
 
 #include "cuda/plan/cost/costs.h"
 
-// On the GPU's ordinary multiply-adds. From here on, a forecast takes about a hundredth of a fast method's time.
+// On the GPU's ordinary multiply-adds. From here on, a forecast takes about a hundredth of a fast method's
+// time.
 static const double LEAST_SECONDS = 1.2e-3;
 
 static bool forecast_pays(const Hardware *hardware, const Problem *problem) {

@@ -21,11 +21,14 @@ KERNEL(256, 1) cgemm_appeal(PARAMETERS AppealParameters parameters) {
     const MatrixView sums = matrix_select(&parameters.sums, work.batch);
     uint32_t counts[APPEAL_ROWS][APPEAL_RUN];
     UNROLL (i, APPEAL_ROWS)
-      vector_load(counts[i], matrix_at(&sums, MINIMUM(work.row * APPEAL_ROWS + i, sums.rows - 1), work.column), 4 * APPEAL_RUN);
+      vector_load(counts[i],
+                  matrix_at(&sums, MINIMUM(work.row * APPEAL_ROWS + i, sums.rows - 1), work.column),
+                  4 * APPEAL_RUN);
     const LineSurvey *rows = line_survey(&parameters.a_surveys, work.batch, work.row * APPEAL_ROWS),
                      *columns = line_survey(&parameters.b_surveys, work.batch, work.column);
     UNROLL (i, APPEAL_ROWS)
-      UNROLL (j, APPEAL_RUN) fails |= is_in_doubt(rows[i], columns[j], (int)counts[i][j], parameters.most_ratio);
+      UNROLL (j, APPEAL_RUN)
+        fails |= is_in_doubt(rows[i], columns[j], (int)counts[i][j], parameters.most_ratio);
   }
   if (fails) *parameters.admitted = false;
 }

@@ -89,7 +89,8 @@ KERNEL(FORECAST_THREADS, 1) cgemm_forecast(PARAMETERS ForecastParameters paramet
   }
   block_synchronize();
 
-  const int gain = (int)(memory->lines[0][lane].line.largest >> 12) - (int)(memory->lines[1][lane].line.largest >> 12);
+  const int gain =
+      (int)(memory->lines[0][lane].line.largest >> 12) - (int)(memory->lines[1][lane].line.largest >> 12);
   const bool balanced = warp_total(gain) >= LEAST_GAIN * SAMPLED_LINES * (WORD_BINADE >> 12);
   if (thread < SAMPLED_PAIRS) {
     const JoinedLine *row = &memory->lines[balanced][thread / SAMPLED_LINES],

@@ -14,8 +14,9 @@ KERNEL(256, 1) cgemm_magnitudes(PARAMETERS MagnitudesParameters parameters) {
     UNROLL (i, RUN) values[i] = run_value(cut.fetched, i, FROM_FORM, SUM_TYPE);
     if (forecast_of(&parameters.operand.balance).balanced)
       balance_values(values, &parameters.operand.balance, cut.first, parameters.cut.from.columns, RUN);
-    const double scale = double_power_of_two(*line_shift(&parameters.operand.shifts, cut.batch, cut.line) -
-                                             line_survey(&parameters.operand.surveys, cut.batch, cut.line)->unit);
+    const double scale =
+        double_power_of_two(*line_shift(&parameters.operand.shifts, cut.batch, cut.line) -
+                            line_survey(&parameters.operand.surveys, cut.batch, cut.line)->unit);
     uint32_t counts[RUN];
     UNROLL (i, RUN) {
       const double magnitude = TYPE_IS_COMPLEX(SUM_TYPE)

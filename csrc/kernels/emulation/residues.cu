@@ -19,8 +19,8 @@ INLINE Whole whole_of(double scaled) {
 }
 
 // Adding 1.5 * 2^52 rounds the quotient, and leaves it in the low word, which is all that so small a
-// remainder needs. The reciprocal's error may take that past half the modulus, but under 2^54 and for our moduli
-// never out of [-128, 128); except that 256 may leave 128, whose byte is as good.
+// remainder needs. The reciprocal's error may take that past half the modulus, but under 2^54 and for our
+// moduli never out of [-128, 128); except that 256 may leave 128, whose byte is as good.
 INLINE uint32_t residue_of(Whole whole, const Modulus *modulus) {
   const uint32_t quotient = (uint32_t)double_bits(fma(whole.value, modulus->reciprocal, 0x1.8p52));
   return whole.low + quotient * (uint32_t)-modulus->value;
@@ -53,7 +53,8 @@ KERNEL(256, TYPE_IS_COMPLEX(SUM_TYPE) ? 2 : 3) cgemm_residues(PARAMETERS Residue
   UNROLL (i, RUN) {
     reals[i] = whole_of(values[i].real64 * scale), imaginaries[i] = whole_of(values[i].imaginary64 * scale);
     has_large |= magnitude_word(reals[i].value) >= magnitude_word(0x1p54);
-    if (TYPE_IS_COMPLEX(SUM_TYPE)) has_large |= magnitude_word(imaginaries[i].value) >= magnitude_word(0x1p54);
+    if (TYPE_IS_COMPLEX(SUM_TYPE))
+      has_large |= magnitude_word(imaginaries[i].value) >= magnitude_word(0x1p54);
   }
   ROLLED
   for (int index = 0; index < (TYPE_IS_COMPLEX(SUM_TYPE) ? COMPLEX_MODULI : REAL_MODULI); index++) {

@@ -74,9 +74,9 @@ KERNEL(SAMPLED_PAIRS, 1) cgemm_sample(PARAMETERS SampleParameters parameters) {
     for (int i = 0; i < SAMPLE_DEPTH; i++)
       sum = TYPE_IS_DOUBLE(SUM_TYPE) ? fma(fabs(row[i]), fabs(column[i]), sum) : fma(row[i], column[i], sum);
     block_synchronize();
-    if (version < 2) 
-UNROLL_BY_4
-for (int i = 0; i < SAMPLE_DEPTH; i++) line_add(&line, memory->values[own][i], sign * memory->exponents[i]);
+    if (version < 2) UNROLL_BY_4
+    for (int i = 0; i < SAMPLE_DEPTH; i++)
+      line_add(&line, memory->values[own][i], sign * memory->exponents[i]);
   }
   parameters.samples->sums[block_index()][thread] = sum;
   if (version < 2) parameters.samples->lines[version][own][block_index()] = line;

@@ -44,7 +44,8 @@ INLINE bool is_nonzero(const float *reals, int value) {
 // Multiplies a run of reals, from `first` on, by their powers of two in the balance.
 INLINE void balance_reals(float *reals, const Balance *balance, int64_t first, int64_t end) {
   int exponents[SPLIT_RUN / REALS_PER_VALUE];
-  balance_load(exponents, balance, first / REALS_PER_VALUE, end / REALS_PER_VALUE, SPLIT_RUN / REALS_PER_VALUE);
+  balance_load(exponents, balance, first / REALS_PER_VALUE, end / REALS_PER_VALUE,
+               SPLIT_RUN / REALS_PER_VALUE);
   UNROLL (i, SPLIT_RUN) reals[i] *= float_power_of_two(exponents[i / REALS_PER_VALUE]);
 }
 
@@ -125,7 +126,8 @@ INLINE void split_lines(const SplitOperand *operand, int64_t block, bool is_b, b
   const MatrixView source = matrix_select(&operand->guarded.source, batch),
                    halves = matrix_select(&operand->halves, batch);
   const bool present = line < halves.rows;
-  const int64_t depth = present ? source.columns * REALS_PER_VALUE : 0, stored = present ? halves.columns / 2 : 0;
+  const int64_t depth = present ? source.columns * REALS_PER_VALUE : 0,
+                stored = present ? halves.columns / 2 : 0;
   const int start = thread_index() / SPLIT_LINES * SPLIT_RUN,
             step = block_threads() / SPLIT_LINES * SPLIT_RUN;
   float reals[2][SPLIT_RUN];
@@ -135,7 +137,8 @@ INLINE void split_lines(const SplitOperand *operand, int64_t block, bool is_b, b
   ROLLED
   for (;; first += 2 * step) {
     UNROLL (i, 2) reals_load(reals[i], &source, is_b, line, first + i * step, depth, SPLIT_RUN);
-    if (balanced) UNROLL (i, 2) balance_reals(reals[i], &operand->balance, first + i * step, depth);
+    if (balanced)
+      UNROLL (i, 2) balance_reals(reals[i], &operand->balance, first + i * step, depth);
     UNROLL (i, 2 * SPLIT_RUN)
       largest = MAXIMUM(largest, float_bits(reals[i / SPLIT_RUN][i % SPLIT_RUN]) & ~FLOAT_SIGN);
     if (first + 2 * step >= stored) break;
@@ -149,22 +152,26 @@ INLINE void split_lines(const SplitOperand *operand, int64_t block, bool is_b, b
   // Backwards: the last runs are still in registers, and those before are the likeliest to be in the caches.
   ROLLED
   for (bool held = !balanced; first >= 0; first -= 2 * step, held = false) {
-    if (!held) UNROLL (i, 2) reals_load(reals[i], &source, is_b, line, first + i * step, depth, SPLIT_RUN);
+    if (!held)
+      UNROLL (i, 2) reals_load(reals[i], &source, is_b, line, first + i * step, depth, SPLIT_RUN);
     UNROLL (i, 2) {
       const int64_t at = first + i * step, half = 2 * at - at % SPLIT_GROUP;
       float run[SPLIT_RUN];
       UNROLL (j, SPLIT_RUN) run[j] = reals[i][j];
       if (balanced) balance_reals(run, &operand->balance, at, depth);
-      if (at < stored) split_run(halves.data + line * halves.row_stride + 2 * half, &census, reals[i], run, scale);
+      if (at < stored)
+        split_run(halves.data + line * halves.row_stride + 2 * half, &census, reals[i], run, scale);
     }
   }
-  const uint32_t all = line_combine(MINIMUM(census.nonzero, SHORT_LINE + 1) | census.fractions << 16 | (census.tiny > 0) << 24, true);
+  const uint32_t all = line_combine(
+      MINIMUM(census.nonzero, SHORT_LINE + 1) | census.fractions << 16 | (census.tiny > 0) << 24, true);
   census.nonzero = all & 0xFFFF, census.fractions = all >> 16 & 0xFF;
   if (warp_ballot(all >> 24)) census.tiny = line_combine(census.tiny, true);  // Each warp has all the lines.
 
   // The guard never doubts such a line, whose sums may be anything.
   const LineSummary padding = {1, -float_from_bits(FLOAT_INFINITY), 0, 0};
-  const LineSummary summary = present ? summarize(census, float_from_bits(largest), scale, depth, balanced) : padding;
+  const LineSummary summary =
+      present ? summarize(census, float_from_bits(largest), scale, depth, balanced) : padding;
   if (thread_index() < SPLIT_LINES) *line_summary(&operand->guarded, batch, line) = summary;
   if (warp_ballot(summary.terms > 0))
     list_places(line_places(&operand->guarded, batch, line), summary.terms, &source, is_b, line);

@@ -26,7 +26,8 @@ enum {
   SHORT_TERM_COST = 160,  // In the native kernel's terms: on Hopper 80, or 300 where they are gathered.
 };
 
-// Beside a scaled sum above this, what `count` tiny values lose is under sqrt(depth) / 16 units in the last place.
+// Beside a scaled sum above this, what `count` tiny values lose is under sqrt(depth) / 16 units in the last
+// place.
 INLINE float tiny_threshold(float count, int64_t depth) {
   return 64 * count / sqrtf((float)depth);
 }

@@ -29,7 +29,8 @@ INLINE void tally_value(SurveyTally *tally, Scalar value) {
   const uint32_t word = magnitude_word(magnitude);
   tally->largest = MAXIMUM(tally->largest, word);
   tally->magnitudes += magnitude;
-  tally->squares = TYPE_IS_COMPLEX(SUM_TYPE) ? tally->squares + square : fma(magnitude, magnitude, tally->squares);
+  tally->squares =
+      TYPE_IS_COMPLEX(SUM_TYPE) ? tally->squares + square : fma(magnitude, magnitude, tally->squares);
 }
 
 INLINE void tally_join(SurveyTally *tally, const SurveyTally *other) {
@@ -46,7 +47,8 @@ INLINE LineSurvey summarize(int16_t *shift, const SurveyTally *tally, int64_t de
   if (tally->nonzero <= SHORT_LINE) return survey;
   if (!(tally->squares > 1 / SQUARES_RANGE && tally->squares < SQUARES_RANGE)) return survey;  // Also NaN.
   // Half the exponent of their quotient, rounded down.
-  const int exponent = (int)(((int64_t)double_bits(MOST_PRODUCT) - (int64_t)double_bits(tally->squares)) >> 53);
+  const int exponent =
+      (int)(((int64_t)double_bits(MOST_PRODUCT) - (int64_t)double_bits(tally->squares)) >> 53);
   const double scale = double_power_of_two(exponent),
                variance = tally->squares * (double)depth / (tally->magnitudes * tally->magnitudes) - 1;
   *shift = (int16_t)exponent;
@@ -94,5 +96,6 @@ KERNEL(SURVEY_THREADS, 1) cgemm_survey(PARAMETERS SurveyParameters parameters) {
     if (thread_index() < half) tally_join(&tally, &tallies[thread_index() + half]);
   }
   if (thread_index() < LINES)
-    *line_survey(&parameters.operand.surveys, batch, line) = summarize(line_shift(&parameters.operand.shifts, batch, line), &tally, source.columns, forecast.balanced);
+    *line_survey(&parameters.operand.surveys, batch, line) = summarize(
+        line_shift(&parameters.operand.shifts, batch, line), &tally, source.columns, forecast.balanced);
 }

@@ -17,9 +17,9 @@
 // The second is an 8-bit product of the magnitudes, by which the appeal holds each sum to K / 4.
 //
 // Exact products stay exact. A short line is unfit, and so refused. Whole numbers are rounded only in a line
-// that is scaled down, or balanced. Either test leaves |x| . |y| > 2^85, so the product of the first kind with
-// a whole line could fit the significand only if that were scaled up by 2^33, of which 2^13 can be added here.
-// Such pairs are refused.
+// that is scaled down, or balanced. Either test leaves |x| . |y| > 2^85, so the product of the first kind
+// with a whole line could fit the significand only if that were scaled up by 2^33, of which 2^13 can be added
+// here. Such pairs are refused.
 #include "kernels/emulation/line_survey.h"
 #include "kernels/step.h"
 
@@ -65,7 +65,8 @@ INLINE void widen(const SurveyList *list, float others_largest, float most_value
   ROLLED
   for (int64_t i = thread_index(); i < list->count; i += VERDICT_THREADS) {
     LineSurvey survey = list->surveys[i];
-    const float room = fminf((float)MOST_PRODUCT / (survey.magnitudes * others_largest), most_value / survey.largest);
+    const float room =
+        fminf((float)MOST_PRODUCT / (survey.magnitudes * others_largest), most_value / survey.largest);
     if (survey.magnitudes == 0 || room < 2) continue;
     const int bits = MINIMUM((int)(float_bits(room) >> 23) - 127, MOST_WIDENING);
     survey.magnitudes *= float_power_of_two(bits), survey.unit += bits;

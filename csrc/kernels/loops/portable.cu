@@ -88,10 +88,12 @@ INLINE void multiply_tile(MultiplyAddState *state, const MultiplyParameters *par
     }
   } while (global.stages > 1 - STAGES);
   multiply_add_end(state);
-  accumulators_drop_negative_zeros(&state->sums);
+  // In float64, products of narrower values cannot underflow.
+  if (ARITHMETIC != ARITHMETIC_DOUBLE || TYPE_IS_DOUBLE(A_TYPE) || TYPE_IS_DOUBLE(B_TYPE))
+    accumulators_drop_negative_zeros(&state->sums);
   // The next tile's loads must meet neither those zeros nor the last, unused, copy.
   if (A_ASYNCHRONOUS || B_ASYNCHRONOUS) ASYNC_COPY_WAIT(0);
-  block_synchronize();
+  if (PERSISTENT || LAYERS > 1) block_synchronize();
 }
 
 // Adds the other layers' sums to the first's, in order, through the idle stages.

@@ -28,7 +28,8 @@ INLINE bool source_begin(const MultiplyParameters *parameters, const Work *work,
   const Guard *guard = guard_of(parameters);
   const int lane = thread_index() % 32;
   const LineSummary own_row = line_summary(&guard->a, work->batch, row)[lane % WARP_ROWS];
-  bool losses = own_row.threshold > 0 || own_row.terms || is_extreme(own_row), whole_columns = false, large = own_row.whole > 1;
+  bool losses = own_row.threshold > 0 || own_row.terms || is_extreme(own_row), whole_columns = false,
+       large = own_row.whole > 1;
   UNROLL (j, WARP_COLUMNS / 32) {
     const LineSummary own_column =
         line_summary(&guard->b, work->batch, column * COLUMN_SPREAD)[32 * j + lane];

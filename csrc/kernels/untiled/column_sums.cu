@@ -30,7 +30,8 @@ KERNEL(COLUMN_SUMS_THREADS, 1) cgemm_column_sums(PARAMETERS TallParameters param
     const int half = DIVIDE_UP(rows, 2);
     if (place.row >= half && place.row < rows) shared_put(thread_index(), sum);
     block_synchronize();
-    if (place.row + half < rows) sum = scalar_add(sum, shared_get(thread_index() + half * place.columns), SUM_TYPE);
+    if (place.row + half < rows)
+      sum = scalar_add(sum, shared_get(thread_index() + half * place.columns), SUM_TYPE);
   }
   if (place.row == 0) result_store(&parameters, &work, place.column, sum);
 }

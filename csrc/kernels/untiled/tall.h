@@ -21,8 +21,8 @@ INLINE Place place_of(const TallParameters *parameters) {
 }
 
 // One element from each of AT_ONCE passes, and zeros once `left` rows are used up.
-INLINE void passes_fetch(uint32_t (*words)[4], const char *address, int64_t row_stride, Place place, int64_t left,
-                         Form form) {
+INLINE void passes_fetch(uint32_t (*words)[4], const char *address, int64_t row_stride, Place place,
+                         int64_t left, Form form) {
   const int64_t stride = place.rows * row_stride;
   const int valid = place.row < place.rows ? (int)MINIMUM(left, TALL_MOST_ROWS) - place.row : 0;
   address += place.row * row_stride;

@@ -56,9 +56,10 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
                rounds = ceil(filled) * ceil((double)block_rows / round_rows),
                bytes = view_bytes(&matrix, &problem->batch) + view_bytes(vector, &problem->batch) +
                        epilogue_bytes(problem) * (double)multiply->parts;
-  const double seconds = MAXIMUM(cycles_to_seconds(hardware, rounds * ROUND_LATENCIES * costs.run_latency),
-                                 memory_seconds(hardware, bytes * costs.dot_byte_factor) * ceil(filled) / filled) +
-                         cycles_to_seconds(hardware, ROUND_LATENCIES * costs.run_latency);
+  const double seconds =
+      MAXIMUM(cycles_to_seconds(hardware, rounds * ROUND_LATENCIES * costs.run_latency),
+              memory_seconds(hardware, bytes * costs.dot_byte_factor) * ceil(filled) / filled) +
+      cycles_to_seconds(hardware, ROUND_LATENCIES * costs.run_latency);
   Step *step = plan_add_step(plan, by_rows ? "row_sums" : "column_sums", seconds);
   if (!step) return true;
   step->blocks = (int64_t)blocks, step->threads = threads;

@@ -118,7 +118,8 @@ static bool add_steps(Plan *plan, const Multiply *multiply, const Method *method
   const int reals = multiply->column_spread;
   const Marks marks = reserve_marks(plan, multiply);
   SplitParameters split = {.a = reserve_halves(plan, &multiply->a, &problem->batch, 1, reals),
-                           .marks = marks, .cell_count = cell_count(&marks, multiply)};
+                           .marks = marks,
+                           .cell_count = cell_count(&marks, multiply)};
   if (reals == 1 && problem_is_gram(problem))
     split.b = split.a, split.b.blocks = 0;
   else

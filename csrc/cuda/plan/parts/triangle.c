@@ -1,4 +1,5 @@
-// a @ a.T and a @ a.conj().T at half the work: the squares on and above the diagonal, and a sink that mirrors them.
+// a @ a.T and a @ a.conj().T at half the work: the squares on and above the diagonal, and a sink that mirrors
+// them.
 #include "cuda/plan/parts/parts.h"
 
 // Smaller ones have too few tiles to gain, and may be best without any.

@@ -6,7 +6,7 @@
 #include "cuda/plan/schemes/moduli.h"
 
 enum {
-  LINE_PADDING = 64,    // Surveys and shifts go on to a multiple of this, which leaves no gap between matrices.
+  LINE_PADDING = 64,  // Surveys and shifts go on to a multiple of this, which leaves no gap between matrices.
   APPEAL_BLOCKS = 12,  // For each multiprocessor. More would make the appeal's steps slow to skip.
 };
 
@@ -25,7 +25,8 @@ static SurveyedOperand add_survey_step(Plan *plan, const Problem *problem, const
   const int lines = view_is_row_major(source) ? 2 : 8;
   const int64_t padded = ROUND_UP(source->rows, LINE_PADDING), blocks = padded / lines * batch_count(&own);
   SurveyedOperand operand = {.balance = balance};
-  operand.surveys = plan_reserve_matrices(plan, TYPE_UINT8, 1, padded * (int64_t)sizeof(LineSurvey), &own, NULL);
+  operand.surveys =
+      plan_reserve_matrices(plan, TYPE_UINT8, 1, padded * (int64_t)sizeof(LineSurvey), &own, NULL);
   operand.shifts = plan_reserve_matrices(plan, TYPE_INT16, 1, padded, &own, NULL);
   const double values = ceil((double)source->columns * lines / SURVEY_THREADS);
   const double instructions =
@@ -74,15 +75,16 @@ static void add_verdict_step(Plan *plan, const Problem *problem, const Findings 
 static Problem reserve_magnitudes(Plan *plan, const Problem *problem) {
   const Batch *batch = &problem->batch;
   const MatrixView a = plan_reserve_matrices(plan, TYPE_INT8, problem->m, problem->k, batch, &problem->a),
-                   b = shares_magnitudes(problem)
-                           ? a
-                           : plan_reserve_matrices(plan, TYPE_INT8, problem->n, problem->k, batch, &problem->b),
+                   b = shares_magnitudes(problem) ? a
+                                                  : plan_reserve_matrices(plan, TYPE_INT8, problem->n,
+                                                                          problem->k, batch, &problem->b),
                    sums = plan_reserve_matrices(plan, TYPE_INT32, problem->m, problem->n, batch, NULL);
   return product_of_planes(&a, &b, &sums, batch);
 }
 
 // The answer decides bits, so it leaves out what only a stand-in needs.
-static bool appeal_fits(const Hardware *hardware, const Problem *problem, const Method *method, int64_t room) {
+static bool appeal_fits(const Hardware *hardware, const Problem *problem, const Method *method,
+                        int64_t room) {
   Plan plan = plan_for_weighing(hardware);
   const Problem product = reserve_magnitudes(&plan, problem);
   const double parts = ceil((double)problem->k / (double)method->part_depth);
@@ -108,14 +110,15 @@ static bool add_appeal_steps(Plan *plan, const Problem *problem, const Findings 
   if (!method_add_steps(plan, &product, method, NULL)) return false;
   Step *step = plan_add_step(plan, "appeal", 0);
   if (!step) return true;
-  *STEP_PARAMETERS(step, AppealParameters) = (AppealParameters){
-      .condition = plan->condition,
-      .grid = run_grid(step, &problem->batch, DIVIDE_UP(problem->m, APPEAL_ROWS), DIVIDE_UP(problem->n, APPEAL_RUN), 1, 0),
-      .sums = product.out,
-      .a_surveys = findings->a.surveys,
-      .b_surveys = findings->b.surveys,
-      .most_ratio = (float)problem->k / 4,
-      .admitted = &findings->verdict->admitted};
+  *STEP_PARAMETERS(step, AppealParameters) =
+      (AppealParameters){.condition = plan->condition,
+                         .grid = run_grid(step, &problem->batch, DIVIDE_UP(problem->m, APPEAL_ROWS),
+                                          DIVIDE_UP(problem->n, APPEAL_RUN), 1, 0),
+                         .sums = product.out,
+                         .a_surveys = findings->a.surveys,
+                         .b_surveys = findings->b.surveys,
+                         .most_ratio = (float)problem->k / 4,
+                         .admitted = &findings->verdict->admitted};
   run_limit_blocks(step, plan->hardware, APPEAL_BLOCKS);
   return true;
 }
@@ -127,8 +130,8 @@ bool add_guard_steps(Findings *findings, Plan *plan, const Problem *problem, con
   findings->reducers = (ResidueDivisor *)plan_reserve(plan, MOST_PLANES * sizeof(ResidueDivisor));
   const Balance balance = add_forecast_steps(plan, problem, 0);
   findings->a = add_survey_step(plan, problem, &problem->a, balance);
-  findings->b =
-      shares_magnitudes(problem) ? findings->a : add_survey_step(plan, problem, &b, balance_opposite(balance));
+  findings->b = shares_magnitudes(problem) ? findings->a
+                                           : add_survey_step(plan, problem, &b, balance_opposite(balance));
   const bool may_appeal = appeal_fits(plan->hardware, problem, method, room);
   add_verdict_step(plan, problem, findings, may_appeal);
   findings->seconds = plan->seconds;

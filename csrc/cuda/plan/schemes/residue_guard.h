@@ -11,7 +11,8 @@ typedef struct {
 } Findings;
 
 // It may use `room` bytes of the workspace for a while. False if the method does not suit the magnitudes.
-bool add_guard_steps(Findings *findings, Plan *plan, const Problem *problem, const Method *method, int64_t room);
+bool add_guard_steps(Findings *findings, Plan *plan, const Problem *problem, const Method *method,
+                     int64_t room);
 
 // The time in which a warp does one float64 instruction, counted in ordinary ones.
 double float64_instructions(const Hardware *hardware);

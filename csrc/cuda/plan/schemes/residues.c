@@ -12,7 +12,7 @@
 
 enum {
   LEAST_DEPTH = 256,     // Under this, the guard's bound would not fit the classical one.
-  REBUILD_BLOCKS = 24,  // For each multiprocessor. More would be slow to skip.
+  REBUILD_BLOCKS = 24,   // For each multiprocessor. More would be slow to skip.
   MOST_DEPTH = 1 << 16,  // Of a panel: it keeps sums within the range of OPERATION_RESIDUE.
 };
 
@@ -44,8 +44,8 @@ typedef struct {
   int axis;
   MatrixView a, b, sums;
   ResidueDivisor *reducers;
-  // Conjugating exchanges a modulus's two planes. So in a @ a.conj().T, the first of a's meets the second, and
-  // the other product is that one's transpose.
+  // Conjugating exchanges a modulus's two planes. So in a @ a.conj().T, the first of a's meets the second,
+  // and the other product is that one's transpose.
   bool hermitian;
 } ResiduePlanes;
 
@@ -61,12 +61,15 @@ static MatrixView reserve_residues(Plan *plan, const ResiduePlanes *layout, Matr
 
 // Only then can both operands share their residues.
 static bool is_whole_gram(const Problem *problem, const Candidate *candidate) {
-  return (problem_is_gram(problem) || problem_is_hermitian(problem)) && candidate->panel[AXIS_M] == problem->m &&
-         candidate->panel[AXIS_N] == problem->n;
+  return (problem_is_gram(problem) || problem_is_hermitian(problem)) &&
+         candidate->panel[AXIS_M] == problem->m && candidate->panel[AXIS_N] == problem->n;
 }
 
 static ResiduePlanes reserve(Plan *plan, const Problem *panel, bool is_gram, ResidueDivisor *reducers) {
-  ResiduePlanes layout = {.batch = panel->batch, .axis = BATCH_RANK - 1, .reducers = reducers, .hermitian = is_gram && problem_is_hermitian(panel)};
+  ResiduePlanes layout = {.batch = panel->batch,
+                          .axis = BATCH_RANK - 1,
+                          .reducers = reducers,
+                          .hermitian = is_gram && problem_is_hermitian(panel)};
   while (layout.axis > 0 && layout.batch.sizes[layout.axis - 1] == 1) layout.axis--;
   layout.batch.sizes[layout.axis] = RESIDUE_PLANES(panel->sum_type);
   layout.a = reserve_residues(plan, &layout, panel->a);
@@ -171,7 +174,8 @@ static bool add_panel(Plan *plan, const ResiduePlanes *layout, Findings findings
   plan->workspace_used = used;
   if (panel->origin[AXIS_K] + problem->k < whole->k) return true;
   if (layout->hermitian) {
-    const MatrixView images = multiplied_planes(layout, layout->sums, true), made = matrix_transpose(&product.out);
+    const MatrixView images = multiplied_planes(layout, layout->sums, true),
+                     made = matrix_transpose(&product.out);
     add_pack_step(plan, &images, &made, &product.batch);
   }
   add_rebuild_step(plan, problem, layout, &findings);
@@ -199,7 +203,8 @@ static bool add_steps(Plan *plan, const Problem *problem, const Candidate *candi
   (void)typical_product(&planes, problem, candidate);
   Findings findings;
   if (!add_guard_steps(&findings, plan, problem, &candidate->method, planes.workspace_bytes)) return false;
-  const ResiduePlanes layout = reserve(plan, &panel.problem, is_whole_gram(problem, candidate), findings.reducers);
+  const ResiduePlanes layout =
+      reserve(plan, &panel.problem, is_whole_gram(problem, candidate), findings.reducers);
   plan->condition = (Condition){&findings.verdict->admitted, true};
   do {
     if (!add_panel(plan, &layout, findings, &panel, problem, candidate)) return false;
