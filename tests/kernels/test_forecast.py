@@ -1,4 +1,4 @@
-"""The forecast: it balances operands in opposed units, refuses hopeless data at once, and never costs accuracy."""
+"""The forecast: it balances opposed units, refuses hopeless data at once, and never costs accuracy."""
 
 import re
 

@@ -127,7 +127,7 @@ def test_an_appeal_covers_each_matrix_of_a_batch(gpu):
     a, b = uneven("relu")
     a, b = np.stack([a, a[::-1]]), b[:, :-1]
     assert (gpu.check(a, b, bound=4, **forced(gpu, a, b)) != by_native_sums(gpu, a, b)).any()
-    a[1, -1, 7], b[7, -1] = 1e9, 0
+    a[1, -1, 7:9], b[7:9, -1] = 1e9, 0
     gpu.check(a, b, bound="typical", **forced(gpu, a, b))
 
 
@@ -145,8 +145,13 @@ def wide_log_normal(a, b):
 
 
 def one_outlier(a, b):
-    """Spoils one sum alone."""
-    a[-1, 7], b[7, -1] = 1e9, 0
+    a[-1, 7], b[7] = 1e9, 0
+    return a, b, "classical"
+
+
+def two_outliers(a, b):
+    """They spoil one sum alone, which only the appeal finds."""
+    a[-1, 7:9], b[7:9, -1] = 1e9, 0
     return a, b, "classical"
 
 
@@ -194,7 +199,16 @@ def large_whole_columns(a, b):
 HARD = {
     family.__name__: family
     for family in (
-        *(opposed_scales, wide_log_normal, one_outlier, subnormals, near_overflow, one_nan, infinities),
+        *(
+            opposed_scales,
+            wide_log_normal,
+            one_outlier,
+            two_outliers,
+            subnormals,
+            near_overflow,
+            one_nan,
+            infinities,
+        ),
         *(one_hot_rows, identity_columns, large_whole_numbers, large_whole_columns),
     )
 }
@@ -208,7 +222,7 @@ def check_hard(gpu, name, dtype="float64"):
 @small
 @DTYPES
 def test_hard_data_keeps_the_promise(gpu, dtype):
-    for name in HARD if dtype == "float64" else list(HARD)[:7]:
+    for name in HARD if dtype == "float64" else list(HARD)[:8]:
         check_hard(gpu, name, dtype)
 
 

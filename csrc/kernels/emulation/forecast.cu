@@ -62,11 +62,17 @@ INLINE int split_doubt(const ForecastParameters *parameters, const JoinedLine *r
   return scaled < threshold ? CERTAIN : scaled < CERTAIN * threshold;
 }
 
+// Where so few lines have one with most of its magnitudes in one value, some other is likely to be unfit.
+INLINE bool is_peaked(const SampledLine *line) {
+  return double_from_bits((uint64_t)line->largest << 32) > line->magnitudes * 2 / 3;
+}
+
 // Residues need each line's large values to meet the other's about as often as chance would have it. One sum
 // in doubt refuses all.
 INLINE int residues_doubt(const ForecastParameters *parameters, const SampledLine *row,
                           const SampledLine *column, double magnitudes) {
-  const bool fit = MINIMUM(row->nonzero, column->nonzero) > SHORT_LINE &&
+  const bool fit = MINIMUM(row->nonzero, column->nonzero) > SHORT_LINE && !is_peaked(row) &&
+                   !is_peaked(column) &&
                    8 * magnitudes * (double)parameters->depth > row->magnitudes * column->magnitudes;
   return fit ? 0 : 2 * CERTAIN;
 }

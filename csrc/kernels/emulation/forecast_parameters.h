@@ -30,9 +30,9 @@ typedef struct {
 
 // Column k of a times 2^exponents[k], and row k of b over it, leave every product as it is.
 typedef struct {
-  const Forecast *forecast;  // NULL if none is made.
-  const int8_t *exponents;   // Padded to a multiple of SAMPLE_DEPTH.
-  int sign;                  // 1 for a, and -1 for b.
+  Forecast *forecast;       // NULL if none is made.
+  const int8_t *exponents;  // Padded to a multiple of SAMPLE_DEPTH.
+  int sign;                 // 1 for a, and -1 for b.
 } Balance;
 
 typedef struct {

@@ -11,6 +11,8 @@
 // Within this factor of 1, a sum of squares lost nothing that matters to underflow, and the product of two
 // lines' scales is a normal number.
 #define SQUARES_RANGE 0x1p900
+// With more of its magnitudes in one value, a line would all but surely lose the appeal.
+#define MOST_PEAK 0.92
 
 // What balancing must not change: it could make zeros, and hide fractions.
 INLINE void tally_count(SurveyTally *tally, const Scalar *values) {
@@ -46,6 +48,8 @@ INLINE LineSurvey summarize(int16_t *shift, const SurveyTally *tally, int64_t de
   survey.spread = float_from_bits(FLOAT_INFINITY);
   if (tally->nonzero <= SHORT_LINE) return survey;
   if (!(tally->squares > 1 / SQUARES_RANGE && tally->squares < SQUARES_RANGE)) return survey;  // Also NaN.
+  const double largest = double_from_bits((uint64_t)(tally->largest + 1) << 32);
+  if (largest > MOST_PEAK * tally->magnitudes) return survey;
   // Half the exponent of their quotient, rounded down.
   const int exponent =
       (int)(((int64_t)double_bits(MOST_PRODUCT) - (int64_t)double_bits(tally->squares)) >> 53);
@@ -54,7 +58,7 @@ INLINE LineSurvey summarize(int16_t *shift, const SurveyTally *tally, int64_t de
   *shift = (int16_t)exponent;
   survey.spread = sqrtf(fabsf((float)variance));
   survey.magnitudes = (float)(tally->magnitudes * scale);
-  survey.largest = (float)(double_from_bits((uint64_t)(tally->largest + 1) << 32) * scale);
+  survey.largest = (float)(largest * scale);
   // The mean of its nonzeros is then 12 to 24 units.
   survey.unit = (int16_t)((float_bits(survey.magnitudes / (float)tally->nonzero / 12) >> 23) - 127);
   survey.whole_down = !tally->fractions && (balanced || exponent < 0);
@@ -66,8 +70,10 @@ KERNEL(SURVEY_THREADS, 1) cgemm_survey(PARAMETERS SurveyParameters parameters) {
   enum { AT_ONCE = TYPE_IS_COMPLEX(SUM_TYPE) ? 2 : 4, STEP = SURVEY_THREADS / LINES * SURVEY_RUN };
   follow_previous_kernel();
   const Balance *balance = &parameters.operand.balance;
-  const Forecast forecast = forecast_of(balance);
-  if (forecast.refused) return;
+  // One unfit line refuses all, so the first block to find one saves the others their work.
+  volatile int *refused = balance->forecast ? &balance->forecast->refused : 0;
+  const bool balanced = forecast_of(balance).balanced;
+  if (block_any(refused && thread_index() == 0 && *refused)) return;
   int64_t matrix = block_index();
   const int64_t line = divide(&matrix, &parameters.matrix_blocks) * LINES + thread_index() % LINES;
   const BatchCoordinate batch = batch_coordinate(&parameters.batch, matrix);
@@ -83,7 +89,7 @@ KERNEL(SURVEY_THREADS, 1) cgemm_survey(PARAMETERS SurveyParameters parameters) {
       Scalar values[SURVEY_RUN];
       UNROLL (j, SURVEY_RUN) values[j] = run_value(words[i], j, FROM_FORM, SUM_TYPE);
       tally_count(&tally, values);
-      if (forecast.balanced) balance_values(values, balance, first + i * STEP, end, SURVEY_RUN);
+      if (balanced) balance_values(values, balance, first + i * STEP, end, SURVEY_RUN);
       UNROLL (j, SURVEY_RUN) tally_value(&tally, values[j]);
     }
   }
@@ -95,7 +101,9 @@ KERNEL(SURVEY_THREADS, 1) cgemm_survey(PARAMETERS SurveyParameters parameters) {
     block_synchronize();
     if (thread_index() < half) tally_join(&tally, &tallies[thread_index() + half]);
   }
-  if (thread_index() < LINES)
-    *line_survey(&parameters.operand.surveys, batch, line) = summarize(
-        line_shift(&parameters.operand.shifts, batch, line), &tally, source.columns, forecast.balanced);
+  if (thread_index() >= LINES) return;
+  const LineSurvey survey =
+      summarize(line_shift(&parameters.operand.shifts, batch, line), &tally, source.columns, balanced);
+  *line_survey(&parameters.operand.surveys, batch, line) = survey;
+  if (refused && survey.spread == float_from_bits(FLOAT_INFINITY)) *refused = true;
 }

@@ -10,10 +10,10 @@ INLINE int run_lane(const RunGrid *grid) {
 }
 
 // For a kernel that may be launched with fewer blocks than its grid has.
-#define FOR_RUN_BLOCKS(block, grid)                                                                 \
-  ROLLED                                                                                            \
-  for (int64_t block = block_index(); block * block_threads() < (grid)->runs << (grid)->lane_shift; \
-       block += block_count())
+#define FOR_RUN_BLOCKS(block, grid)    \
+  ROLLED                               \
+  for (uint32_t block = block_index(); \
+       (int64_t)block * block_threads() < (grid)->runs << (grid)->lane_shift; block += block_count())
 
 // Finds this thread's run of `length` columns in a block of the grid, and tells whether it has one.
 INLINE bool schedule_run_in(Work *work, const RunGrid *grid, int64_t block, int length, int64_t depth,

@@ -77,5 +77,9 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   return true;
 }
 
-const Family tall_family = {"tall",   tiles, COUNT_OF(tiles), offers, NULL, capacity,
-                            add_step, NULL,  false,           false};
+const Family tall_family = {.name = "tall",
+                            .tiles = tiles,
+                            .tile_count = COUNT_OF(tiles),
+                            .offers = offers,
+                            .capacity = capacity,
+                            .add_step = add_step};
