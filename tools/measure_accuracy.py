@@ -57,12 +57,17 @@ for dtype, k in [
 a, b, uniform = (draw(SIZE, SIZE, device="cuda") for draw in (torch.randn, torch.randn, torch.rand))
 units, with_nan = 10 ** (6 * torch.rand(SIZE, device="cuda") - 3), a.clone()
 with_nan[5, 5] = torch.nan
+kernel = (-8 * (a[:, :1] - a[:, 0]) ** 2).exp()
 cases = [
     ("Normal", a, b),
     ("Uniform", uniform, uniform.clone()),
     ("After a ReLU", a.relu(), b),
+    ("Counts", (3 * a * a).floor(), b),
     ("Columns in units from 1e-3 to 1e3", a * units, b),
-    ("A sharp softmax", (8 * a).softmax(1), b),
+    ("The same, and `b`'s rows in their inverses", a * units, b / units[:, None]),
+    ("A softmax, of scores with a deviation of 2", (2 * a).softmax(1), b),
+    ("The same with 8", (8 * a).softmax(1), b),
+    ("A Gaussian kernel, as is `b`", kernel, kernel.clone()),
     ("One NaN", with_nan, b),
     ("The identity", torch.eye(SIZE, device="cuda"), b),
     ('Normal, with `precision="native"`', a, b),

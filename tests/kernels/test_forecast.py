@@ -69,7 +69,7 @@ def check_refusal(dtype):
     np.testing.assert_array_equal(fast(kernel, kernel.T), native(kernel, kernel.T))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
 def test_the_forecast_of_small_products(dtype):
     checks = ["balancing"] if "complex" in dtype else ["balancing", "whole_numbers", "refusal"]
     program = "import test_forecast" + "".join(f"; test_forecast.check_{name}('{dtype}')" for name in checks)

@@ -12,14 +12,17 @@ from support.hardware import HARDWARE
     ("method", "dtype"),
     [("hopper_split", "complex64"), ("portable_double", "complex64"), ("residues", "complex128")],
 )
-def test_one_triangle_is_the_others_conjugate(gpu, method, dtype):
+def test_half_of_the_sums_give_the_rest(gpu, method, dtype):
     a, c = draw((139, 256), dtype, seed=1), draw((139, 139), dtype, seed=2)
     names = gpu.explain(a, a.T, conj_b=True).candidates
     kernel = next((name for name in names if name.startswith(method) and "parts" not in name), None)
     if not kernel:
         pytest.skip(f"this GPU has no {method} kernel")
     result = gpu.check(a, a.T, conj_b=True, bound="typical", kernel=kernel)
-    np.testing.assert_array_equal(np.triu(result, 1), np.tril(result, -1).conj().T)
+    if method == "residues":
+        np.testing.assert_array_equal(result, gpu.gemm(a, a.conj().T, kernel=kernel))
+    else:
+        np.testing.assert_array_equal(np.triu(result, 1), np.tril(result, -1).conj().T)
     # The images are made before alpha and c, and by the fallback too.
     a[70] *= np.finfo(dtype).tiny * 64
     gpu.check(a, a.T, 2 + 1j, 3, c, conj_b=True, kernel=kernel)

@@ -241,7 +241,7 @@ def test_all_the_hard_data_fails_without_the_guard(tmp_path):
         tmp_path,
         "kernels/emulation/verdict.cu",
         "*parameters.verdict = verdict",
-        "*parameters.verdict = (Verdict){true, false}",
+        "*parameters.verdict = (Ruling){true, false}",
     )
     assert run_python("-c", WITHOUT_GUARD, **environment).split() == list(HARD)
 

@@ -65,14 +65,14 @@ typedef struct {
 typedef struct {
   int admitted;
   int appealed;  // Whether the product of the magnitudes has the last word.
-} Verdict;
+} Ruling;
 
 typedef struct {
   Condition condition;  // Without which it refuses.
   SurveyList a, b;
   bool may_appeal;
   float most_value;
-  Verdict *verdict;
+  Ruling *verdict;
   // The multiplies' epilogue reads these from GPU memory, where this kernel puts them.
   ResidueDivisor *reducers, reducer_values[MOST_PLANES];
 } VerdictParameters;

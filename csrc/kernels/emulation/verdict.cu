@@ -75,7 +75,7 @@ INLINE void widen(const SurveyList *list, float others_largest, float most_value
 }
 
 KERNEL(VERDICT_THREADS, 1) cgemm_verdict(PARAMETERS VerdictParameters parameters) {
-  Verdict verdict = {false, false};
+  Ruling verdict = {false, false};
   if (step_begin(&parameters.condition)) {
     const Worst a = worst_of(&parameters.a), b = worst_of(&parameters.b);
     const bool fit = a.spread + b.spread < float_from_bits(FLOAT_INFINITY);

@@ -2,7 +2,7 @@
 #include "kernels/untiled/tall.h"
 
 KERNEL(COLUMN_SUMS_THREADS, 1) cgemm_column_sums(PARAMETERS TallParameters parameters) {
-  const Place place = place_of(&parameters);
+  const Seat seat = seat_of(&parameters);
   Work work;
   work_choose_slab(&work, block_index(), &parameters.batch, &parameters.blocks, parameters.matrix.rows,
                    parameters.block_rows);
@@ -12,11 +12,11 @@ KERNEL(COLUMN_SUMS_THREADS, 1) cgemm_column_sums(PARAMETERS TallParameters param
 
   Scalar sum = scalar_zero();
   ROLLED
-  for (int64_t first = work.depth_begin; first < work.depth_end; first += AT_ONCE * place.rows) {
+  for (int64_t first = work.depth_begin; first < work.depth_end; first += AT_ONCE * seat.rows) {
     uint32_t words[AT_ONCE][4], factors[AT_ONCE][4];
-    passes_fetch(words, matrix.data + first * matrix.row_stride + place.column * matrix.column_stride,
-                 matrix.row_stride, place, work.depth_end - first, MATRIX_FORM);
-    passes_fetch(factors, vector.data + first * vector.column_stride, vector.column_stride, place,
+    passes_fetch(words, matrix.data + first * matrix.row_stride + seat.column * matrix.column_stride,
+                 matrix.row_stride, seat, work.depth_end - first, MATRIX_FORM);
+    passes_fetch(factors, vector.data + first * vector.column_stride, vector.column_stride, seat,
                  work.depth_end - first, VECTOR_FORM);
     Scalar run = scalar_zero();  // Short runs round less than one long sum.
     UNROLL (i, AT_ONCE)
@@ -26,12 +26,12 @@ KERNEL(COLUMN_SUMS_THREADS, 1) cgemm_column_sums(PARAMETERS TallParameters param
   }
 
   ROLLED
-  for (int rows = place.rows; rows > 1; rows = DIVIDE_UP(rows, 2)) {
+  for (int rows = seat.rows; rows > 1; rows = DIVIDE_UP(rows, 2)) {
     const int half = DIVIDE_UP(rows, 2);
-    if (place.row >= half && place.row < rows) shared_put(thread_index(), sum);
+    if (seat.row >= half && seat.row < rows) shared_put(thread_index(), sum);
     block_synchronize();
-    if (place.row + half < rows)
-      sum = scalar_add(sum, shared_get(thread_index() + half * place.columns), SUM_TYPE);
+    if (seat.row + half < rows)
+      sum = scalar_add(sum, shared_get(thread_index() + half * seat.columns), SUM_TYPE);
   }
-  if (place.row == 0) result_store(&parameters, &work, place.column, sum);
+  if (seat.row == 0) result_store(&parameters, &work, seat.column, sum);
 }

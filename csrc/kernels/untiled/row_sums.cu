@@ -2,7 +2,7 @@
 #include "kernels/untiled/tall.h"
 
 KERNEL(ROW_SUMS_THREADS, 1) cgemm_row_sums(PARAMETERS TallParameters parameters) {
-  const Place place = place_of(&parameters);
+  const Seat seat = seat_of(&parameters);
   int64_t index = block_index();
   const int64_t first = divide(&index, &parameters.blocks) * parameters.block_rows;
   Work work;
@@ -12,15 +12,15 @@ KERNEL(ROW_SUMS_THREADS, 1) cgemm_row_sums(PARAMETERS TallParameters parameters)
   if (!step_begin(&parameters.condition)) return;
 
   // The vector comes first. An odd pitch spreads the rows over the banks.
-  const int pitch = place.columns | 1;
+  const int pitch = seat.columns | 1;
   uint32_t words[AT_ONCE][4], factor[4];
-  passes_fetch(words, matrix.data + first * matrix.row_stride + place.column * matrix.column_stride,
-               matrix.row_stride, place, matrix.rows - first, MATRIX_FORM);
-  run_fetch_from(factor, &vector, 0, place.column, place.row == 0 ? place.columns : 0, 1, VECTOR_FORM);
-  if (place.row == 0) shared_put(place.column, run_value(factor, 0, VECTOR_FORM, SUM_TYPE));
-  if (place.row < place.rows)
+  passes_fetch(words, matrix.data + first * matrix.row_stride + seat.column * matrix.column_stride,
+               matrix.row_stride, seat, matrix.rows - first, MATRIX_FORM);
+  run_fetch_from(factor, &vector, 0, seat.column, seat.row == 0 ? seat.columns : 0, 1, VECTOR_FORM);
+  if (seat.row == 0) shared_put(seat.column, run_value(factor, 0, VECTOR_FORM, SUM_TYPE));
+  if (seat.row < seat.rows)
     UNROLL (i, AT_ONCE)
-      shared_put((1 + i * place.rows + place.row) * pitch + place.column,
+      shared_put((1 + i * seat.rows + seat.row) * pitch + seat.column,
                  run_value(words[i], 0, MATRIX_FORM, SUM_TYPE));
   block_synchronize();
 
@@ -28,7 +28,7 @@ KERNEL(ROW_SUMS_THREADS, 1) cgemm_row_sums(PARAMETERS TallParameters parameters)
   ROLLED
   for (int row = thread_index(); row < rows; row += ROW_SUMS_THREADS) {
     Scalar sum = scalar_zero();
-    for (int column = 0; column < place.columns; column++)
+    for (int column = 0; column < seat.columns; column++)
       sum = scalar_multiply_add(sum, shared_get((1 + row) * pitch + column), shared_get(column), SUM_TYPE);
     result_store(&parameters, &work, first + row, sum);
   }

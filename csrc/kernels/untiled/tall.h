@@ -12,21 +12,21 @@ enum { AT_ONCE = TALL_AT_ONCE(SUM_TYPE), SUM_WORDS = RUN_WORDS(1, SUM_TYPE) };
 // A thread's place among the rows that its block reads in one pass. Those left over have a row past them.
 typedef struct {
   int row, column, rows, columns;
-} Place;
+} Seat;
 
-INLINE Place place_of(const TallParameters *parameters) {
+INLINE Seat seat_of(const TallParameters *parameters) {
   const int columns = (int)parameters->matrix.columns;
-  const Place place = {thread_index() / columns, thread_index() % columns, parameters->pass_rows, columns};
-  return place;
+  const Seat seat = {thread_index() / columns, thread_index() % columns, parameters->pass_rows, columns};
+  return seat;
 }
 
 // One element from each of AT_ONCE passes, and zeros once `left` rows are used up.
-INLINE void passes_fetch(uint32_t (*words)[4], const char *address, int64_t row_stride, Place place,
+INLINE void passes_fetch(uint32_t (*words)[4], const char *address, int64_t row_stride, Seat seat,
                          int64_t left, Form form) {
-  const int64_t stride = place.rows * row_stride;
-  const int valid = place.row < place.rows ? (int)MINIMUM(left, TALL_MOST_ROWS) - place.row : 0;
-  address += place.row * row_stride;
-  UNROLL (i, AT_ONCE) run_fetch(words[i], address, 0, 1, i * place.rows < valid, form), address += stride;
+  const int64_t stride = seat.rows * row_stride;
+  const int valid = seat.row < seat.rows ? (int)MINIMUM(left, TALL_MOST_ROWS) - seat.row : 0;
+  address += seat.row * row_stride;
+  UNROLL (i, AT_ONCE) run_fetch(words[i], address, 0, 1, i * seat.rows < valid, form), address += stride;
 }
 
 INLINE void shared_put(int index, Scalar value) {

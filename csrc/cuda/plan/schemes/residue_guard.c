@@ -126,7 +126,7 @@ static bool add_appeal_steps(Plan *plan, const Problem *problem, const Findings 
 bool add_guard_steps(Findings *findings, Plan *plan, const Problem *problem, const Method *method,
                      int64_t room) {
   const MatrixView b = matrix_transpose(&problem->b);
-  findings->verdict = (Verdict *)plan_reserve(plan, sizeof(Verdict));
+  findings->verdict = (Ruling *)plan_reserve(plan, sizeof(Ruling));
   findings->reducers = (ResidueDivisor *)plan_reserve(plan, MOST_PLANES * sizeof(ResidueDivisor));
   const Balance balance = add_forecast_steps(plan, problem, 0);
   findings->a = add_survey_step(plan, problem, &problem->a, balance);

@@ -5,7 +5,7 @@
 // What the guard leaves for the panels.
 typedef struct {
   SurveyedOperand a, b;
-  Verdict *verdict;
+  Ruling *verdict;
   ResidueDivisor *reducers;
   double seconds;  // That a refusal wastes.
 } Findings;
