@@ -90,6 +90,13 @@ static Status list_products(Installation *installation, const Hardware *hardware
   return list_stand_ins(installation, hardware, &problem);
 }
 
+// It is the same for every quantised array.
+static Status list_expansion(Installation *installation, const Hardware *hardware) {
+  Step step;
+  Plan plan = {.hardware = hardware, .steps = &step, .defines = true, .general = true};
+  return list_kernel(installation, hardware->generation / 10 * 10, plan_add_step(&plan, "general_expand", 0));
+}
+
 static Status install_kernel(void *context, int64_t index, int worker) {
   (void)worker;
   const Installation *installation = context;
@@ -108,6 +115,7 @@ static Status install_kernel(void *context, int64_t index, int worker) {
 
 Status general_kernels_install(const char *folder, const char *cache) {
   Installation installation = {.folder = folder, .cache = cache};
+  for (int gpu = 0; gpu < COUNT_OF(gpus); gpu++) TRY(list_expansion(&installation, &gpus[gpu]));
   for (int gpu = 0; gpu < COUNT_OF(gpus); gpu++)
     for (int type = 0; type < COUNT_OF(types); type++)
       for (int shape = 0; shape < COUNT_OF(shapes); shape++)

@@ -3,9 +3,9 @@
 #pragma once
 #include "cuda/gpu.h"
 
-// gpu_multiply for any factors. A few rows meet quantised weights in the decode kernel. Otherwise those are
-// expanded a panel at a time, for any method to multiply. Unless it `is_first`, a kernel that does not suit
-// is left out, as for gpu_multiply_panel.
+// gpu_multiply for any factors. Quantised ones go to the planner where a source reads them. Else a few rows
+// meet them in the decode kernel, or they are expanded a panel at a time, for any method to multiply. Unless
+// it `is_first`, a kernel that does not suit is left out, as for gpu_multiply_panel.
 Status gpu_multiply_any(const Device *device, CUstream stream, const Problem *problem,
                         const PlanOptions *options, const Allocator *allocator, bool is_first);
 

@@ -54,7 +54,8 @@ def composite_kernels(hardware):
     w = cgemm.Quantized(
         np.empty((8, 256, 256), "uint8"), np.empty((8, 256, 4), "float16"), format="int4", block=(1, 128)
     )
-    calls = [(x[:32], w.mT), (x, w.mT), (x.T, x)]
+    singles = x.astype("float32")
+    calls = [(singles[:32], w.mT), (singles, w.mT), (x.T, x)]
     steps = [step for call in calls for step in _cgemm._plan(hardware, *call, group_sizes=sizes)["steps"]]
     rounding = (
         f"#define GENERATION 90\n#define FORMAT 0\n#define X_FORM {_cgemm._type_names.index('bfloat16')}\n"
@@ -81,9 +82,23 @@ def grouped_kernels(hardware):
     }
 
 
+def coded_kernels(hardware):
+    """The tuned ones for quantised weights, and their stand-ins."""
+    codes, scales = np.empty((14336, 2048), "uint8"), np.empty((14336, 32), "float32")
+    w, kernels = cgemm.Quantized(codes, scales, format="int4", block=(1, 128)), {}
+    for rows in (16, 64, 4096) if hardware is HARDWARE["h100"] else (4096,):
+        x = np.empty((rows, 4096), "float16")
+        steps = _cgemm._plan(hardware, x, w.T)["steps"]
+        with only_stand_ins():
+            steps += _cgemm._plan(hardware, x, w.T)["steps"][:1]
+        kernels |= {(step["name"], step["definitions"]): (f"int4 by {rows} rows", True) for step in steps}
+    return kernels
+
+
 def kernels_of(hardware, thorough):
     """Each specialisation, with the product and the kernel that it serves, and whether it is tuned."""
     kernels = composite_kernels(hardware) | grouped_kernels(hardware) if hardware is HARDWARE["h100"] else {}
+    kernels |= coded_kernels(hardware)
     for dtype, m, n, k, transposed, options in PRODUCTS:
         a, b = np.empty((m, k), dtype), np.empty((n, k), dtype).T if transposed else np.empty((k, n), dtype)
         candidates = _cgemm._plan(hardware, a, b, **options)["candidates"]

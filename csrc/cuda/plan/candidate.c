@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "cuda/plan/arithmetic.h"
+#include "cuda/plan/coded_steps.h"
 #include "cuda/plan/parts/parts.h"
 #include "cuda/plan/run_steps.h"
 
@@ -12,11 +13,21 @@
 static Method generalized(const Method *method, const Problem *problem) {
   Method general = *method;
   general.repacks = 0, general.copies = COPIES_NEITHER;
-  if (method->family->generalize) method->family->generalize(&general, problem);
+  if (method->source->has_dense_bits) general.source = &dense_source;
+  if (method->source->generalize)
+    method->source->generalize(&general);
+  else if (method->family->generalize)
+    method->family->generalize(&general, problem);
   for (int i = COUNT_OF(schedules) - 1; i >= 0; i--)
     if (schedules[i]->offers(problem, &general))
       general.schedule = schedules[i], general.sink = schedules[i]->sink;
   return general;
+}
+
+static void add_starts_step(Plan *plan, const Problem *problem, const Method *method) {
+  const Problem tiled = source_tiled(method->source, problem);
+  const Multiply multiply = multiply_of(method, &tiled);
+  groups_add_starts_step(plan, &tiled, &multiply);
 }
 
 bool method_add_steps(Plan *plan, const Problem *problem, const Method *method, const Method *fallback) {
@@ -27,12 +38,17 @@ bool method_add_steps(Plan *plan, const Problem *problem, const Method *method, 
   }
   if (problem->epilogue.reduction) return condense_add_steps(plan, problem, method, fallback);
   Method general[2];
+  Problem expanded;
+  if (plan->general && method->source->has_dense_bits) {
+    expanded = *problem, problem = &expanded;
+    add_factor_expansions(plan, &expanded);
+  }
   if (plan->general) {
     general[0] = generalized(method, problem), method = &general[0];
     if (fallback && fallback->family) general[1] = generalized(fallback, problem), fallback = &general[1];
   }
   const Multiply multiply = multiply_of(method, problem);
-  if (problem->cut.axis) groups_add_starts_step(plan, problem, &multiply);
+  if (problem->cut.axis) add_starts_step(plan, problem, method);
   return (multiply.parts > 1 || plan->general ? partial_add_steps : method->source->add_steps)(
       plan, &multiply, method, fallback);
 }
@@ -97,9 +113,9 @@ void candidate_name(char name[GPU_NAME_BYTES], const Problem *problem, const Can
   char parts[32] = "";
   if (method->part_depth < problem->k)
     (void)snprintf(parts, sizeof parts, "_parts%" PRId64, DIVIDE_UP(problem->k, method->part_depth));
-  (void)snprintf(name, GPU_NAME_BYTES, "%s_%s_%dx%d%s%s%s%s%s%s", method->family->name,
-                 arithmetics[method->arithmetic].name, tile->rows, tile->columns, variant,
-                 method->schedule->suffix,
+  (void)snprintf(name, GPU_NAME_BYTES, "%s_%s_%dx%d%s%s%s%s%s%s%s", method->family->name,
+                 arithmetics[method->arithmetic].name, tile->rows, tile->columns,
+                 method->source->suffix ? method->source->suffix : "", variant, method->schedule->suffix,
                  (const char *[]){"", "_packa", "_packb", "_packed"}[method->repacks],
                  (const char *[]){"", "_copya", "_copyb"}[method->copies], parts,
                  problem->epilogue.reduction ? "_reducing" : "");

@@ -8,11 +8,17 @@
 #include "kernels/quantized/coded_parameters.h"
 
 enum {
-  DECODED_LINES = 4,  // That share one decoding of the weights.
+  GENERAL_EXPAND_CYCLES = 100,  // Of a warp. It is not fitted.
+  DECODED_LINES = 4,            // That share one decoding of the weights.
   // Beyond these, decoding again for each few lines costs more than expanding once. They are not fitted.
   MOST_DECODED_LINES = 8,
   MOST_DECODED_IN_A_GROUP = 4,
 };
+
+// The usual sides of a block are compiled in, which spares each thread a long division.
+static int known_side(int64_t side) {
+  return side == 1 || side == 32 || side == 128 ? (int)side : 0;
+}
 
 static void define_coding(Step *step, const Coding *coding) {
   step_define(step, "FORMAT", coding->format);
@@ -20,6 +26,8 @@ static void define_coding(Step *step, const Coding *coding) {
   step_define(step, "SCALES_FORM", FORM_OF(coding->scales.type, coding->scales.flags));
   step_define(step, "ZEROS_FORM",
               coding->zeros.data ? FORM_OF(coding->zeros.type, coding->zeros.flags) : FORM_ABSENT);
+  step_define(step, "BLOCK_ROWS", known_side(coding->block_rows));
+  step_define(step, "BLOCK_COLUMNS", known_side(coding->block_columns));
   step_define(step, "PERMUTED", coding->places != NULL);
 }
 
@@ -41,11 +49,19 @@ void add_expand_step(Plan *plan, const MatrixView *to, const MatrixView *from, c
   const bool flipped = !coded_view_runs_along(from);
   const MatrixView target = flipped ? matrix_transpose(to) : *to,
                    source = flipped ? matrix_transpose(from) : *from;
-  const int run = has_runs_of(&source, coding, EXPANDED_RUN) ? EXPANDED_RUN : 1;
-  Step *step = plan_add_step(plan, "expand", 0);
+  const int run = !plan->general && has_runs_of(&source, coding, EXPANDED_RUN) ? EXPANDED_RUN : 1;
+  const double elements = view_bytes(to, batch) / TYPE_BYTES(to->type);
+  Step *step = plan->general
+                   ? plan_add_step(plan, "general_expand",
+                                   run_seconds(plan->hardware, elements, 1, GENERAL_EXPAND_CYCLES, 0))
+                   : plan_add_step(plan, "expand", 0);
   if (!step) return;
+  const int each = plan->general ? 1 : EXPANDED_RUNS * run,
+            lane_shift = plan->general ? 0 : lanes_for(target.columns, each);
   *STEP_PARAMETERS(step, ExpandParameters) = (ExpandParameters){
-      run_grid(step, batch, target.rows, DIVIDE_UP(target.columns, run), 1, 0), target, source, *coding};
+      run_grid(step, batch, target.rows, DIVIDE_UP(target.columns, each << lane_shift), 1, lane_shift),
+      target, source, *coding};
+  if (plan->general) return;
   define_coding(step, coding);
   step_define(step, "TO_FORM", view_form(&target));
   step_define(step, "RUN", run);

@@ -75,7 +75,11 @@ void epilogue_attach(Step *step, EpilogueParameters *parameters, const Problem *
   set_parameters(parameters, problem);
   if (step->definitions_length < 0) return;
   step_define(step, "PRODUCT_TYPE", problem->sum_type);
-  step_define(step, "OUT_FORM", view_form(&problem->out));
+  // To a general kernel, a single column is like any other.
+  const MatrixView *out = &problem->out;
+  step_define(step, "OUT_FORM",
+              step->general && out->column_stride > TYPE_BYTES(out->type) ? FORM_OF(out->type, out->flags)
+                                                                          : view_form(out));
   step_define(step, "C_FORM", input_form(&problem->c, in_pairs));
   step_define(step, "SCALED", epilogue_is_scaled(problem));
   step_define(step, "C_SCALED", is_c_scaled(problem));

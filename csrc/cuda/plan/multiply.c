@@ -4,6 +4,12 @@
 #include "cuda/plan/epilogue_part.h"
 #include "cuda/plan/prefetch.h"
 
+Problem source_tiled(const Source *source, const Problem *problem) {
+  Problem tiled = *problem;
+  if (source->turns && source->turns(problem)) problem_transpose(&tiled);
+  return tiled;
+}
+
 Multiply multiply_of(const Method *method, const Problem *problem) {
   const int arithmetic = method->arithmetic;
   const ElementType a_type = arithmetic_shared_type(arithmetic, problem, problem->a.type);

@@ -108,11 +108,17 @@ struct Method {
 
 struct Source {
   const char *header;
-  unsigned arithmetics;  // One bit for each multiply-add that takes its stages.
-  bool selective;        // Whether it gives only some of the results.
-  bool uneven;           // Whether exchanging a and b may change a sum's last bits.
-  bool spreads_complex;  // Whether a complex column becomes two real ones.
-  bool reads_codes;      // Whether it is offered problems with quantised factors.
+  const char *suffix;  // NULL, or what tells it from the others in a kernel's name.
+  const char *warp_header,
+      *warpgroup_header;  // NULL, or its own multiply-adds, in place of the arithmetic's.
+  unsigned arithmetics;   // One bit for each multiply-add that takes its stages.
+  bool selective;         // Whether it gives only some of the results.
+  bool uneven;            // Whether exchanging a and b may change a sum's last bits.
+  bool spreads_complex;   // Whether a complex column becomes two real ones.
+  bool reads_codes;       // Whether it is offered problems with quantised factors.
+  bool has_dense_bits;    // Whether the dense source, with any such factor expanded, can stand in for it.
+  // NULL, or gives the method a general tile of the source's own, in place of the family's.
+  void (*generalize)(Method *method);
   // NULL, or gives the tiles that it takes in place of the family's, and their count.
   int (*tiles)(const Tile **tiles, const Family *family);
   // NULL, or whether it makes the transposed product, so that its tiles' rows lie along N.
@@ -148,6 +154,9 @@ struct Sink {
   // NULL, or sets its macros and EpilogueParameters.sink.
   void (*attach)(Step *step, void *parameters, const Multiply *multiply);
 };
+
+// The problem, turned as the source tiles it.
+Problem source_tiled(const Source *source, const Problem *problem);
 
 // The method's multiply, with the operands as they are.
 Multiply multiply_of(const Method *method, const Problem *problem);

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "cuda/plan/arithmetic.h"
 #include "cuda/plan/forms.h"
 #include "cuda/plan/parts/parts.h"
 #include "cuda/plan/schemes/proposals.h"
@@ -55,10 +56,17 @@ Status planner_choose(Candidate *chosen, const Hardware *hardware, const Problem
               options->kernel, names, count > 8 ? ", ..." : "");
 }
 
+// One without a suffix is told by its arithmetic.
+static bool is_named(const Source *source, const char *kernel) {
+  return strstr(kernel,
+                source->suffix ? source->suffix : arithmetics[__builtin_ctz(source->arithmetics)].name);
+}
+
 bool planner_reads_codes(const Hardware *hardware, const Problem *problem, const char *kernel) {
-  if (kernel && !strstr(kernel, "_coded") && !strstr(kernel, "_float8_")) return false;
   Method fallback;
   for (int i = 0; i < COUNT_OF(sources); i++)
-    if (sources[i]->reads_codes && sources[i]->serves(&fallback, hardware, problem)) return true;
+    if (sources[i]->reads_codes && (!kernel || is_named(sources[i], kernel)) &&
+        sources[i]->serves(&fallback, hardware, problem))
+      return true;
   return false;
 }

@@ -144,8 +144,7 @@ static void consider_source(Shortlist *list, const Source *source) {
   Method *method = &candidate.method;
   if (problem_is_coded(list->problem) && !source->reads_codes) return;
   if (source->serves && !source->serves(&candidate.fallback, list->hardware, list->problem)) return;
-  Problem tiled = *list->problem;
-  if (source->turns && source->turns(&tiled)) problem_transpose(&tiled);
+  const Problem tiled = source_tiled(source, list->problem);
   for (int i = 0; i < COUNT_OF(families); i++) {
     method->family = families[i];
     if (!method->family->offers(list->hardware, list->problem)) continue;

@@ -7,6 +7,13 @@ INLINE uint32_t bytes_permute(uint32_t first, uint32_t second, uint32_t choice) 
   return __byte_perm(first, second, choice);
 }
 
+// The bits of `chosen` where `mask` has ones, and elsewhere those of `other`. With two constants, the
+// compiler would take two instructions.
+INLINE uint32_t bits_select(uint32_t mask, uint32_t chosen, uint32_t other) {
+  asm("lop3.b32 %0, %1, %2, %0, 0xCA;" : "+r"(other) : "r"(mask), "r"(chosen));
+  return other;
+}
+
 // Adds two 16-bit values times two bytes, the upper or the lower two, to `sum`. All are unsigned.
 INLINE uint32_t bytes_dot_pair(uint32_t values, uint32_t bytes, bool upper, uint32_t sum) {
   if (upper)

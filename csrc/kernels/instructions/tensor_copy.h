@@ -28,6 +28,24 @@ INLINE void tensor_load(char *destination, const TensorMap *map, const int at[5]
 #undef LOAD
 }
 
+// The same for one block, of what nobody will read again: the L2 gives it up before anything else.
+INLINE void tensor_load_streamed(char *destination, const TensorMap *map, const int at[5], int rank,
+                                 Barrier *barrier) {
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+#define LOAD(dimensions, coordinates)                                                                      \
+  asm volatile(                                                                                            \
+      "cp.async.bulk.tensor." dimensions                                                                   \
+      ".shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1, {" coordinates       \
+      "}], [%2], %3;" ::"r"(shared_address(destination)),                                                  \
+      "l"(map), "r"(shared_address(barrier)), "l"(policy), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), \
+      "r"(at[4])                                                                                           \
+      : "memory")
+  if (rank == 2) LOAD("2d", "%4, %5");
+  if (rank == 5) LOAD("5d", "%4, %5, %6, %7, %8");
+#undef LOAD
+}
+
 // Makes the writes to shared memory that this thread has made or waited for visible to the copy engine and to
 // wgmma.
 INLINE void shared_writes_publish(void) {

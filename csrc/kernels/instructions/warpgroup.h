@@ -73,6 +73,30 @@ INLINE void warpgroup_multiply_held(WarpgroupSum sums[32], const uint32_t a[4], 
 #endif
 }
 
+// The same for 16-bit floats, at any width. Two operands carry a's four registers, so that the sums keep
+// their numbers, and `keep` is a constant.
+INLINE void warpgroup_multiply_pairs(WarpgroupSum sums[INSTRUCTION_COLUMNS / 2], const uint32_t a[4],
+                                     uint64_t b, bool keep) {
+#if A_TYPE == TYPE_FLOAT16 || A_TYPE == TYPE_BFLOAT16
+  uint64_t front, back;
+  asm("mov.b64 %0, {%2, %3}; mov.b64 %1, {%4, %5};"
+      : "=l"(front), "=l"(back)
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]));
+#define PAIRS(types, keep)                                                                           \
+  asm volatile(                                                                                      \
+      "{ .reg .b32 a<4>; mov.b64 {a0, a1}, %0; mov.b64 {a2, a3}, %2; "                               \
+      "wgmma.mma_async.sync.aligned.m64n" TEXT(INSTRUCTION_COLUMNS) "k16.f32." types " {" REGISTERS  \
+                                                                    "}, {a0, a1, a2, a3}, %1, " keep \
+                                                                    ", 1, 1, 0; }"                   \
+      : "+l"(front), "+l"(b), "+l"(back), SUMS)
+  if (A_TYPE == TYPE_FLOAT16 && keep) PAIRS("f16.f16", "1");
+  if (A_TYPE == TYPE_FLOAT16 && !keep) PAIRS("f16.f16", "0");
+  if (A_TYPE == TYPE_BFLOAT16 && keep) PAIRS("bf16.bf16", "1");
+  if (A_TYPE == TYPE_BFLOAT16 && !keep) PAIRS("bf16.bf16", "0");
+#undef PAIRS
+#endif
+}
+
 // Orders this warp's own use of the sums before the multiplies that follow.
 INLINE void warpgroup_begin(void) {
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");

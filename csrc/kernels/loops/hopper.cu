@@ -39,6 +39,7 @@ INLINE void multiply_tile(MultiplyAddState state[SHARES], Ring *ring, const Hopp
     int in_run = 0, previous = 0;
     ROLLED
     do {
+      source_step(state, 0);
       ring_wait_full(ring);
       if (COPIERS) shared_writes_publish();
 #if NOTE_BYTES

@@ -13,6 +13,8 @@
 
 #define LOADED(lines) ROUND_UP(lines, 64)
 enum { COPIERS = A_COPIED * TILE_ROWS + B_COPIED * TILE_COLUMNS };
+// Narrow weights meet narrow tiles where there are few other lines, and are then read once.
+enum { A_STREAMED = A_BITS < 8 * TYPE_BYTES(A_TYPE) && TILE_COLUMNS <= 64 };
 static_assert(A_COPIED * A_SHARERS + B_COPIED * B_SHARERS <= 1,
               "threads copy one operand, for their own block");
 static_assert(!COPIERS || COLUMN_SPREAD == 1, "a copier's lines are the result's");
@@ -81,7 +83,7 @@ INLINE BoxIterator boxes_open(const TensorMap maps[2], const MatrixView *view, c
 // Loads this block's share of a stage. That is some of the rows of each box: lines of a depth-major operand,
 // which has one box, or else some of the depth of every 64 lines.
 INLINE void boxes_load(const BoxIterator *boxes, char *tile, Barrier *full, int depth, int lines,
-                       bool depth_major, int blocks) {
+                       bool depth_major, int blocks, bool streamed) {
   const int rows = depth_major ? HELD_LINES(lines, true, blocks) : 64,
             row = block_index() % blocks * (rows / blocks);
   UNROLL (turn, depth_major ? 1 : DIVIDE_UP(lines, 64)) {
@@ -89,8 +91,12 @@ INLINE void boxes_load(const BoxIterator *boxes, char *tile, Barrier *full, int 
     const bool narrow = !depth_major && line + 64 > LOADED(lines);
     BoxIterator box = *boxes;
     box.at[depth_major] += line, box.at[!depth_major] += depth + (depth_major ? 0 : row);
-    if (line < box.lines_left)
-      tensor_load(tile + (64 * turn + row) * SWIZZLE_BYTES, box.map + narrow, box.at, MAP_RANK, full, blocks);
+    char *destination = tile + (64 * turn + row) * SWIZZLE_BYTES;
+    if (line >= box.lines_left) continue;
+    if (streamed)
+      tensor_load_streamed(destination, box.map + narrow, box.at, MAP_RANK, full);
+    else
+      tensor_load(destination, box.map + narrow, box.at, MAP_RANK, full, blocks);
   }
 }
 
@@ -100,11 +106,11 @@ INLINE void load_stage(const BoxIterator *a, const BoxIterator *b, const Ring *r
       full, !A_COPIED * a->lines * A_LINE_BYTES + !B_COPIED * b->lines * B_SLICES * SWIZZLE_BYTES);
   if (!A_COPIED)
     boxes_load(a, ring_tile(ring), full, A_BITS == 4 ? depth >> 1 : depth, TILE_ROWS, A_DEPTH_MAJOR,
-               A_SHARERS);
+               A_SHARERS, A_STREAMED);
   if (!B_COPIED)
     UNROLL (slice, B_SLICES)
       boxes_load(b, ring_tile(ring) + A_STAGE_BYTES + slice * B_SLICE_BYTES, full,
-                 depth + slice * SLICE_DEPTH, TILE_COLUMNS, B_DEPTH_MAJOR, B_SHARERS);
+                 depth + slice * SLICE_DEPTH, TILE_COLUMNS, B_DEPTH_MAJOR, B_SHARERS, false);
 }
 
 // A box of 64 lines, as the copy engine would lay it out.

@@ -25,7 +25,9 @@ typedef uint64_t Real;
 #define ROW_RUN MINIMUM(MINIMUM(16 / TYPE_BYTES(SUM_TYPE), 4), THREAD_ROWS)
 #define COLUMN_RUN MINIMUM(MINIMUM(16 / TYPE_BYTES(SUM_TYPE), 4), THREAD_COLUMNS)
 #else
+#ifndef ROW_RUN  // A source that fills a's registers itself may give the lanes other rows.
 #define ROW_RUN 1
+#endif
 #define COLUMN_RUN 2
 #endif
 

@@ -1,6 +1,7 @@
 // Codes, from memory to their values in registers.
 //
-// Macros: FORMAT; VALUES_FORM, SCALES_FORM and ZEROS_FORM; PERMUTED.
+// Macros: FORMAT; VALUES_FORM, SCALES_FORM and ZEROS_FORM; PERMUTED; BLOCK_ROWS and BLOCK_COLUMNS, or 0 where
+// they are read at run time.
 #pragma once
 #include "kernels/quantized/coded_parameters.h"
 #include "kernels/run.h"
@@ -13,6 +14,8 @@ INLINE Coding coding_known(const Coding *given) {
   coding.scales.type = FORM_TYPE(SCALES_FORM), coding.scales.flags = FORM_FLAGS(SCALES_FORM);
   coding.zeros.type = FORM_TYPE(ZEROS_FORM), coding.zeros.flags = FORM_FLAGS(ZEROS_FORM);
   if (ZEROS_FORM == FORM_ABSENT) coding.zeros.data = 0, coding.zeros.type = TYPE_BOOL;
+  if (BLOCK_ROWS) coding.block_rows = BLOCK_ROWS;
+  if (BLOCK_COLUMNS) coding.block_columns = BLOCK_COLUMNS;
   if (!PERMUTED) coding.places = 0;
   return coding;
 }

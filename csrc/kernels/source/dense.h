@@ -1,7 +1,7 @@
 // The operands as they are. A source says what the stages hold, and what their sums mean. Each has these
 // verbs:
 //   source_open      Before a warp's first stage of a tile, readies what its multiply-add reads beside them.
-//   source_step      In the portable kernel, before each step of a stage.
+//   source_step      Before each step of a stage. The Hopper loop has only the first, before it waits.
 //   source_begin     What a warp learns about its share of a tile, from (row, column), before multiplying.
 //   source_end       Turns the warp's sums into true ones. False if it has none to give.
 //   source_has_tile  Whether it gives any result in the block's tile,

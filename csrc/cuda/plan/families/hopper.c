@@ -79,7 +79,8 @@ static int sum_registers(const Multiply *multiply) {
 // A large tile's consumers need the registers of a whole warpgroup of producers.
 static bool shifts_registers(const Multiply *multiply) {
   const int rows = multiply->tile->rows;
-  return rows > 128 || (rows == 128 && sum_registers(multiply) > (multiply->copies ? 88 : 64));
+  return rows > 128 || (rows == 128 && multiply->tile->residents == 1 &&
+                        sum_registers(multiply) > (multiply->copies ? 88 : 64));
 }
 
 // That each thread then has.
@@ -166,8 +167,10 @@ static double stage_cycles(const Hardware *hardware, const Multiply *multiply, i
   const double arithmetic = (double)tile->rows * tile->columns * depth /
                             peak_rate(hardware, multiply->arithmetic, TYPE_FLOAT32, true);
   const double reading = reads * tile->rows / 64 * (64 + tile->columns);
-  return overlapped(overlapped(arithmetic, reading) / costs.hopper.efficiency[multiply->arithmetic],
-                    multiply->source_cycles * tile->rows * depth);
+  const double multiplying = overlapped(arithmetic, reading) / costs.hopper.efficiency[multiply->arithmetic],
+               decoding = multiply->source_cycles * tile->rows * depth;
+  // A warp that waits to hand its registers to the tensor cores decodes nothing.
+  return multiplying + decoding - 0.4 * MINIMUM(multiplying, decoding);
 }
 
 // A brief product starts sooner when its first stage does not queue behind many others. Copiers need room in
@@ -231,9 +234,11 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
                       view_fits_tensor_map(out, out_batch) && out->columns * TYPE_BYTES(out->type) % 16 == 0;
   const int held_lines =
       HELD_LINES(tile->columns, is_depth_major(multiply, &multiply->b), tile_blocks_down(tile));
-  const int depth = tile->depth_bytes / TYPE_BYTES(multiply->b_type),
+  const int depth = MINIMUM(tile->depth_bytes / TYPE_BYTES(multiply->b_type),
+                            8 * SWIZZLE_BYTES / multiply->a_bits),
             a_line_bytes = depth * multiply->a_bits / 8;
-  const int stage_bytes = tile->rows * a_line_bytes + held_lines * tile->depth_bytes + multiply->note_bytes;
+  const int stage_bytes =
+      tile->rows * a_line_bytes + held_lines * depth * TYPE_BYTES(multiply->b_type) + multiply->note_bytes;
   const SharedPlan shared = share_memory(hardware, multiply, staged + by_tma, depth, stage_bytes);
   if (shared.stages < 2) return false;
 
@@ -280,14 +285,16 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   parameters->streamed = 2 * view_bytes(out, out_batch) > HOPPER_L2_BYTES;
   parameters->run_stages = multiply->run_stages;
   multiply_attach(step, &parameters->multiply, plan, multiply, tile->residents);
-  step_include(step, "MULTIPLY_ADD", arithmetics[multiply->arithmetic].warpgroup_header);
+  step_include(step, "MULTIPLY_ADD",
+               multiply->source->warpgroup_header ? multiply->source->warpgroup_header
+                                                  : arithmetics[multiply->arithmetic].warpgroup_header);
   step_define(step, "TILE_DEPTH", depth);
   step_define(step, "NOTE_BYTES", multiply->note_bytes);
   step_define(step, "CLUSTER", tile->cluster);
   step_define(step, "ABREAST", tile->abreast);
   step_define(step, "SHARES", shares(tile));
   // Tiles that could share a multiprocessor are compiled for it, so that one kernel serves both ways.
-  step_define(step, "RESIDENTS", sum_registers(multiply) * tile->rows <= 64 * 64 ? 2 : 1);
+  step_define(step, "RESIDENTS", sum_registers(multiply) * tile->rows <= 64 * 64 ? 2 : tile->residents);
   step_define(step, "SHIFTS_REGISTERS", shifts_registers(multiply));
   step_define(step, "PRODUCER_REGISTERS", producer_registers(tile));
   step_define(step, "CONSUMER_REGISTERS", consumer_registers(tile));

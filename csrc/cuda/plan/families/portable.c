@@ -95,10 +95,15 @@ static bool is_asynchronous(const Hardware *hardware, const Multiply *multiply, 
          (TYPE_BYTES(type) >= 4 || loads_vectors(multiply, operand, type));
 }
 
+// A narrower a stays as it is stored.
+static ElementType a_staged_type(const Multiply *multiply) {
+  return multiply->a_bits < 8 * TYPE_BYTES(multiply->a_type) ? multiply->a.type : multiply->a_type;
+}
+
 // The tile's depth, but no more than registers can carry or than a short product needs.
 static int stage_depth(const Hardware *hardware, const Multiply *multiply) {
   const int bytes = MAXIMUM(TYPE_BYTES(multiply->a_type), TYPE_BYTES(multiply->b_type));
-  const bool asynchronous = is_asynchronous(hardware, multiply, &multiply->a, multiply->a_type) &&
+  const bool asynchronous = is_asynchronous(hardware, multiply, &multiply->a, a_staged_type(multiply)) &&
                             is_asynchronous(hardware, multiply, &multiply->b, multiply->b_type);
   const bool by_elements =
       multiply->arithmetic == ARITHMETIC_SCALAR || multiply->arithmetic == ARITHMETIC_DOUBLE;
@@ -106,8 +111,8 @@ static int stage_depth(const Hardware *hardware, const Multiply *multiply) {
   int depth = tile->depth_bytes / bytes;
   if (!asynchronous) depth = MINIMUM(MINIMUM(depth, 128 * tile->layers / bytes), tile_threads(tile));
   if (by_elements) depth = multiply->arithmetic == ARITHMETIC_SCALAR ? 16 : MAXIMUM(depth, 16);
-  while (!tile->general &&
-         depth / 2 >= MAXIMUM(multiply->a.columns, tile->layers * (by_elements ? 8 : 32 / bytes)))
+  while (!tile->general && !multiply->source->tiles &&
+         depth / 2 >= MAXIMUM(multiply->b.columns, tile->layers * (by_elements ? 8 : 32 / bytes)))
     depth /= 2;
   return depth;
 }
@@ -181,7 +186,8 @@ static double stage_cycles(const Hardware *hardware, const Multiply *multiply, i
                                                                        : 0);
   const double reading_factor =
       multiply->arithmetic == ARITHMETIC_SCALAR ? costs.scalar_reading_factor : costs.reading_factor;
-  return overlapped(arithmetic / costs.portable.efficiency[multiply->arithmetic] + converting,
+  return overlapped(arithmetic / costs.portable.efficiency[multiply->arithmetic] + converting +
+                        multiply->source_cycles * tile->rows * depth,
                     reading * reading_factor + load_cycles);
 }
 
@@ -232,11 +238,12 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const int threads = tile_threads(tile), depth = stage_depth(hardware, multiply);
   // Layers are for products whose tiles all run at once.
   if (tile->layers > 1 && !tile->general &&
-      (multiply->a.columns < 32 || multiply_units(multiply) > 3 * (int64_t)hardware->multiprocessors))
+      (multiply->b.columns < 32 || multiply_units(multiply) > 3 * (int64_t)hardware->multiprocessors))
     return false;
-  const OperandLayout a = layout_of(hardware, multiply, &multiply->a, multiply->a_type, tile->rows, depth);
+  const OperandLayout a = layout_of(hardware, multiply, &multiply->a, a_staged_type(multiply), tile->rows,
+                                    multiply->a_bits == 4 ? depth / 2 : depth);
   const OperandLayout b = layout_of(hardware, multiply, &multiply->b, multiply->b_type, tile->columns, depth);
-  const int registers = OTHER_REGISTERS + multiply_add_registers(multiply) +
+  const int registers = OTHER_REGISTERS + multiply->source_registers + multiply_add_registers(multiply) +
                         3 * (a.fragment_registers + b.fragment_registers) / 2;
   const bool last_resort = tile == &tiles[COUNT_OF(tiles) - 1];
   if (!last_resort && (registers > MOST_REGISTERS || !multiply_epilogue_fits(multiply))) return false;
@@ -249,7 +256,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const bool staged = multiply_may_stage(multiply) && !tile->general && !(vectors && (whole_sectors || tiny));
   const int staging_bytes = staged ? threads / 32 * BOX_BYTES : 0;
   const bool loads_ahead =
-      a.asynchronous && b.asynchronous && !last_resort && (multiply->a.columns > depth || tile->general);
+      a.asynchronous && b.asynchronous && !last_resort && (multiply->b.columns > depth || tile->general);
   Occupancy occupancy =
       occupancy_of(hardware, threads, registers, staging_bytes, a.bytes + b.bytes, loads_ahead);
   // A general kernel is the same on every GPU of its kind.
@@ -270,7 +277,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
       .depth = depth,
       .stages = occupancy.stages,
       .residents = occupancy.residents,
-      .tile_factor = tile->general ? 1 : costs.tile_factors[tile - tiles],
+      .tile_factor = tile->general || multiply->source->tiles ? 1 : costs.tile_factors[tile - tiles],
       .stage_cycles =
           stage_cycles(hardware, multiply, depth, a.load_cycles + b.load_cycles) *
           (1 + shallow * costs.complex_wait * (2.0 / tile->warp_rows + 2.0 / tile->warp_columns) * 4) *
@@ -300,7 +307,9 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   step->shared_bytes = shared_bytes;
   multiply_attach(step, STEP_PARAMETERS(step, MultiplyParameters), plan, multiply, occupancy.residents);
   if (step->definitions_length < 0) return true;
-  step_include(step, "MULTIPLY_ADD", arithmetics[multiply->arithmetic].warp_header);
+  step_include(step, "MULTIPLY_ADD",
+               multiply->source->warp_header ? multiply->source->warp_header
+                                             : arithmetics[multiply->arithmetic].warp_header);
   step_define(step, "RESIDENTS", tile->general ? 1 : occupancy.residents);
   step_define(step, "STAGES", occupancy.stages);
   step_define(step, "STAGED", staged);

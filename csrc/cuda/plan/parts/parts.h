@@ -2,11 +2,12 @@
 #pragma once
 #include "cuda/plan/multiply.h"
 
-extern const Source dense_source, split_source, scaled_source;
+extern const Source dense_source, split_source, coded_source, levels_source, scaled_source;
 extern const Schedule grid_schedule, triangle_schedule, ragged_schedule, segments_schedule;
 extern const Sink store_sink;
 
-static const Source *const sources[] = {&dense_source, &split_source, &scaled_source};
+static const Source *const sources[] = {&dense_source, &split_source, &coded_source, &levels_source,
+                                        &scaled_source};
 static const Schedule *const schedules[] = {&grid_schedule, &triangle_schedule, &ragged_schedule,
                                             &segments_schedule};
 

@@ -9,6 +9,10 @@ INLINE uint32_t bytes_permute(uint32_t first, uint32_t second, uint32_t choice) 
   return chosen;
 }
 
+INLINE uint32_t bits_select(uint32_t mask, uint32_t chosen, uint32_t other) {
+  return (chosen & mask) | (other & ~mask);
+}
+
 INLINE uint32_t bytes_dot_pair(uint32_t values, uint32_t bytes, bool upper, uint32_t sum) {
   if (upper) bytes >>= 16;
   return sum + (values & 0xFFFF) * (bytes & 0xFF) + (values >> 16) * (bytes >> 8 & 0xFF);

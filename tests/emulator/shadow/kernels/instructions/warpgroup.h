@@ -27,6 +27,12 @@ INLINE void warpgroup_multiply_held(WarpgroupSum sums[32], const uint32_t a[4], 
       &(WarpgroupMultiply){sums, {0, b}, {A_TYPE, B_TYPE}, {true, true}, keep != 0, 64, (const char *)a});
 }
 
+INLINE void warpgroup_multiply_pairs(WarpgroupSum sums[INSTRUCTION_COLUMNS / 2], const uint32_t a[4],
+                                     uint64_t b, bool keep) {
+  emulator_warpgroup_multiply(&(WarpgroupMultiply){
+      sums, {0, b}, {A_TYPE, B_TYPE}, {true, true}, keep, INSTRUCTION_COLUMNS, (const char *)a});
+}
+
 #define warpgroup_begin emulator_warpgroup_begin
 #define warpgroup_commit emulator_warpgroup_commit
 #define WARPGROUP_WAIT emulator_warpgroup_wait
