@@ -21,12 +21,13 @@ KERNEL(256, 1) cgemm_expand(PARAMETERS ExpandParameters parameters) {
   uint32_t words[EXPANDED_RUNS][RUN_WORDS(RUN, FORM_TYPE(TO_FORM))];
   UNROLL (i, EXPANDED_RUNS) {
     if (i * step >= left) break;
-    const int64_t column = row.column + work.column + i * step;
+    const int64_t column = work.column + i * step;
     Scalar values[RUN];
-#if RUN == 1
-    values[0] = coded_element(&coding, &row, column, type);
+#if RUN == 1  // The view's rows may then run along any axis of the array.
+    const CodedRow own = coding_locate(&coding, matrix_at(&from, work.row, column));
+    values[0] = coded_element(&coding, &own, own.column, type);
 #else
-    codes_fetch(values, &coding, &row, column, RUN, left - i * step, type);
+    codes_fetch(values, &coding, &row, row.column + column, RUN, left - i * step, type);
 #endif
     run_encode(words[i], values, RUN, type, TO_FORM);
   }
