@@ -102,7 +102,7 @@ typedef struct {
 // brief to hide the bits that it drops.
 enum { SHORT_LINE = 32 };
 
-enum { SOURCE_WORDS = 60 };
+enum { SOURCE_WORDS = 62 };
 
 typedef struct {
   Prefetch prefetches[2];

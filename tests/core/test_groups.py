@@ -184,6 +184,23 @@ def test_the_split_hands_over_what_its_guard_refuses(gpu, kernel):
     assert_array_equal(found[500:], 0)
 
 
+@pytest.mark.parametrize(
+    ("kernel", "dtype"),
+    [("hopper_split_128x128_segments", "float32"), ("portable_split_64x64_segments", "complex64")],
+)
+def test_groups_of_the_depth_are_split_each_by_itself(gpu, kernel, dtype):
+    """One is far smaller than its neighbours, one is too short to split, and one has lines with few terms."""
+    sizes = np.int32([301, 0, 157, 9, 990])
+    a, b = draw((40, 1504), dtype), draw((1504, 72), dtype, seed=1)
+    a[:, 301:458] *= 2.0**-40
+    a[3, 469:], a[20, 470:] = 0, a[20, 470:] * 1e30
+    a[:, sizes.sum() :] = np.nan
+    require_family(gpu, kernel)
+    found = gpu.gemm(a, b, group_sizes=sizes, kernel=kernel)
+    for end, size, matrix in zip(sizes.cumsum(), sizes, found, strict=True):
+        assert_product(matrix, a[:, end - size : end], b[end - size : end])
+
+
 def test_host_arrays_are_streamed(gpu):
     a, b = factors("rows", "float16", length=150, groups=4)
     assert_array_equal(

@@ -47,6 +47,10 @@ int64_t multiply_units(const Multiply *multiply) {
   return multiply_grid(multiply).places * multiply->parts * batch_count(&batch);
 }
 
+bool multiply_cuts_depth(const Multiply *multiply) {
+  return multiply->problem->cut.axis == CUT_DEPTH && multiply->arithmetic != ARITHMETIC_SPLIT;
+}
+
 bool multiply_cuts_lines(const Multiply *multiply, const MatrixView *operand) {
   return multiply->problem->cut.axis == (operand == &multiply->a ? CUT_ROWS : CUT_COLUMNS);
 }

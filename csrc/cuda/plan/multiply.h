@@ -172,6 +172,8 @@ int64_t multiply_units(const Multiply *multiply);
 // Whether groups cut the lines of its operand a or b. A group begins anywhere, so no vector may run along
 // the axis that they cut.
 bool multiply_cuts_lines(const Multiply *multiply, const MatrixView *operand);
+// The same of their depth. The split's halves have each group begin a stage.
+bool multiply_cuts_depth(const Multiply *multiply);
 
 // Whether the epilogue, unrolled over a thread's results, stays small enough to compile quickly.
 bool multiply_epilogue_fits(const Multiply *multiply);

@@ -13,12 +13,15 @@ enum { SHORT_COLUMNS = 8 / THREAD_ROWS };  // Made together, so that their loads
 INLINE int short_place(const GuardedOperand *operand, const Work *work, int64_t line, int term, int terms) {
   const int place = term < terms ? line_places(operand, work->batch, line)[term] : -1;
   const int half = 2 * REALS_PER_VALUE * place;
-  return half >= (int)work->depth_begin && half < (int)work->depth_end ? place : -1;
+  return half >= (int)guarded_depth(work, work->depth_begin) &&
+                 half < (int)guarded_depth(work, work->depth_end)
+             ? place
+             : -1;
 }
 
 // A line as a matrix of its own. One outside the operand is the last, and makes sums that are never stored.
 INLINE MatrixView short_line(const GuardedOperand *operand, const Work *work, int64_t line) {
-  MatrixView matrix = matrix_select(&operand->source, work->batch);
+  MatrixView matrix = guarded_matrix(operand, work->batch);
   matrix.data += MINIMUM(line, matrix.rows - 1) * matrix.row_stride;
   return matrix;
 }

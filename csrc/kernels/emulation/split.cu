@@ -79,7 +79,7 @@ INLINE LineSummary summarize(Census census, float largest, float scale, int64_t 
   // Beside any line that is finite, zeros give exact zeros, and a short line's sums are made natively.
   LineSummary summary = {1, -0x1p100f, 0, 0};
   if (census.nonzero == 0) return summary;
-  if (scale == 0) {
+  if (scale == 0 || (CUT == CUT_DEPTH && depth < SPLIT_LEAST_DEPTH * REALS_PER_VALUE)) {
     summary.threshold = float_from_bits(FLOAT_INFINITY);
     return summary;
   }
@@ -120,11 +120,18 @@ INLINE void list_places(int *places, int terms, const MatrixView *source, bool i
   }
 }
 
+INLINE MatrixView halves_of(const SplitOperand *operand, BatchCoordinate batch) {
+  const MatrixView halves = matrix_select(&operand->halves, batch);
+  if (CUT != CUT_DEPTH) return halves;
+  const int64_t *starts = operand->guarded.starts, group = batch.along[0];
+  return matrix_subview(&halves, 0, group_halves_start(starts, group, REALS_PER_VALUE), halves.rows,
+                        group_halves_count(starts, group, REALS_PER_VALUE));
+}
+
 INLINE void split_lines(const SplitOperand *operand, int64_t block, bool is_b, bool balanced) {
   const int64_t line = divide(&block, &operand->matrix_blocks) * SPLIT_LINES + thread_index() % SPLIT_LINES;
   const BatchCoordinate batch = batch_coordinate(&operand->batch, block);
-  const MatrixView source = matrix_select(&operand->guarded.source, batch),
-                   halves = matrix_select(&operand->halves, batch);
+  const MatrixView source = guarded_matrix(&operand->guarded, batch), halves = halves_of(operand, batch);
   const bool present = line < halves.rows;
   const int64_t depth = present ? source.columns * REALS_PER_VALUE : 0,
                 stored = present ? halves.columns / 2 : 0;

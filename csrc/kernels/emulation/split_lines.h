@@ -7,8 +7,21 @@
 #pragma once
 #include "kernels/emulation/split_parameters.h"
 #include "kernels/run.h"
+#include "kernels/schedule/work.h"
 
 #define REALS_PER_VALUE (TYPE_IS_COMPLEX(SUM_TYPE) ? 2 : 1)
+
+INLINE MatrixView guarded_matrix(const GuardedOperand *operand, BatchCoordinate batch) {
+  const MatrixView matrix = matrix_select(&operand->source, batch);
+  if (CUT != CUT_DEPTH) return matrix;
+  const int64_t *start = operand->starts + batch.along[0];
+  return matrix_subview(&matrix, 0, start[0], matrix.rows, start[1] - start[0]);
+}
+
+// A depth among the work's halves, as one within that matrix's. A group is not cut into parts.
+INLINE int64_t guarded_depth(const Work *work, int64_t depth) {
+  return CUT == CUT_DEPTH ? depth - work->depth_begin : depth;
+}
 
 INLINE LineSummary *line_summary(const GuardedOperand *operand, BatchCoordinate batch, int64_t line) {
   return (LineSummary *)matrix_select(&operand->summaries, batch).data + line;

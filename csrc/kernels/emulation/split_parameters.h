@@ -11,10 +11,12 @@ typedef struct ALIGNED(16) {
 } LineSummary;
 
 enum {
-  SPLIT_THREADS = 768,       // At most: more would leave each too few registers.
-  SPLIT_LINES = 8,           // Lines for each block of the split kernel.
-  SPLIT_RUN = 8,             // Values that one of its threads takes at a time.
-  SPLIT_GROUP = 32,          // High halves that are stored together, before their low halves.
+  SPLIT_THREADS = 768,  // At most: more would leave each too few registers.
+  SPLIT_LEAST_DEPTH =
+      128,           // Under it, the halves' own error would not fit the bound, which grows with the depth.
+  SPLIT_LINES = 8,   // Lines for each block of the split kernel.
+  SPLIT_RUN = 8,     // Values that one of its threads takes at a time.
+  SPLIT_GROUP = 32,  // High halves that are stored together, before their low halves.
   SPLIT_LINE_PADDING = 256,  // Summaries go on to a multiple of this, so that tiles need no bounds.
 };
 
@@ -36,7 +38,17 @@ INLINE float tiny_threshold(float count, int64_t depth) {
 // the places of SHORT_LINE nonzeros.
 typedef struct {
   MatrixView source, summaries, places;
+  const int64_t *starts;  // Of the groups, if they cut the depth. Each is then split as a matrix of its own.
 } GuardedOperand;
+
+// Where such a group's halves begin in their rows. Each has room for whole stages, and for at least one.
+INLINE int64_t group_halves_start(const int64_t *starts, int64_t group, int reals) {
+  return 2 * SPLIT_GROUP * (starts[group] * reals / SPLIT_GROUP + group);
+}
+
+INLINE int64_t group_halves_count(const int64_t *starts, int64_t group, int reals) {
+  return 2 * ROUND_UP(MAXIMUM(starts[group + 1] - starts[group], 1) * reals, SPLIT_GROUP);
+}
 
 // Cells of the result that a split multiply left unwritten, for a native one to compute.
 typedef struct {

@@ -63,7 +63,7 @@ INLINE BoxIterator boxes_open(const TensorMap maps[2], const MatrixView *view, c
   BoxIterator boxes;
   UNROLL (axis, BATCH_RANK) boxes.at[2 + axis] = view->batch_strides[axis] ? (int)work->batch.along[axis] : 0;
   boxes.at[depth_major] = (int)line, boxes.at[!depth_major] = 0;
-  if (CUT == CUT_DEPTH) work_clip(boxes.at, work);
+  if (CUT == CUT_DEPTH && !depth_major) work_clip(boxes.at, work);
   if (cut_lines) {
     boxes.lines_left = shortened(work->group_end - line);
     const bool low = blocks == 1 && boxes.lines_left <= cut_edge_lines(lines);

@@ -50,13 +50,13 @@ INLINE bool guard_doubts(float scaled_sum, LineSummary row, LineSummary column) 
 
 // The whole warp takes one sum again, in float64.
 INLINE float guard_recompute(const Guard *guard, const Work *work, int64_t row, int64_t line) {
-  const MatrixView a = matrix_select(&guard->a.source, work->batch);
-  const MatrixView b = matrix_select(&guard->b.source, work->batch);
-  const int64_t end = MINIMUM(work->depth_end / 2, a.columns * REALS_PER_VALUE);
+  const MatrixView a = guarded_matrix(&guard->a, work->batch);
+  const MatrixView b = guarded_matrix(&guard->b, work->batch);
+  const int64_t end = MINIMUM(guarded_depth(work, work->depth_end) / 2, a.columns * REALS_PER_VALUE);
   double sum = 0;
   ROLLED
-  for (int64_t first = work->depth_begin / 2 + thread_index() % 32 * SPLIT_RUN; first < end;
-       first += 32 * SPLIT_RUN) {
+  for (int64_t first = guarded_depth(work, work->depth_begin) / 2 + thread_index() % 32 * SPLIT_RUN;
+       first < end; first += 32 * SPLIT_RUN) {
     float x[SPLIT_RUN], y[SPLIT_RUN];
     reals_load(x, &a, false, row, first, end, SPLIT_RUN);
     reals_load(y, &b, true, line, first, end, SPLIT_RUN);

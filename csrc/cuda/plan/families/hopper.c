@@ -33,7 +33,7 @@ static bool offers(const Hardware *hardware, const Problem *problem) {
 
 // Only 16-bit operands may have their lines contiguous.
 static bool is_depth_major(const Multiply *multiply, const MatrixView *operand) {
-  if (multiply->problem->cut.axis == CUT_DEPTH) return false;
+  if (multiply_cuts_depth(multiply)) return false;
   return multiply->arithmetic != ARITHMETIC_HALF || multiply->tile->general || view_is_row_major(operand) ||
          multiply_cuts_lines(multiply, operand);
 }
@@ -146,7 +146,7 @@ static void map_operand(TensorMapShape maps[2], const Multiply *multiply, const 
   const Batch *batch = &multiply->problem->batch;
   if (!is_depth_major(multiply, operand)) {
     TensorMapShape shape = tensor_map_shape(&mapped, batch, rank, 64 / blocks);
-    if (multiply->problem->cut.axis == CUT_DEPTH) tensor_map_clip(&shape);
+    if (multiply_cuts_depth(multiply)) tensor_map_clip(&shape);
     map_rows(maps, shape, lines * TYPE_BYTES(operand->type));
     return;
   }

@@ -55,7 +55,7 @@ static bool is_source_depth_major(const Multiply *multiply, const MatrixView *op
 
 static bool reads_any_strides(const Multiply *multiply) {
   return multiply->tile->general && (multiply->arithmetic == ARITHMETIC_SCALAR ||
-                                     multiply->source->selective || multiply->problem->cut.axis == CUT_DEPTH);
+                                     multiply->source->selective || multiply_cuts_depth(multiply));
 }
 
 // Scalar threads read runs of lines; ldmatrix transposes only 16-bit values; float64 reads them one by one.
@@ -67,8 +67,7 @@ static bool is_depth_major(const Multiply *multiply, const MatrixView *operand) 
 
 static bool loads_vectors(const Multiply *multiply, const MatrixView *operand, ElementType type) {
   if (multiply->tile->general) return !reads_any_strides(multiply) && view_has_vectors_of(operand, type);
-  if (view_is_row_major(operand) ? multiply->problem->cut.axis == CUT_DEPTH
-                                 : multiply_cuts_lines(multiply, operand))
+  if (view_is_row_major(operand) ? multiply_cuts_depth(multiply) : multiply_cuts_lines(multiply, operand))
     return false;
   const MatrixView rows = view_by_nearest_axis(operand);
   return is_depth_major(multiply, operand) == view_is_row_major(operand) && view_has_vectors_of(&rows, type);

@@ -11,7 +11,7 @@ static MatrixView add_pack(Plan *plan, const Multiply *multiply, const MatrixVie
                            operand->rows >= MINIMUM(32, operand->columns) &&
                            !multiply_cuts_lines(multiply, operand);
   const bool lines_first =
-      (keeps_lines || multiply->problem->cut.axis == CUT_DEPTH) &&
+      (keeps_lines || multiply_cuts_depth(multiply)) &&
       (multiply->arithmetic == ARITHMETIC_HALF || multiply->arithmetic == ARITHMETIC_DOUBLE);
   const MatrixView source = lines_first ? matrix_transpose(operand) : *operand;
   const MatrixView packed = plan_reserve_matrices(plan, type, source.rows, source.columns, batch, operand);

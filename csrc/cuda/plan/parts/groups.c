@@ -5,6 +5,7 @@
 #include "cuda/plan/arithmetic.h"
 #include "cuda/plan/forms.h"
 #include "cuda/plan/parts/parts.h"
+#include "kernels/emulation/split_parameters.h"
 #include "kernels/groups/starts_parameters.h"
 
 static int64_t cut_extent(const Problem *problem) {
@@ -85,7 +86,12 @@ static void ragged_attach(ScheduleParameters *schedule, const Multiply *multiply
 
 // The copy engine begins a box only on 16 bytes, so the depth must not be the contiguous axis of a stage.
 static bool segments_offers(const Problem *problem, const Method *method) {
-  return problem->cut.axis == CUT_DEPTH && method->source == &dense_source && method->tile->layers == 1 &&
+  if (problem->cut.axis != CUT_DEPTH || method->tile->layers > 1) return false;
+  // The split leaves short groups to its fallback, and would not keep a @ a.T symmetric.
+  if (method->source == &split_source)
+    return problem->k / problem->batch.sizes[0] >= 2 * SPLIT_LEAST_DEPTH &&
+           problem->a.data != problem->b.data;
+  return method->source == &dense_source &&
          (method->family != &hopper_family || method->arithmetic == ARITHMETIC_HALF);
 }
 

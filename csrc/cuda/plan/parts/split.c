@@ -9,18 +9,31 @@
 // Reserves an operand's halves and summaries. Each of its lines becomes `spread`, each value `reals`.
 static SplitOperand reserve_halves(Plan *plan, const MatrixView *source, const Batch *batch, int spread,
                                    int reals) {
-  const int overhang = plan->cuts.strips ? SPLIT_LINE_PADDING : 0;  // A group's tiles begin on any line.
+  const GroupCuts *cuts = &plan->cuts;
+  const int overhang = cuts->strips ? SPLIT_LINE_PADDING : 0;  // A group's tiles begin on any line.
   const int64_t lines = source->rows * spread,
                 padded = ROUND_UP(source->rows + overhang, SPLIT_LINE_PADDING) * spread;
   SplitOperand operand = {.guarded.source = *source, .batch = view_own_batch(source, batch)};
-  operand.halves = plan_reserve_matrices(plan, TYPE_FLOAT16, lines,
-                                         2 * ROUND_UP(source->columns * reals, SPLIT_GROUP), batch, source);
+  int64_t columns = 2 * ROUND_UP(source->columns * reals, SPLIT_GROUP);
+  const MatrixView *like = source;
+  if (cuts->starts && !cuts->strips) {
+    operand.guarded.starts = cuts->starts, operand.batch = *batch, like = NULL;
+    columns += 2 * SPLIT_GROUP * cuts->count;
+    // A group begins at any depth. As an unused batch stride, that counts when alignment is judged.
+    operand.guarded.source.batch_strides[1] = source->column_stride;
+  }
+  operand.halves = plan_reserve_matrices(plan, TYPE_FLOAT16, lines, columns, batch, source);
   operand.guarded.summaries =
-      plan_reserve_matrices(plan, TYPE_UINT8, 1, padded * (int64_t)sizeof(LineSummary), batch, source);
-  operand.guarded.places = plan_reserve_matrices(plan, TYPE_INT32, 1, lines * SHORT_LINE, batch, source);
+      plan_reserve_matrices(plan, TYPE_UINT8, 1, padded * (int64_t)sizeof(LineSummary), batch, like);
+  operand.guarded.places = plan_reserve_matrices(plan, TYPE_INT32, 1, lines * SHORT_LINE, batch, like);
   operand.matrix_blocks = divisor_of(padded / SPLIT_LINES);
   operand.blocks = padded / SPLIT_LINES * batch_count(&operand.batch);
   return operand;
+}
+
+// Of one matrix's line, on average.
+static int64_t line_halves(const SplitOperand *operand) {
+  return operand->halves.columns / (operand->guarded.starts ? operand->batch.sizes[0] : 1);
 }
 
 // A block has whole lines to itself, so a few long ones leave most of the GPU idle.
@@ -33,7 +46,7 @@ static double split_seconds(const Hardware *hardware, const SplitParameters *par
         view_bytes(&operand->halves, &operand->batch) + view_bytes(&operand->guarded.source, &operand->batch);
     blocks += ceil((double)operand->halves.rows / SPLIT_LINES) * (double)batch_count(&operand->batch);
   }
-  const double rounds = 2 * ceil((double)parameters->a.halves.columns / (4.0 * threads)) + 1;
+  const double rounds = 2 * ceil((double)line_halves(&parameters->a) / (4.0 * threads)) + 1;
   const double waves = ceil(blocks * threads / SPLIT_THREADS / hardware->multiprocessors);
   return overlapped(cycles_to_seconds(hardware, waves * rounds * costs.run_latency),
                     memory_seconds(hardware, bytes * costs.split_factor));
@@ -49,7 +62,7 @@ static bool add_split_step(Plan *plan, const SplitParameters *parameters, Elemen
   if (blocks > INT32_MAX) return false;
   // A thread takes two runs at a time.
   const int64_t wanted =
-      ROUND_UP(DIVIDE_UP(parameters->a.halves.columns / 2 * SPLIT_LINES, 2 * SPLIT_RUN), 32);
+      ROUND_UP(DIVIDE_UP(line_halves(&parameters->a) / 2 * SPLIT_LINES, 2 * SPLIT_RUN), 32);
   const int threads = wanted > 2 * SPLIT_THREADS ? SPLIT_THREADS : (int)MINIMUM(wanted, SPLIT_THREADS / 2);
   Step *step = plan_add_step(plan, "split", split_seconds(plan->hardware, parameters, threads));
   if (!step) return true;
@@ -59,6 +72,7 @@ static bool add_split_step(Plan *plan, const SplitParameters *parameters, Elemen
   *STEP_PARAMETERS(step, SplitParameters) = *parameters;
   step_define(step, "SUM_TYPE", sum_type);
   step_define(step, "FORECAST", step->general || parameters->a.balance.forecast);
+  if (parameters->a.guarded.starts) step_define(step, "CUT", CUT_DEPTH);
   define_sources(step, &parameters->a.guarded, &parameters->b.guarded);
   return true;
 }
@@ -93,7 +107,7 @@ static bool add_leftover_step(Plan *plan, const Multiply *whole, const Method *f
       .header = "kernels/source/split_leftover.h", .selective = true, .attach = attach};
   Method method = *fallback;
   method.source = &leftover, method.schedule = whole->schedule, method.sink = whole->schedule->sink;
-  method.part_depth = whole->part_depth;
+  method.part_depth = whole->parts > 1 ? whole->part_depth : whole->problem->k;
   Multiply native = multiply_of(&method, whole->stored);
   native.source_parameters = guard;
   const double seconds = plan->seconds;
@@ -108,12 +122,15 @@ static bool add_leftover_step(Plan *plan, const Multiply *whole, const Method *f
 // loses to rounding. That is less where there are too few tiles for anyone to sum the whole depth in one
 // piece.
 static int run_stages(const Hardware *hardware, const Problem *problem) {
+  if (problem->cut.axis == CUT_DEPTH) return 1;  // A group may be short.
   const bool many_tiles = (double)problem->m * (double)problem->n >= 128.0 * 128 * hardware->multiprocessors;
   return problem->k >= 2048 && many_tiles ? 4 : problem->k >= 512 ? 2 : 1;
 }
 
 static bool add_steps(Plan *plan, const Multiply *multiply, const Method *method, const Method *fallback) {
-  if (plan->condition.flag || method->repacks) return false;
+  if (plan->condition.flag || method->repacks ||
+      (multiply->problem->cut.axis == CUT_DEPTH && multiply->parts > 1))
+    return false;
   const Problem *problem = multiply->problem;
   const int reals = multiply->column_spread;
   const Marks marks = reserve_marks(plan, multiply);
@@ -145,11 +162,10 @@ static bool add_steps(Plan *plan, const Multiply *multiply, const Method *method
 // The fallback has the best tile that any size of epilogue allows. Small tiles compile fastest, and spread a
 // few marked cells over many multiprocessors.
 static bool serves(Method *fallback, const Hardware *hardware, const Problem *problem) {
-  // Under 128, the halves' own error would not fit the bound, which grows with the depth. Each size of the
-  // halves, up to 4 times the operand's, must fit a coordinate.
+  // Each size of the halves, up to 4 times the operand's, must fit a coordinate.
   const int64_t longest =
       MAXIMUM(MAXIMUM(problem->m, problem->n), MAXIMUM(problem->k, batch_count(&problem->batch)));
-  if (!arithmetic_serves(ARITHMETIC_SPLIT, hardware, problem) || problem->k < 128 ||
+  if (!arithmetic_serves(ARITHMETIC_SPLIT, hardware, problem) || problem->k < SPLIT_LEAST_DEPTH ||
       longest > TENSOR_MAP_LARGEST_SIZE / 4)
     return false;
   double best = INFINITY;
