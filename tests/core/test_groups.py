@@ -1,11 +1,14 @@
 """group_sizes, in both forms. An array of sizes lies where the factors do, and a list on the host."""
 
+import _cgemm
 import emulator
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support import assert_product, draw, place
+from support.hardware import HARDWARE
 from support.quantized import draw_quantized, grouped_product, sample
+from support.stand_ins import only_stand_ins
 
 import cgemm
 
@@ -75,6 +78,31 @@ def test_quantized_experts(backend, length, sizes):
     found = backend.gemm(a, w.mT, c=bias, group_sizes=np.int32(sizes))
     assert_array_equal(found, grouped_product(a, elements.mT, sizes, bias))
     assert ("decode" in backend.explain(a, w.mT, group_sizes=np.int32(sizes)).kernel) == (length == 9)
+
+
+@pytest.mark.parametrize("form", ["rows", "depth"])
+def test_a_panel_knows_where_it_lies_among_the_groups(gpu, form):
+    w, elements = draw_quantized((6, 72, 48) if form == "rows" else (72, 230), block=(1, 10), put=gpu.put)
+    a, options = (
+        draw((230, 48) if form == "rows" else (40, 230), "float16", "whole"),
+        {"out_dtype": "float32"},
+    )
+    assert gpu.explain(a, w.mT, group_sizes=np.int32(SIZES[0]), **options).workspace_bytes > 30_000
+    found = gpu.gemm(a, w.mT, group_sizes=np.int32(SIZES[0]), memory_limit=30_000, **options)
+    assert_array_equal(found, grouped_product(a, elements.mT, SIZES[0]))
+
+
+@pytest.mark.parametrize("form", ["rows", "depth"])
+def test_other_sizes_need_no_other_stand_in(form):
+    def kernels(length, groups):
+        x, w = np.empty((length, 1024), "bfloat16"), np.empty((groups, 768, 1024), "bfloat16")
+        factors = (x, w.mT) if form == "rows" else (x.T, x[:, :768])
+        with only_stand_ins():
+            steps = _cgemm._plan(HARDWARE["h100"], *factors, group_sizes=[0] * groups)["steps"]
+        return {step["definitions"] for step in steps if step["name"] in ("hopper", "portable")}
+
+    found = [kernels(length, groups) for length in (1, 7, 100, 999, 4096, 30000) for groups in (2, 8, 64)]
+    assert 1 <= len(set().union(*found)) <= 2  # One for each main loop.
 
 
 def test_quantized_factors_cut_along_the_depth(cpu):
