@@ -47,6 +47,13 @@ int64_t multiply_units(const Multiply *multiply) {
   return multiply_grid(multiply).places * multiply->parts * batch_count(&batch);
 }
 
+Batch multiply_read_batch(const Problem *problem) {
+  if (!CUTS_LINES(problem->cut.axis)) return problem->batch;
+  const double lines = (double)problem->extents[cut_axis(problem->cut.axis)],
+               groups = (double)problem->batch.sizes[0];
+  return (Batch){{(int64_t)ceil(groups * -expm1(-lines / groups)), 1, 1}};
+}
+
 bool multiply_cuts_depth(const Multiply *multiply) {
   return multiply->problem->cut.axis == CUT_DEPTH && multiply->arithmetic != ARITHMETIC_SPLIT;
 }

@@ -169,6 +169,9 @@ int64_t multiply_band_rows(const Hardware *hardware, const Multiply *multiply, i
 // The units of work, each of `cluster` tiles.
 int64_t multiply_units(const Multiply *multiply);
 
+// The matrices that are expected to be read. Of many groups with few lines, some are empty.
+Batch multiply_read_batch(const Problem *problem);
+
 // Whether groups cut the lines of its operand a or b. A group begins anywhere, so no vector may run along
 // the axis that they cut.
 bool multiply_cuts_lines(const Multiply *multiply, const MatrixView *operand);

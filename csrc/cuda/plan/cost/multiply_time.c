@@ -107,7 +107,7 @@ double multiply_seconds(const Plan *plan, const Multiply *multiply, const BlockW
   const Hardware *hardware = plan->hardware;
   const Tile *tile = multiply->tile;
   const LoopCosts *loop = block->loop;
-  const Batch *batch = &multiply->problem->batch;
+  const Batch read = multiply_read_batch(multiply->problem), *batch = &read;
   const int clusters = hardware->multiprocessors / tile->cluster;
   const double share = (double)multiply_units(multiply) / clusters, tiles = ceil(share);
   const double stages = ceil((double)MINIMUM(multiply->part_depth, multiply->b.columns) / block->depth);

@@ -69,9 +69,8 @@ static bool ragged_offers(const Problem *problem, const Method *method) {
 // one.
 static UnitGrid ragged_grid(const Problem *problem, int unit_rows, int unit_columns) {
   const bool of_rows = problem->cut.axis == CUT_ROWS;
-  const double lines = (double)cut_extent(problem), groups = (double)problem->batch.sizes[0];
-  const double present = groups * -expm1(-lines / groups),
-               full = lines / (of_rows ? unit_rows : unit_columns);
+  const double present = (double)multiply_read_batch(problem).sizes[0],
+               full = (double)cut_extent(problem) / (of_rows ? unit_rows : unit_columns);
   const int64_t strips = (int64_t)ceil(MAXIMUM(present, full + present / 2)),
                 across = of_rows ? DIVIDE_UP(problem->n, unit_columns) : DIVIDE_UP(problem->m, unit_rows);
   return (UnitGrid){strips, across, strips * across, of_rows ? unit_rows : unit_columns};
