@@ -46,6 +46,11 @@ INLINE void warpgroup_multiply(WarpgroupSum sums[INSTRUCTION_COLUMNS / 2], uint6
   WGMMA("k16.f32.bf16.bf16", TRANSPOSES);
 #elif A_TYPE == TYPE_FLOAT32
   WGMMA("k8.f32.tf32.tf32", ", 1, 1");
+#elif TYPE_IS_FLOAT8(A_TYPE)
+  if (A_TYPE == TYPE_FLOAT8_E4M3 && B_TYPE == TYPE_FLOAT8_E4M3) WGMMA("k32.f32.e4m3.e4m3", ", 1, 1");
+  if (A_TYPE == TYPE_FLOAT8_E4M3 && B_TYPE == TYPE_FLOAT8_E5M2) WGMMA("k32.f32.e4m3.e5m2", ", 1, 1");
+  if (A_TYPE == TYPE_FLOAT8_E5M2 && B_TYPE == TYPE_FLOAT8_E4M3) WGMMA("k32.f32.e5m2.e4m3", ", 1, 1");
+  if (A_TYPE == TYPE_FLOAT8_E5M2 && B_TYPE == TYPE_FLOAT8_E5M2) WGMMA("k32.f32.e5m2.e5m2", ", 1, 1");
 #elif TYPE_IS_INTEGER(A_TYPE)
   if (A_TYPE == TYPE_INT8 && B_TYPE == TYPE_INT8) WGMMA("k32.s32.s8.s8", "");
   if (A_TYPE == TYPE_INT8 && B_TYPE != TYPE_INT8) WGMMA("k32.s32.s8.u8", "");
@@ -54,26 +59,8 @@ INLINE void warpgroup_multiply(WarpgroupSum sums[INSTRUCTION_COLUMNS / 2], uint6
 #endif
 }
 
-// The same for float8, 64 columns wide, with a in registers as warp_multiply_floats takes it. They must not
-// change before the wait.
-INLINE void warpgroup_multiply_held(WarpgroupSum sums[32], const uint32_t a[4], uint64_t b, int keep) {
-#if TYPE_IS_FLOAT8(A_TYPE)
-  uint64_t no_descriptor = 0;
-#define HELD(types)                                                                                   \
-  asm volatile(                                                                                       \
-      "{ .reg .pred keep; setp.ne.b32 keep, %2, 0; wgmma.mma_async.sync.aligned.m64n64k32.f32." types \
-      " {" REGISTERS "}, {%35, %36, %37, %38}, %1, keep, 1, 1; }"                                     \
-      : "+l"(no_descriptor), "+l"(b), "+r"(keep), SUMS                                                \
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
-  if (A_TYPE == TYPE_FLOAT8_E4M3 && B_TYPE == TYPE_FLOAT8_E4M3) HELD("e4m3.e4m3");
-  if (A_TYPE == TYPE_FLOAT8_E4M3 && B_TYPE == TYPE_FLOAT8_E5M2) HELD("e4m3.e5m2");
-  if (A_TYPE == TYPE_FLOAT8_E5M2 && B_TYPE == TYPE_FLOAT8_E4M3) HELD("e5m2.e4m3");
-  if (A_TYPE == TYPE_FLOAT8_E5M2 && B_TYPE == TYPE_FLOAT8_E5M2) HELD("e5m2.e5m2");
-#undef HELD
-#endif
-}
-
-// The same for 16-bit floats, at any width. Two operands carry a's four registers, so that the sums keep
+// The same for 16-bit floats, with a in registers as warp_multiply_floats takes it. They must not change before
+// the wait. Two operands carry a's four registers, so that the sums keep
 // their numbers, and `keep` is a constant.
 INLINE void warpgroup_multiply_pairs(WarpgroupSum sums[INSTRUCTION_COLUMNS / 2], const uint32_t a[4],
                                      uint64_t b, bool keep) {

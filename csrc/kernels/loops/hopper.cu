@@ -19,8 +19,8 @@
 #include "kernels/loops/producer.h"
 #include "kernels/step.h"
 
-#ifndef RUN_STAGES  // Unless the multiply-add has settled it.
-#define RUN_STAGES parameters->run_stages
+#ifndef SUMS_EACH_STAGE  // Whether the multiply-add must finish a stage before it starts the next.
+#define SUMS_EACH_STAGE 0
 #endif
 
 enum { SHARE_STEP = TILE_ROWS / SHARES };
@@ -35,7 +35,7 @@ INLINE void multiply_tile(MultiplyAddState state[SHARES], Ring *ring, const Hopp
   UNROLL (share, SHARES) multiply_add_begin(state + share);
   int done = 0;
   do {
-    const int length = SUMS_IN_RUNS ? MINIMUM(RUN_STAGES, stages - done) : stages;
+    const int length = SUMS_IN_RUNS ? MINIMUM(parameters->run_stages, stages - done) : stages;
     int in_run = 0, previous = 0;
     ROLLED
     do {
@@ -45,6 +45,11 @@ INLINE void multiply_tile(MultiplyAddState state[SHARES], Ring *ring, const Hopp
 #if NOTE_BYTES
       source_read_notes(&state->scales, ring_notes(ring));
 #endif
+      if (SUMS_EACH_STAGE) {  // As late as can be, with the next one at hand.
+        WARPGROUP_WAIT(0);
+        if (in_run > 0) ring_release(ring, previous);
+        multiply_add_end_run(state);
+      }
       UNROLL (share, SHARES)
         multiply_add_start(state + share, ring_tile(ring) + a_offset + share * SHARE_STEP * A_LINE_BYTES,
                            ring_tile(ring) + A_STAGE_BYTES, in_run, done + in_run);
@@ -53,8 +58,10 @@ INLINE void multiply_tile(MultiplyAddState state[SHARES], Ring *ring, const Hopp
           epilogue_prefetch(&parameters->multiply.epilogue, work,
                             work->row + share * SHARE_STEP + warp * WARP_ROWS, work->column, WARP_ROWS,
                             WARP_COLUMNS / COLUMN_SPREAD);
-      WARPGROUP_WAIT(SHARES);
-      if (in_run > 0) ring_release(ring, previous);
+      if (!SUMS_EACH_STAGE) {
+        WARPGROUP_WAIT(SHARES);
+        if (in_run > 0) ring_release(ring, previous);
+      }
       sink_overlap(sink, &parameters->multiply, in_run, length);
       previous = ring->stage;
       ring_increment_stage(ring);

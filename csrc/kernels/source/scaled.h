@@ -2,7 +2,7 @@
 // anyway, and are scaled as they do. Beside the copy engine's thread, a warp for each operand brings the
 // scales into the stage's notes.
 //
-// Macros: A_SCALE_TYPE and B_SCALE_TYPE; SCALE_COLUMNS, of b, that share a scale: 1, 64 or 128.
+// Macros: A_SCALE_TYPE and B_SCALE_TYPE; SCALE_COLUMNS, of b, that share a scale: 1, or a section's.
 #pragma once
 #include "kernels/instructions/async_copy.h"
 #include "kernels/loops/stage_ring.h"
@@ -69,14 +69,18 @@ INLINE void source_read_notes(StageScales *scales, const char *notes) {
   scales->columns = (const float *)notes + TILE_ROWS;
 }
 
-// Comes before the wait for the sums of the 64 columns from the tile's `column`.
+INLINE void scales_clear(StageScales *scales) {
+  UNROLL (i, 2) scales->section[i] = 0;
+}
+
+// Comes before the wait for the sums of the section from the tile's `column`.
 INLINE void scales_prepare(StageScales *scales, int column) {
-  if (SCALE_COLUMNS > 1 && column % SCALE_COLUMNS == 0)
+  if (SCALE_COLUMNS > 1)
     UNROLL (i, 2) scales->section[i] = scales->rows[i] * scales->columns[column / SCALE_COLUMNS];
 }
 
-INLINE void scales_add(const StageScales *scales, Real *totals, const Real *sums, int column) {
-  UNROLL (block, 8) {
+INLINE void scales_add(const StageScales *scales, Real *totals, const Real *sums, int count, int column) {
+  UNROLL (block, count / 4) {
     uint32_t pair[2];
     if (SCALE_COLUMNS == 1)
       vector_load(pair, (const char *)(scales->columns + column + 8 * block + lane_column()), sizeof pair);

@@ -22,11 +22,6 @@ INLINE void warpgroup_multiply(WarpgroupSum sums[INSTRUCTION_COLUMNS / 2], uint6
       sums, {a, b}, {A_TYPE, B_TYPE}, {A_DEPTH_MAJOR, B_DEPTH_MAJOR}, keep != 0, INSTRUCTION_COLUMNS, NULL});
 }
 
-INLINE void warpgroup_multiply_held(WarpgroupSum sums[32], const uint32_t a[4], uint64_t b, int keep) {
-  emulator_warpgroup_multiply(
-      &(WarpgroupMultiply){sums, {0, b}, {A_TYPE, B_TYPE}, {true, true}, keep != 0, 64, (const char *)a});
-}
-
 INLINE void warpgroup_multiply_pairs(WarpgroupSum sums[INSTRUCTION_COLUMNS / 2], const uint32_t a[4],
                                      uint64_t b, bool keep) {
   emulator_warpgroup_multiply(&(WarpgroupMultiply){
