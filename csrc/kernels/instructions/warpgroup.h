@@ -59,9 +59,9 @@ INLINE void warpgroup_multiply(WarpgroupSum sums[INSTRUCTION_COLUMNS / 2], uint6
 #endif
 }
 
-// The same for 16-bit floats, with a in registers as warp_multiply_floats takes it. They must not change before
-// the wait. Two operands carry a's four registers, so that the sums keep
-// their numbers, and `keep` is a constant.
+// The same for 16-bit floats, with a in registers as warp_multiply_floats takes it. They must not change
+// before the wait. Two operands carry a's four registers, so that the sums keep their numbers, and `keep` is
+// a constant.
 INLINE void warpgroup_multiply_pairs(WarpgroupSum sums[INSTRUCTION_COLUMNS / 2], const uint32_t a[4],
                                      uint64_t b, bool keep) {
 #if A_TYPE == TYPE_FLOAT16 || A_TYPE == TYPE_BFLOAT16

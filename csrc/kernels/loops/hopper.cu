@@ -79,7 +79,6 @@ INLINE void pass_tile(Ring *ring, const Work *work) {
   ROLLED
   for (int depth = (int)work->depth_begin; depth < (int)work->depth_end; depth += TILE_DEPTH) {
     ring_wait_full(ring);
-    multiply_add_pass();
     ring_release(ring, ring->stage);
     ring_increment_stage(ring);
   }

@@ -37,7 +37,6 @@ typedef struct {
 
 #define multiply_add_open()
 #define multiply_add_close()
-#define multiply_add_pass()
 
 // Before the first stage, a section of zeros is moved out.
 INLINE void multiply_add_begin(MultiplyAddState *state) {
@@ -62,7 +61,7 @@ INLINE void multiply_add_start(MultiplyAddState *state, const char *a_tile, cons
     warpgroup_begin();
     UNROLL (step, 4)
       warpgroup_multiply(state->section, warpgroup_advance(a, step * 32),
-                              warpgroup_advance(b, column * SWIZZLE_BYTES + step * 32), step);
+                         warpgroup_advance(b, column * SWIZZLE_BYTES + step * 32), step);
     warpgroup_commit();
     scales_prepare(&state->scales, column);
     if (section == SECTIONS - 1 && SCALES_OUTLAST_STAGE) break;

@@ -16,9 +16,6 @@ typedef struct {
 #define multiply_add_open()
 #define multiply_add_close()
 
-// In place of a stage that the warpgroup has no use for.
-#define multiply_add_pass()
-
 // The first multiply ignores the sums, but before 12.9 ptxas makes every wgmma synchronous if they are unset.
 INLINE void multiply_add_begin(MultiplyAddState *state) {
 #if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 9

@@ -24,7 +24,6 @@ typedef struct {
 
 #define multiply_add_open()
 #define multiply_add_close()
-#define multiply_add_pass()
 #define multiply_add_prepare(state, step) decoder_advance(&(state)->decoder, step)
 
 INLINE void multiply_add_begin(MultiplyAddState *state) {

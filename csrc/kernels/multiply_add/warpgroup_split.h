@@ -13,7 +13,6 @@ typedef struct {
 
 #define multiply_add_open()
 #define multiply_add_close()
-#define multiply_add_pass()
 
 INLINE void multiply_add_begin(MultiplyAddState *state) {
   accumulators_clear(&state->sums);
