@@ -50,11 +50,11 @@ def check_balancing(dtype):
 
 
 def check_whole_numbers(dtype):
-    """Balancing would push their small values out of the halves, or round them."""
-    a, b = (np.rint(4 * x) for x in in_units(dtype, 0))
-    a[:, :8], b[:8], a[:, 8:16], b[8:16] = a[:, :8] * 2.0**60, 0, 0, b[8:16] * 2.0**60
-    a[:, 16:24], b[24:32] = a[:, 16:24] * 2**10 + 1, b[24:32] * 2**10 + 1
-    product(dtype, True)(a, b, "exact")
+    """They stay exact among lines whose balance would round them."""
+    for bits in 6, 14, 40:
+        a, b = in_units(dtype, bits)
+        a[1], b[:, 1] = (np.rint(40 * draw(K, dtype, seed=seed)) for seed in (4, 5))
+        assert product(dtype, True)(a, b)[1, 1] == a[1].astype(int) @ b[:, 1].astype(int)
 
 
 def check_refusal(dtype):

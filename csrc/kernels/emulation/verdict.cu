@@ -69,8 +69,8 @@ INLINE void widen(const SurveyList *list, float others_largest, float most_value
         fminf((float)MOST_PRODUCT / (survey.magnitudes * others_largest), most_value / survey.largest);
     if (survey.magnitudes == 0 || room < 2) continue;
     const int bits = MINIMUM((int)(float_bits(room) >> 23) - 127, MOST_WIDENING);
-    survey.magnitudes *= float_power_of_two(bits), survey.unit += bits;
-    list->surveys[i] = survey, list->shifts[i] += bits;
+    survey.magnitudes *= float_power_of_two(bits), survey.unit = (int16_t)(survey.unit + bits);
+    list->surveys[i] = survey, list->shifts[i] = (int16_t)(list->shifts[i] + bits);
   }
 }
 

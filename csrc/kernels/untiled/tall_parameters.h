@@ -9,8 +9,8 @@ enum {
   TALL_MOST_ROWS = 1 << 20,    // More than a block reads at once.
 };
 
-// The loads of the matrix that a thread has in flight.
-#define TALL_AT_ONCE(sum_type) (64 / TYPE_BYTES(sum_type))
+// The loads of the matrix that a thread has registers to keep in flight.
+#define TALL_AT_ONCE(sum_type) (TYPE_BYTES(sum_type) == 4 ? 16 : 48 / TYPE_BYTES(sum_type))
 
 typedef struct {
   Condition condition;

@@ -6,7 +6,9 @@
 
 enum {
   LEAST_ELEMENTS = 1 << 16,  // Of a matrix. Fewer would leave its blocks half empty.
-  ROUND_LATENCIES = 4,       // That a thread's round of loads takes.
+  // In latencies of a load: a thread's round of them, and the start and end of a launch.
+  ROUND_LATENCIES = 9,
+  FIXED_LATENCIES = 4,
 };
 
 static const Tile tiles[] = {{.arithmetics = 1 << ARITHMETIC_SCALAR,
@@ -59,7 +61,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const double seconds =
       MAXIMUM(cycles_to_seconds(hardware, rounds * ROUND_LATENCIES * costs.run_latency),
               memory_seconds(hardware, bytes * costs.dot_byte_factor) * ceil(filled) / filled) +
-      cycles_to_seconds(hardware, ROUND_LATENCIES * costs.run_latency);
+      cycles_to_seconds(hardware, FIXED_LATENCIES * costs.run_latency);
   Step *step = plan_add_step(plan, by_rows ? "row_sums" : "column_sums", seconds);
   if (!step) return true;
   step->blocks = (int64_t)blocks, step->threads = threads;
