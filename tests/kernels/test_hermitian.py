@@ -20,7 +20,9 @@ def test_half_of_the_sums_give_the_rest(gpu, method, dtype):
         pytest.skip(f"this GPU has no {method} kernel")
     result = gpu.check(a, a.T, conj_b=True, bound="typical", kernel=kernel)
     if method == "residues":
-        np.testing.assert_array_equal(result, gpu.gemm(a, a.conj().T, kernel=kernel))
+        b = a.conj().T
+        whole = next(name for name in gpu.explain(a, b).candidates if name.startswith(method))
+        np.testing.assert_array_equal(result, gpu.gemm(a, b, kernel=whole))
     else:
         np.testing.assert_array_equal(np.triu(result, 1), np.tril(result, -1).conj().T)
     # The images are made before alpha and c, and by the fallback too.
