@@ -4,12 +4,10 @@
 #include "cuda/plan/multiply.h"
 #include "kernels/untiled/tall_parameters.h"
 
-enum {
-  LEAST_ELEMENTS = 1 << 16,  // Of a matrix. Fewer would leave its blocks half empty.
-  // In latencies of a load: a thread's round of them, and the start and end of a launch.
-  ROUND_LATENCIES = 9,
-  FIXED_LATENCIES = 4,
-};
+enum { LEAST_ELEMENTS = 1 << 16 };  // Of a matrix. Fewer would leave its blocks half empty.
+
+// In latencies of a load: each pass of a wave of blocks over their rows, and the start and end of a launch.
+static const double PASS_LATENCIES = 0.65, FIXED_LATENCIES = 2;
 
 static const Tile tiles[] = {{.arithmetics = 1 << ARITHMETIC_SCALAR,
                               .rows = TALL_MOST_COLUMNS,
@@ -55,13 +53,12 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
 
   // It takes a full wave of blocks to keep memory busy.
   const double filled = blocks * threads / COLUMN_SUMS_THREADS / hardware->multiprocessors,
-               rounds = ceil(filled) * ceil((double)block_rows / round_rows),
+               passes = ceil(filled) * ceil((double)block_rows / pass_rows),
                bytes = view_bytes(&matrix, &problem->batch) + view_bytes(vector, &problem->batch) +
                        epilogue_bytes(problem) * (double)multiply->parts;
-  const double seconds =
-      MAXIMUM(cycles_to_seconds(hardware, rounds * ROUND_LATENCIES * costs.run_latency),
-              memory_seconds(hardware, bytes * costs.dot_byte_factor) * ceil(filled) / filled) +
-      cycles_to_seconds(hardware, FIXED_LATENCIES * costs.run_latency);
+  const double seconds = MAXIMUM(cycles_to_seconds(hardware, passes * PASS_LATENCIES * costs.run_latency),
+                                 memory_seconds(hardware, bytes) * ceil(filled) / filled) +
+                         cycles_to_seconds(hardware, FIXED_LATENCIES * costs.run_latency);
   Step *step = plan_add_step(plan, by_rows ? "row_sums" : "column_sums", seconds);
   if (!step) return true;
   step->blocks = (int64_t)blocks, step->threads = threads;
