@@ -98,7 +98,6 @@ def coded_kernels(hardware):
 def kernels_of(hardware, thorough):
     """Each specialisation, with the product and the kernel that it serves, and whether it is tuned."""
     kernels = composite_kernels(hardware) | grouped_kernels(hardware) if hardware is HARDWARE["h100"] else {}
-    kernels |= coded_kernels(hardware)
     for dtype, m, n, k, transposed, options in PRODUCTS:
         a, b = np.empty((m, k), dtype), np.empty((n, k), dtype).T if transposed else np.empty((k, n), dtype)
         candidates = _cgemm._plan(hardware, a, b, **options)["candidates"]
@@ -108,7 +107,7 @@ def kernels_of(hardware, thorough):
                 kernels.setdefault(
                     (step["name"], step["definitions"]), (purpose, seconds <= 1.1 * candidates[0][1])
                 )
-    return kernels
+    return kernels | coded_kernels(hardware)  # Last, since it ends any `only_stand_ins`.
 
 
 def unreliable_instructions(cubin):
