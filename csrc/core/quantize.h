@@ -78,15 +78,18 @@ INLINE float level_of(float value, float scale, int format) {
   return MINIMUM(MAXIMUM(ratio, -highest), highest);
 }
 
-// The nearest code, ties to even. The adder rounds, beside an anchor whose last place is the format's step.
+// The nearest code, ties to even. The adder rounds, beside an anchor whose last place is 1.
 INLINE uint32_t code_of(float level, int format) {
+  const float anchor = 0x1.8p23f;
   if (format == FORMAT_FLOAT8) return narrow_encode(level, TYPE_FLOAT8_E4M3);
-  if (format == FORMAT_INT8) return float_bits(level + 0x1.8p23f) & 255;
-  if (format == FORMAT_INT4) return float_bits(level + (0x1.8p23f + 8)) & 15;
-  const uint32_t size = MINIMUM(float_bits(level) & ~FLOAT_SIGN, float_bits(6)),
-                 binade = MAXIMUM(size >> 23, 127);
-  const uint32_t steps = float_bits(float_from_bits(size) + float_from_bits((binade + 22) << 23)) & 7;
-  return (steps + 2 * (binade - 127)) | float_bits(level) >> 31 << 3;
+  if (format == FORMAT_INT8) return float_bits(level + anchor) & 255;
+  if (format == FORMAT_INT4) return float_bits(level + (anchor + 8)) & 15;
+  // Codes rise with the size along three lines, each less steep than the last.
+  const float size = fabsf(level), low = 2 * size + anchor, middle = size + (anchor + 2),
+              high = size / 2 + (anchor + 4);
+  const uint32_t least = MINIMUM(MINIMUM(float_bits(low), float_bits(middle)),
+                                 MINIMUM(float_bits(high), float_bits(anchor + 7)));
+  return (least & 7) | float_bits(level) >> 31 << 3;
 }
 
 INLINE void unit_encode(const QuantizedUnit *unit, const float scales[2], int format) {

@@ -16,6 +16,11 @@ static bool is_planned(const Hardware *hardware, const Problem *problem, const c
   return !problem_is_coded(problem) || planner_reads_codes(hardware, problem, kernel);
 }
 
+// Where reading the codes finds no room, for its packs or for a long epilogue, panels still can.
+static bool gives_way(Status status, const Problem *problem, const PlanOptions *options) {
+  return status == STATUS_MEMORY_ERROR && problem_is_coded(problem) && !options->kernel;
+}
+
 static int64_t expanded_bytes(const Problem *panel, const void *unused) {
   (void)unused;
   Plan plan = plan_for_weighing(NULL);
@@ -72,9 +77,12 @@ __attribute__((noinline)) static Status multiply_coded(const Device *device, CUs
 
 Status gpu_multiply_any(const Device *device, CUstream stream, const Problem *problem,
                         const PlanOptions *options, const Allocator *allocator, bool is_first) {
-  if (!is_planned(&device->hardware, problem, options->kernel))
-    return multiply_coded(device, stream, problem, options, allocator, is_first);
-  return (is_first ? gpu_multiply : gpu_multiply_panel)(device, stream, problem, options, allocator);
+  if (is_planned(&device->hardware, problem, options->kernel)) {
+    const Status status =
+        (is_first ? gpu_multiply : gpu_multiply_panel)(device, stream, problem, options, allocator);
+    if (!gives_way(status, problem, options)) return status;
+  }
+  return multiply_coded(device, stream, problem, options, allocator, is_first);
 }
 
 static void put_decode_first(Explanation *explanation) {
@@ -87,8 +95,10 @@ static void put_decode_first(Explanation *explanation) {
 
 Status gpu_explain_any(Explanation *explanation, const Hardware *hardware, const Problem *problem,
                        const PlanOptions *options) {
-  if (is_planned(hardware, problem, options->kernel))
-    return gpu_explain(explanation, hardware, problem, options);
+  if (is_planned(hardware, problem, options->kernel)) {
+    const Status status = gpu_explain(explanation, hardware, problem, options);
+    if (!gives_way(status, problem, options)) return status;
+  }
   const bool decodes = is_decoded(problem, options->kernel);
   int64_t sizes[AXES], origin[AXES], bytes = 0;
   const Status fitted = choose_panel(sizes, &bytes, problem, options, PANEL_BYTES);

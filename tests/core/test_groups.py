@@ -229,6 +229,11 @@ def test_groups_of_the_depth_are_split_each_by_itself(gpu, kernel, dtype):
         assert_product(matrix, a[:, end - size : end], b[end - size : end])
 
 
+def test_sizes_on_a_gpu_need_a_little_workspace(gpu):
+    with pytest.raises(MemoryError, match="memory_limit"):
+        gpu.gemm(*factors("rows", "float16"), group_sizes=np.int32(SIZES[0]), memory_limit=16)
+
+
 def test_host_arrays_are_streamed(gpu):
     a, b = factors("rows", "float16", length=150, groups=4)
     assert_array_equal(

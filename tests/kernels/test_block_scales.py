@@ -56,6 +56,17 @@ def test_a_stage_that_would_span_two_blocks_is_expanded(hopper):
     assert_array_equal(hopper.gemm(x, x.T), a @ a.T)
 
 
+def test_codes_with_no_room_to_be_packed_are_expanded_in_panels(hopper):
+    x, a = draw_scaled(hopper, (20, 300), (1, 128))
+    w, b = draw_scaled(hopper, (300, 200), (128, 128), seed=1)
+    assert (
+        hopper.explain(x, w, memory_limit=60_000).workspace_bytes
+        <= 60_000
+        < hopper.explain(x, w).workspace_bytes
+    )
+    assert_array_equal(hopper.gemm(x, w, memory_limit=60_000), a @ b)
+
+
 @pytest.mark.parametrize("kind", [np.array, list])
 def test_experts(hopper, kind):
     x, a = draw_scaled(hopper, (300, 256), (1, 128))

@@ -35,6 +35,9 @@ Status planner_choose(Candidate *chosen, const Hardware *hardware, const Problem
                       const PlanOptions *options) {
   if (!options->kernel && planner_candidates(chosen, 1, hardware, problem, options->workspace_limit))
     return STATUS_OK;
+  if (!options->kernel && (problem_is_coded(problem) || problem->cut.axis))  // These may all need workspace.
+    return fail(STATUS_MEMORY_ERROR,
+                "memory_limit, or the GPU's free memory, leaves no kernel room for its workspace");
   if (!options->kernel) return fail(STATUS_CUDA_ERROR, "no kernel fits this GPU's shared memory");
   Shortlist named = empty_list(chosen, 1, hardware, problem, options->workspace_limit);
   named.name = options->kernel;
