@@ -167,10 +167,10 @@ def test_a_gpu_mends_the_sizes(gpu, form, layout):
     assert_array_equal(gpu.gemm(a, b, group_sizes=sizes), grouped_product(a, b, mended))
 
 
-def require_family(gpu, kernel):
-    x = np.ones((256, 256), np.float16)
-    if not any(name.startswith(kernel.partition("_")[0]) for name in gpu.explain(x, x).candidates):
-        pytest.skip("this is the Hopper kernel's")
+def require_generation(kernel):
+    generation = _cgemm._hardware(0)["generation"]
+    if (kernel.startswith("hopper") and generation != 90) or ("split" in kernel and generation < 80):
+        pytest.skip("this GPU has no such kernel")
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,7 @@ def test_a_tile_stops_where_its_group_ends(gpu, kernel, dtype, layout):
     shapes = [(720, 200), (6, 200, 264)] if rows else [(136, 720), (720, 72)]
     a, b = (place(draw(shape, dtype, "whole", seed), layout[seed]) for seed, shape in enumerate(shapes))
     a[np.s_[700:] if rows else np.s_[:, 700:]] = np.nan
-    require_family(gpu, kernel)
+    require_generation(kernel)
     bias = draw((6, 1, b.shape[-1]), "float32", "whole")
     found = gpu.gemm(a, b, c=bias, group_sizes=sizes, kernel=kernel, out_dtype="float16")
     assert_array_equal(found, grouped_product(a, b, sizes, bias).astype("float16"))
@@ -205,7 +205,7 @@ def test_the_split_hands_over_what_its_guard_refuses(gpu, kernel):
     a, b = draw((512, 160), "float32"), draw((5, 160, 136), "float32", seed=1)
     a[[69, 70, 333, 499]] *= 1e30  # No scale brings these into float16.
     a[500:] = np.nan
-    require_family(gpu, kernel)
+    require_generation(kernel)
     found = gpu.gemm(a, b, group_sizes=sizes, kernel=kernel)
     for end, size, matrix in zip(sizes.cumsum(), sizes, b, strict=True):
         assert_product(found[end - size : end], a[end - size : end], matrix)
@@ -223,7 +223,7 @@ def test_groups_of_the_depth_are_split_each_by_itself(gpu, kernel, dtype):
     a[:, 301:458] *= 2.0**-40
     a[3, 469:], a[20, 470:] = 0, a[20, 470:] * 1e30
     a[:, sizes.sum() :] = np.nan
-    require_family(gpu, kernel)
+    require_generation(kernel)
     found = gpu.gemm(a, b, group_sizes=sizes, kernel=kernel)
     for end, size, matrix in zip(sizes.cumsum(), sizes, found, strict=True):
         assert_product(matrix, a[:, end - size : end], b[end - size : end])
