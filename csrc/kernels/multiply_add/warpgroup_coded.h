@@ -65,6 +65,8 @@ INLINE void multiply_add_start(MultiplyAddState *state, const char *a_tile, cons
       decoder_convert(&state->decoder, state->a[own][step], codes[own][0] + step * STEP_WORDS,
                       codes[own][1] + step * STEP_WORDS, 0);
     }
+    if (DECODING == DECODING_POWERS && state->decoder.has_excess)
+      UNROLL (step, SECTION_STEPS) decoder_add_excess(&state->decoder, state->a[own][step], first + step);
     if (afresh && section == 0) {  // ptxas cannot tell which multiplies of the last stage are still running.
       WARPGROUP_WAIT(0);
       span_move_out(state, LAST_TURN, false);

@@ -7,10 +7,11 @@ enum { EXPANDED_RUN = 8, DECODED_RUN = 16 };  // Of codes that a thread takes at
 
 enum { EXPANDED_RUNS = 4 };  // That a thread takes in all.
 
-// How the coded source decodes. The first two give the very weights that expanding would.
+// How the coded source decodes. All but the last give the very weights that expanding would.
 #define DECODING_FLOATS 0  // Each in float32, and then rounded.
 #define DECODING_PAIRS 1   // Two at once, where the multiplied type holds both levels and scales.
-#define DECODING_LEVELS 2  // Only their levels. Sums are scaled, so weights are never rounded.
+#define DECODING_POWERS 2  // The same for MXFP4, with one multiplication fewer unless a scale is over 2.
+#define DECODING_LEVELS 3  // Only their levels. Sums are scaled, so weights are never rounded.
 
 // The coded source's own. A depth lies in the block that a shift gives.
 typedef struct {

@@ -22,6 +22,7 @@ enum {
   SHRINK_SHIFT = FORMAT == FORMAT_FLOAT4 ? 126
   : A_TYPE == TYPE_FLOAT16               ? 9
                                          : 15,
+  MOST_FOLDED_POWER = 128,  // Of the stored scales that bfloat16 holds together with that shift.
   SUBNORMAL_SHIFT = A_TYPE == TYPE_FLOAT16 ? 24 : 133,
 };
 
@@ -45,6 +46,9 @@ INLINE uint32_t pair_of_powers(int first, int second) {
 
 // A stored scale and zero, as pair_decode takes them.
 INLINE uint32_t scale_prepare(uint32_t stored) {
+  if (DECODING == DECODING_POWERS)
+    return pair_of_powers(SHRINK_SHIFT - 127, SHRINK_SHIFT - 127) +
+           MINIMUM(stored, MOST_FOLDED_POWER) * 0x800080;
   const float scale =
       SCALE_TYPE == TYPE_UINT8 ? power_scale(stored) : run_value(&stored, 0, SCALE_TYPE, TYPE_FLOAT32).real32;
   if (DECODING != DECODING_PAIRS) return float_bits(scale);
@@ -99,6 +103,7 @@ INLINE uint32_t pairs_multiply(uint32_t x, uint32_t y) {
 INLINE uint32_t pair_decode(const uint32_t octet[OCTET_WORDS], uint32_t scale, uint32_t zero) {
   const int place = thread_index() % 4;
   if (DECODING == DECODING_LEVELS) return shrunk_levels(octet, place, zero);
+  if (DECODING == DECODING_POWERS) return pairs_multiply(shrunk_levels(octet, place, zero), scale);
   if (DECODING == DECODING_PAIRS) {
     const uint32_t levels =
         pairs_multiply(shrunk_levels(octet, place, zero), pair_of_powers(SHRINK_SHIFT, SHRINK_SHIFT));

@@ -17,6 +17,8 @@ typedef struct {
   BlockStream scales, zeros;
   uint32_t scale[STRIPS][2], zero[STRIPS][2];  // Of the lane's rows, in the current span,
   uint32_t scale_before[STRIPS][2];            // and in the last.
+  BlockStream powers;                          // DECODING_POWERS: the stage's scales as they are stored,
+  bool has_excess;                             // and whether the warp has any that could not be folded.
 } Decoder;
 
 INLINE void decoder_fetch(Decoder *decoder) {
@@ -49,10 +51,29 @@ INLINE bool step_begins_span(int step) {
   return step * STEP_DEPTH % SPAN == 0;
 }
 
+INLINE void decoder_keep_powers(Decoder *decoder) {
+  uint32_t largest = 0;
+  UNROLL (i, LANE_SPANS) {
+    decoder->powers.committed[0][i] = decoder->scales.fetched[0][i];
+    largest = MAXIMUM(largest, decoder->scales.fetched[0][i]);
+  }
+  decoder->has_excess = warp_ballot(largest > MOST_FOLDED_POWER);
+}
+
+// Gives a step's operand the rest of its scales.
+INLINE void decoder_add_excess(const Decoder *decoder, uint32_t a[4], int step) {
+  UNROLL (i, 4) {
+    const uint32_t power = block_stream_read(&decoder->powers, 0, i % 2, step * STEP_DEPTH / SPAN);
+    const float rest = power > MOST_FOLDED_POWER ? power_scale(power) * two_to(127 - MOST_FOLDED_POWER) : 1;
+    a[i] = pairs_multiply(a[i], pair_of(rest, rest));
+  }
+}
+
 // Comes before each step of a stage.
 INLINE void decoder_advance(Decoder *decoder, int step) {
   if (!HAS_SCALES || !step_begins_span(step)) return;
   if (step == 0) {
+    if (DECODING == DECODING_POWERS) decoder_keep_powers(decoder);
     UNROLL (strip, STRIPS)
       UNROLL (i, LANE_SPANS) {
         decoder->scales.committed[strip][i] = scale_prepare(decoder->scales.fetched[strip][i]);

@@ -161,13 +161,17 @@ static void attach(Step *step, void *parameters, const Hardware *hardware, const
   const Problem *problem = multiply->problem;
   const Coding *coding = weights_coding(problem);
   const ElementType type = multiply->a.type;
+  const bool on_hopper = strcmp(step->name, hopper_family.name) == 0;
+  const int decoding = decoding_of(multiply);
   // The spans of levels decide a sum's bits, so they fit every stage of the main loop.
-  const int most = multiply->source != &levels_source            ? 256
-                   : strcmp(step->name, hopper_family.name) == 0 ? 128
-                                                                 : 64;
+  const int most = multiply->source != &levels_source ? 256 : on_hopper ? 128 : 64;
   if (coding) *(CodedSource *)parameters = (CodedSource){problem->a, *coding, block_shift(coding)};
   step_define(step, "FORMAT", coding ? coding->format : TYPE_IS_INTEGER(type) ? FORMAT_INT8 : FORMAT_FLOAT8);
-  step_define(step, "DECODING", decoding_of(multiply));
+  step_define(step, "DECODING",
+              on_hopper && decoding == DECODING_PAIRS && coding && coding->format == FORMAT_FLOAT4 &&
+                      coding->scales.type == TYPE_UINT8
+                  ? DECODING_POWERS
+                  : decoding);
   step_define(step, "CODE_TYPE", type);
   step_define(step, "SCALE_TYPE", coding ? coding->scales.type : FORM_ABSENT);
   step_define(step, "ZERO_TYPE", coding && coding->zeros.data ? coding->zeros.type : FORM_ABSENT);
