@@ -24,7 +24,7 @@ CODINGS = [
     ("float4_e2m1fn", (1, 16), "float8_e4m3fn", None, "float16"),
 ]
 TILES = {
-    "hopper": ["128x16", "128x16_twin", "64x32_twin", "128x64", "64x64_twin", "128x128", "128x256_cluster"],
+    "hopper": ["128x16", "64x16_twin", "64x32_twin", "128x64", "64x64_twin", "128x128", "128x256_cluster"],
     "portable": ["64x16", "64x32", "128x64"],
 }
 
@@ -44,7 +44,7 @@ def narrowest(family, source="coded"):
 @pytest.mark.parametrize(("format", "block", "scales", "zeros", "dtype"), CODINGS)
 def test_every_code_has_the_value_that_dequantize_gives(gpu, family, format, block, scales, zeros, dtype):
     """Scales use all their bits, so a product that is rounded twice would show."""
-    random, k = np.random.default_rng(0), 96
+    random, k = np.random.default_rng(0), 384 if block[1] <= 32 else 96
     values = random.integers(0, 256, (37, k // 2 if "4" in format.partition("_")[0] else k), np.uint8)
     if format == "float8_e4m3fn":
         values[values % 128 == 127] = 0  # A NaN would spread along its row.

@@ -46,6 +46,16 @@ INLINE void tensor_load_streamed(char *destination, const TensorMap *map, const 
 #undef LOAD
 }
 
+// Starts a box on its way to the L2. It may come before the wait for the previous kernel.
+INLINE void tensor_prefetch(const TensorMap *map, const int at[5], int rank) {
+#define PREFETCH(dimensions, coordinates)                                                                    \
+  asm volatile("cp.async.bulk.prefetch.tensor." dimensions ".L2.global [%0, {" coordinates "}];" ::"l"(map), \
+               "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]))
+  if (rank == 2) PREFETCH("2d", "%1, %2");
+  if (rank == 5) PREFETCH("5d", "%1, %2, %3, %4, %5");
+#undef PREFETCH
+}
+
 // Makes the writes to shared memory that this thread has made or waited for visible to the copy engine and to
 // wgmma.
 INLINE void shared_writes_publish(void) {

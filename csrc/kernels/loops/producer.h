@@ -113,6 +113,12 @@ INLINE void load_stage(const BoxIterator *a, const BoxIterator *b, const Ring *r
                  depth + slice * SLICE_DEPTH, TILE_COLUMNS, B_DEPTH_MAJOR, B_SHARERS, false);
 }
 
+// Memory has little else to do while the previous kernel ends.
+INLINE void prefetch_first_stages(BoxIterator a, int depth) {
+  a.at[0] = A_BITS == 4 ? depth >> 1 : depth;
+  UNROLL (stage, 3) tensor_prefetch(a.map, a.at, MAP_RANK), a.at[0] += A_LINE_BYTES;
+}
+
 // A box of 64 lines, as the copy engine would lay it out.
 INLINE StageLayout copied_layout(void) {
   StageLayout layout;
@@ -161,6 +167,7 @@ INLINE void produce(const HopperParameters *parameters, Ring ring, int index) {
     if (COPIERS) iterator_pin(&copier);
     if (index == 0 && !A_COPIED && a.map == &parameters->maps[MAP_A_EDGE]) tensor_map_prefetch(a.map);
     if (index == 0 && !B_COPIED && b.map == &parameters->maps[MAP_B_EDGE]) tensor_map_prefetch(b.map);
+    if (A_STREAMED && index == 0 && unit == block_index()) prefetch_first_stages(a, (int)work.depth_begin);
     follow_previous_kernel();
     if (index >= MAXIMUM(COPIERS, 1)) return;
     ROLLED

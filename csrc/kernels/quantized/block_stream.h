@@ -1,6 +1,7 @@
 // The scales or the zeros of a warp's rows, on their way from global memory, a stage ahead of their use.
 //
-// The four lanes that share two rows each fetch a quarter of their values, and pass them round.
+// The four lanes that share two rows each fetch a quarter of their values, and pass them round. A load
+// from 16 rows holds up those from shared memory, so a lane's values come in one vector where they can.
 //
 // Macros: WARP_ROWS, TILE_DEPTH; LONGEST_SPAN, a power of two that divides the blocks and the depth.
 #pragma once
@@ -31,7 +32,7 @@ INLINE int block_lane_row(void) {
 }
 
 INLINE BlockCursor block_cursor(int begin, int end, int shift) {
-  const BlockCursor cursor = {begin + thread_index() / 2 % MINIMUM(SPANS, 2) * SPAN, end, shift};
+  const BlockCursor cursor = {begin + thread_index() / 2 % MINIMUM(SPANS, 2) * LANE_SPANS * SPAN, end, shift};
   return cursor;
 }
 
@@ -41,31 +42,37 @@ INLINE void block_stream_open(BlockStream *stream, int strip, const char *row, c
   stream->stride = (uint32_t)blocks->column_stride;
 }
 
-INLINE const char *block_stream_at(const BlockStream *stream, int strip, int block) {
-  return stream->rows[strip] + (uint64_t)(uint32_t)block * stream->stride;
+// `alignment` is that of the rows and of their ends, or 0 unless each value is a span's and follows the last.
+INLINE bool block_stream_has_vectors(ElementType type, int alignment) {
+  const int bytes = LANE_SPANS * TYPE_BYTES(type);
+  return SPAN == LONGEST_SPAN && LANE_SPANS > 1 && bytes >= 4 && bytes <= alignment;
 }
 
 // Past the end it takes zeros, since a large scale could make an infinity of the stage's padding.
-INLINE void block_stream_fetch(BlockStream *stream, BlockCursor cursor, ElementType type) {
-  UNROLL (strip, STRIPS)
-    UNROLL (i, LANE_SPANS) {
-      const int depth = cursor.next + 2 * i * SPAN;
-      const char *address = block_stream_at(stream, strip, depth >> cursor.shift);
-      stream->fetched[strip][i] = depth < cursor.end ? (uint32_t)bits_load(address, type, 0).low : 0;
+INLINE void block_stream_fetch(BlockStream *stream, BlockCursor cursor, ElementType type, int alignment) {
+  const bool vectors = block_stream_has_vectors(type, alignment);
+  UNROLL (strip, STRIPS) {
+    uint32_t *words = stream->fetched[strip];
+    UNROLL (i, LANE_SPANS) words[i] = 0;
+    UNROLL (i, vectors ? 1 : LANE_SPANS) {
+      const int depth = cursor.next + i * SPAN;
+      const char *address =
+          stream->rows[strip] + (uint64_t)(uint32_t)(depth >> cursor.shift) * stream->stride;
+      if (depth < cursor.end && vectors) vector_load(words, address, LANE_SPANS * TYPE_BYTES(type));
+      if (depth < cursor.end && !vectors) words[i] = (uint32_t)bits_load(address, type, 0).low;
     }
+  }
 }
 
-// Starts the rest of the rows on their way to the L2: a stage is too brief to wait for memory.
-INLINE void block_stream_prefetch(const BlockStream *stream, BlockCursor cursor, ElementType type) {
-  const int step = (int)stream->stride == TYPE_BYTES(type) ? 32 / TYPE_BYTES(type) : 1;
-  const int last = (cursor.end - 1) >> cursor.shift;
-  ROLLED
-  for (int block = last - thread_index() / 2 % 2 * step; block >= cursor.next >> cursor.shift;
-       block -= 2 * step)
-    UNROLL (strip, STRIPS) prefetch_far(block_stream_at(stream, strip, block));
+// The bits of one of the lane's values.
+INLINE uint32_t block_stream_fetched(const BlockStream *stream, int strip, int index, ElementType type,
+                                     int alignment) {
+  const uint32_t *words = stream->fetched[strip];
+  return block_stream_has_vectors(type, alignment) ? (uint32_t)run_get(words, index, type).low : words[index];
 }
 
 // What was committed for one of the lane's two rows. The whole warp must ask together.
 INLINE uint32_t block_stream_read(const BlockStream *stream, int strip, int row, int span) {
-  return warp_read(stream->committed[strip][span / 2], (thread_index() & 28) + span % 2 * 2 + row);
+  return warp_read(stream->committed[strip][span % LANE_SPANS],
+                   (thread_index() & 28) + span / LANE_SPANS * 2 + row);
 }

@@ -1,7 +1,8 @@
 // Weights of 4 or 8 bits, as a. The stages hold their codes as they are stored, and a decoder turns those
 // into the registers of a 16-bit multiply-add: as weights, or as levels, whose sums it scales span by span.
 //
-// Macros: those of pairs.h and block_stream.h.
+// Macros: SCALE_ALIGNMENT and ZERO_ALIGNMENT, as block_stream.h takes them; and those of pairs.h and
+// block_stream.h.
 #pragma once
 // A lane takes two neighbouring rows in place of two that are 8 apart, so that it can store them together.
 #define ROW_RUN 2
@@ -22,8 +23,8 @@ typedef struct {
 } Decoder;
 
 INLINE void decoder_fetch(Decoder *decoder) {
-  block_stream_fetch(&decoder->scales, decoder->cursor, SCALE_TYPE);
-  if (HAS_ZEROS) block_stream_fetch(&decoder->zeros, decoder->cursor, ZERO_TYPE);
+  block_stream_fetch(&decoder->scales, decoder->cursor, SCALE_TYPE, SCALE_ALIGNMENT);
+  if (HAS_ZEROS) block_stream_fetch(&decoder->zeros, decoder->cursor, ZERO_TYPE, ZERO_ALIGNMENT);
   decoder->cursor.next += TILE_DEPTH;
 }
 
@@ -43,8 +44,6 @@ INLINE void decoder_open(Decoder *decoder, const MultiplyParameters *parameters,
     if (HAS_ZEROS) block_stream_open(&decoder->zeros, strip, found.zeros, &source->coding.zeros);
   }
   decoder_fetch(decoder);
-  block_stream_prefetch(&decoder->scales, decoder->cursor, SCALE_TYPE);
-  if (HAS_ZEROS) block_stream_prefetch(&decoder->zeros, decoder->cursor, ZERO_TYPE);
 }
 
 INLINE bool step_begins_span(int step) {
@@ -54,8 +53,9 @@ INLINE bool step_begins_span(int step) {
 INLINE void decoder_keep_powers(Decoder *decoder) {
   uint32_t largest = 0;
   UNROLL (i, LANE_SPANS) {
-    decoder->powers.committed[0][i] = decoder->scales.fetched[0][i];
-    largest = MAXIMUM(largest, decoder->scales.fetched[0][i]);
+    decoder->powers.committed[0][i] =
+        block_stream_fetched(&decoder->scales, 0, i, SCALE_TYPE, SCALE_ALIGNMENT);
+    largest = MAXIMUM(largest, decoder->powers.committed[0][i]);
   }
   decoder->has_excess = warp_ballot(largest > MOST_FOLDED_POWER);
 }
@@ -76,8 +76,11 @@ INLINE void decoder_advance(Decoder *decoder, int step) {
     if (DECODING == DECODING_POWERS) decoder_keep_powers(decoder);
     UNROLL (strip, STRIPS)
       UNROLL (i, LANE_SPANS) {
-        decoder->scales.committed[strip][i] = scale_prepare(decoder->scales.fetched[strip][i]);
-        if (HAS_ZEROS) decoder->zeros.committed[strip][i] = zero_prepare(decoder->zeros.fetched[strip][i]);
+        decoder->scales.committed[strip][i] =
+            scale_prepare(block_stream_fetched(&decoder->scales, strip, i, SCALE_TYPE, SCALE_ALIGNMENT));
+        if (HAS_ZEROS)
+          decoder->zeros.committed[strip][i] =
+              zero_prepare(block_stream_fetched(&decoder->zeros, strip, i, ZERO_TYPE, ZERO_ALIGNMENT));
       }
     decoder_fetch(decoder);
   }

@@ -179,7 +179,7 @@ static int stages_wanted(const Hardware *hardware, const Multiply *multiply, int
   const bool brief = multiply_units(multiply) <= capacity(hardware, multiply->tile) &&
                      MINIMUM(multiply->part_depth, multiply->b.columns) <= 32 * (int64_t)depth;
   if (!brief && !multiply->copies) return HOPPER_MOST_STAGES;
-  const int bytes = brief && multiply->copies ? 96 << 10 : 144 << 10;
+  const int bytes = brief && (multiply->copies || multiply->a_bits == 4) ? 96 << 10 : 144 << 10;
   return MINIMUM(MAXIMUM(4, bytes / stage_bytes), HOPPER_MOST_STAGES);
 }
 

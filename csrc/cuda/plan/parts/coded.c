@@ -25,7 +25,7 @@ enum {
 #define TWIN .cluster = 1, .residents = 2, .variant = "_twin"
 static const Tile hopper_tiles[] = {
     {SHAPE(128, 16, 256, 16), ALONE},
-    {SHAPE(128, 16, 256, 16), TWIN},
+
     {SHAPE(64, 16, 256, 16), TWIN},
     {SHAPE(128, 32, 256, 16), ALONE},
     {SHAPE(128, 64, 256, 16), ALONE},
@@ -155,6 +155,16 @@ static double decoding_cycles(const Multiply *multiply) {
   return (is_short ? 0.04 : 0.056) + 0.35 / span;
 }
 
+// Of scales or zeros, as block_stream.h takes it.
+static int alignment_of(const MatrixView *blocks, const Problem *problem, int span) {
+  const int bytes = TYPE_BYTES(blocks->type);
+  if (!blocks->data || blocks->column_stride != bytes || weights_coding(problem)->block_columns != span)
+    return 0;
+  int64_t offsets = 16 | (int64_t)(uintptr_t)blocks->data | blocks->row_stride | problem->k / span * bytes;
+  for (int axis = 0; axis < BATCH_RANK; axis++) offsets |= blocks->batch_strides[axis];
+  return (int)(offsets & -offsets);
+}
+
 static void attach(Step *step, void *parameters, const Hardware *hardware, const Multiply *multiply) {
   static_assert(sizeof(CodedSource) <= SOURCE_WORDS * sizeof(uint64_t), "they fit");
   (void)hardware;
@@ -175,7 +185,12 @@ static void attach(Step *step, void *parameters, const Hardware *hardware, const
   step_define(step, "CODE_TYPE", type);
   step_define(step, "SCALE_TYPE", coding ? coding->scales.type : FORM_ABSENT);
   step_define(step, "ZERO_TYPE", coding && coding->zeros.data ? coding->zeros.type : FORM_ABSENT);
-  step_define(step, "LONGEST_SPAN", span_of(problem, most));
+  const int span = span_of(problem, most);
+  step_define(step, "LONGEST_SPAN", span);
+  // A general kernel serves every alignment.
+  const bool known = coding && !step->general;
+  step_define(step, "SCALE_ALIGNMENT", known ? alignment_of(&coding->scales, problem, span) : 0);
+  step_define(step, "ZERO_ALIGNMENT", known ? alignment_of(&coding->zeros, problem, span) : 0);
 }
 
 static bool never(const Problem *problem) {
@@ -201,6 +216,9 @@ static bool add_steps(Plan *plan, const Multiply *multiply, const Method *method
   const Family *family = method->family;
   const bool of_levels = method->source == &levels_source;
   coded.source_cycles = decoding_cycles(&coded);
+  // A long product runs at its power limit, where decoding leaves less for loads that are not shared.
+  if (method->tile->cluster == 1 && turned.n > 4 * (int64_t)method->tile->columns)
+    coded.source_cycles *= 1.15;
   coded.source_registers =
       (family == &hopper_family) * DECODER_REGISTERS +
       of_levels * (family == &hopper_family ? 2 : 1) * method->tile->warp_rows * method->tile->columns / 32;
