@@ -15,7 +15,7 @@ import cgemm
 
 # A format, its block, the types of its scales and zeros, and the other factor's type.
 CODINGS = [
-    ("int4", (1, 128), "float32", None, "bfloat16"),
+    pytest.param("int4", (1, 128), "float32", None, "bfloat16", marks=pytest.mark.small),
     ("float4_e2m1fn", (1, 32), "uint8", None, "bfloat16"),
     ("int4", (3, 64), "float16", "uint8", "float16"),
     ("int8", (1, 4096), "bfloat16", "float32", "bfloat16"),
@@ -40,7 +40,6 @@ def narrowest(family, source="coded"):
     return f"{family}_half_{TILES[family][0]}_{source}"
 
 
-@pytest.mark.small
 @pytest.mark.parametrize(("format", "block", "scales", "zeros", "dtype"), CODINGS)
 def test_every_code_has_the_value_that_dequantize_gives(gpu, family, format, block, scales, zeros, dtype):
     """Scales use all their bits, so a product that is rounded twice would show."""
@@ -78,6 +77,16 @@ def test_scaled_sums_are_more_accurate_than_rounded_weights(gpu, family, format,
     assert (abs(found - x.astype(float) @ exact.T) < 2**-19 * (abs(x.astype(float)) @ abs(exact.T))).all()
 
 
+@pytest.mark.small
+def test_the_extremes_of_powers_of_two(gpu, family):
+    powers = np.uint8([0, 1, 127, 128, 129, 200, 254, 255])
+    values, scales = np.zeros((8, 64), np.uint8), powers[:, None].repeat(4, 1)
+    values[:, 33] = 0xB0  # Only column 67 is not 0, but -1.5.
+    w = cgemm.Quantized(gpu.put(values), gpu.put(scales), format="float4_e2m1fn", block=(1, 32))
+    found = gpu.gemm(np.ones((2, 128), "bfloat16"), w.T, out_dtype="float32", kernel=narrowest(family))
+    assert_array_equal(found, [[*(-1.5 * 2.0 ** (powers[:-1] - 127.0)), np.nan]] * 2)
+
+
 def test_sums_of_levels_do_not_overflow_before_they_are_scaled(gpu, family):
     values, scales = np.full((3, 128), -128, np.int8), np.float32([[2**-20], [np.nan], [0]])
     w = cgemm.Quantized(gpu.put(values), gpu.put(scales), format="int8", block=(1, 128))
@@ -85,7 +94,6 @@ def test_sums_of_levels_do_not_overflow_before_they_are_scaled(gpu, family):
     assert_array_equal(found.astype(float), [[-(2.0**121), np.nan, 0]])
 
 
-@pytest.mark.small
 def test_each_tile_with_partial_blocks_and_odd_sizes(gpu, family):
     w, elements = draw_quantized((261, 352), block=(1, 128), put=gpu.put)
     for tile in TILES[family]:

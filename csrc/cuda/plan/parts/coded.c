@@ -32,7 +32,7 @@ static const Tile hopper_tiles[] = {
     {SHAPE(64, 32, 256, 16), TWIN},
     {SHAPE(64, 64, 128, 16), TWIN},
     {SHAPE(128, 128, 128, 16), ALONE},
-    {SHAPE(128, 192, 64, 16), ALONE},
+
     {SHAPE(128, 256, 64, 16), ALONE},
     {SHAPE(128, 256, 64, 16), .cluster = 2, .residents = 1, .variant = "_cluster"},
 };
@@ -216,9 +216,8 @@ static bool add_steps(Plan *plan, const Multiply *multiply, const Method *method
   const Family *family = method->family;
   const bool of_levels = method->source == &levels_source;
   coded.source_cycles = decoding_cycles(&coded);
-  // A long product runs at its power limit, where decoding leaves less for loads that are not shared.
-  if (method->tile->cluster == 1 && turned.n > 4 * (int64_t)method->tile->columns)
-    coded.source_cycles *= 1.15;
+  // The widest tiles run at the power limit, where decoding leaves less for loads that are not shared.
+  if (method->tile->cluster == 1 && method->tile->columns > 128) coded.source_cycles *= 1.25;
   coded.source_registers =
       (family == &hopper_family) * DECODER_REGISTERS +
       of_levels * (family == &hopper_family ? 2 : 1) * method->tile->warp_rows * method->tile->columns / 32;
