@@ -114,7 +114,8 @@ static Status install_kernel(void *context, int64_t index, int worker) {
 }
 
 Status general_kernels_install(const char *folder, const char *cache) {
-  Installation installation = {.folder = folder, .cache = cache};
+  static Installation installation;  // Its definitions last as long as the program.
+  installation.folder = folder, installation.cache = cache;
   for (int gpu = 0; gpu < COUNT_OF(gpus); gpu++) TRY(list_expansion(&installation, &gpus[gpu]));
   for (int gpu = 0; gpu < COUNT_OF(gpus); gpu++)
     for (int type = 0; type < COUNT_OF(types); type++)

@@ -25,7 +25,7 @@ CODINGS = [
 ]
 TILES = {
     "hopper": ["128x16", "64x16_twin", "64x32_twin", "128x64", "64x64_twin", "128x128", "128x256_cluster"],
-    "portable": ["64x16", "64x32", "128x64"],
+    "portable": ["64x16", "64x32", "64x64", "128x64"],
 }
 
 
@@ -99,7 +99,8 @@ def test_each_tile_with_partial_blocks_and_odd_sizes(gpu, family):
     for tile in TILES[family]:
         size, _, variant = tile.partition("_")
         columns = int(size.split("x")[1])
-        kernel = f"{family}_half_{size}_{'levels' if columns <= 64 else 'coded'}_{variant}".rstrip("_")
+        source = "coded" if columns > 64 or (family, size) == ("portable", "128x64") else "levels"
+        kernel = f"{family}_half_{size}_{source}_{variant}".rstrip("_")
         x = draw((columns + 11, 352), "bfloat16", "whole")
         found = gpu.gemm(x, w.T, out=output((len(x), 261), "float32"), kernel=kernel)
         assert_array_equal(found, x.astype(float) @ elements.T, kernel)

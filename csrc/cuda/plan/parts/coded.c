@@ -10,8 +10,8 @@
 
 enum {
   HALF = 1 << ARITHMETIC_HALF,
-  MOST_LEVELS_COLUMNS = 64,  // Scaling more sums costs as much as scaling the weights.
-  DECODER_REGISTERS = 32,    // Of the Hopper kernel's.
+  MOST_SPAN_SUMS = 32,  // Of a thread. More find no registers, and cost as much to scale as the weights.
+  DECODER_REGISTERS = 32,
 };
 
 // Each warp takes all the columns, so that no code is decoded twice.
@@ -34,6 +34,7 @@ static const Tile hopper_tiles[] = {
 static const Tile portable_tiles[] = {
     {SHAPE(64, 16, 256, 16), ALONE},
     {SHAPE(64, 32, 128, 16), ALONE},
+    {SHAPE(64, 64, 64, 16), ALONE},
     {SHAPE(128, 64, 64, 32), ALONE},
 };
 
@@ -107,10 +108,9 @@ static bool add_steps(Plan *plan, const Multiply *multiply, const Method *method
   const Family *family = method->family;
   const bool of_levels = method->source == &levels_source;
   coded.source_cycles = decoding_cycles(&coded) * tile_factor(method->tile);
-  coded.source_registers =
-      (family == &hopper_family) * DECODER_REGISTERS +
-      of_levels * (family == &hopper_family ? 2 : 1) * method->tile->warp_rows * method->tile->columns / 32;
-  if (method->copies || method->repacks & 1 || (of_levels && method->tile->columns > MOST_LEVELS_COLUMNS) ||
+  const int span_sums = of_levels * method->tile->warp_rows * method->tile->columns / 32;
+  coded.source_registers = DECODER_REGISTERS + (family == &hopper_family ? 2 : 1) * span_sums;
+  if (method->copies || method->repacks & 1 || span_sums > MOST_SPAN_SUMS ||
       family->intake(&coded, &coded.a, coded.a.type) == NOT_TAKEN)
     return false;
   const Intake intake = view_is_row_major(&coded.b) || family != &hopper_family
