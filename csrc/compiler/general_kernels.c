@@ -114,12 +114,11 @@ static Status install_kernel(void *context, int64_t index, int worker) {
 }
 
 Status general_kernels_install(const char *folder, const char *cache) {
-  static Installation installation;  // Its definitions last as long as the program.
-  installation.folder = folder, installation.cache = cache;
-  for (int gpu = 0; gpu < COUNT_OF(gpus); gpu++) TRY(list_expansion(&installation, &gpus[gpu]));
+  Installation installation = {.folder = folder, .cache = cache};
   for (int gpu = 0; gpu < COUNT_OF(gpus); gpu++)
     for (int type = 0; type < COUNT_OF(types); type++)
       for (int shape = 0; shape < COUNT_OF(shapes); shape++)
         TRY(list_products(&installation, &gpus[gpu], types[type], shapes[shape]));
+  for (int gpu = 0; gpu < COUNT_OF(gpus); gpu++) TRY(list_expansion(&installation, &gpus[gpu]));
   return threads_run(install_kernel, &installation, installation.count, threads_allowed());
 }
