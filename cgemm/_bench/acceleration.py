@@ -13,6 +13,7 @@ import cgemm
 from .programs import PROGRAMS, Run
 from .worker import Worker, print_rows
 
+TURN_SECONDS = 0.4
 HEADING = f"{'program':18} {'alone, ms':>10} {'cgemm, ms':>10} {'gain':>7} {'first, ms':>10}  products taken"
 
 
@@ -20,6 +21,14 @@ def _timed(run: Run) -> tuple[float, Any]:
     start = time.perf_counter()
     result = run()
     return time.perf_counter() - start, result
+
+
+def _turn(run: Run) -> float:
+    """The best time of runs that outlast the other side's threads, which spin for a while after its turn."""
+    times = [_timed(run)[0]]
+    while sum(times) < TURN_SECONDS:
+        times.append(_timed(run)[0])
+    return min(times)
 
 
 def compare(name: str, seconds: float, cache: str) -> str:
@@ -38,9 +47,9 @@ def compare(name: str, seconds: float, cache: str) -> str:
         raise ArithmeticError(f"the results differ by {difference:.1e}")
     accelerated, end = math.inf, time.perf_counter() + seconds
     while accelerated == math.inf or time.perf_counter() < end:
-        alone = min(alone, _timed(run)[0])
+        alone = min(alone, _turn(run))
         with cgemm.accelerate():
-            accelerated = min(accelerated, _timed(run)[0])
+            accelerated = min(accelerated, _turn(run))
     calls = f"{acceleration.taken:,} of {acceleration.taken + acceleration.declined:,}"
     times = f"{alone * 1e3:10.1f} {accelerated * 1e3:10.1f} {alone / accelerated:7.2f} {first * 1e3:10.1f}"
     return f"{times}  {calls}"
