@@ -119,17 +119,18 @@ def compare(name: str, seconds: float, device: str = "cuda") -> tuple[float, flo
     found = contest.ours[0]()
     _verify(found.dequantize() if isinstance(found, cgemm.Quantized) else found.float(), contest.expected)
 
-    def time(calls: list[timing.Call]) -> float:
-        for call in calls:
-            call()
-        if device == "cpu":
-            return timing.wall_seconds(calls[0], seconds)
+    for call in contest.peer + contest.ours:
+        call()
+    if device == "cpu":
+        peer, ours = (timing.wall_seconds(calls[0], seconds) for calls in contest[:2])
+    else:
         torch.cuda.synchronize()
         # PyTorch's groups of float32 read their sizes on the host, which no graph can hold.
-        burst = timing.Burst(torch.cuda, torch.cuda.Stream(), calls, seconds, capture=not row.groups)
-        return timing.take_turns([burst], seconds)[0]
-
-    return time(contest.peer), time(contest.ours), contest.kernel
+        burst = partial(
+            timing.Burst, torch.cuda, torch.cuda.Stream(), seconds=seconds, capture=not row.groups
+        )
+        ours, peer = timing.side_by_side(burst(contest.ours), burst(contest.peer), seconds)
+    return peer, ours, contest.kernel
 
 
 def compare_with_numpy(name: str, seconds: float) -> tuple[float, float, str]:

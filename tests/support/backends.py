@@ -127,13 +127,13 @@ class Backend:
             assert result.dtype == result_type(a.dtype, b.dtype, alpha, beta, None if c is None else c.dtype)
         conjugates = {name: options.get(name, False) for name in ("conj_a", "conj_b")}
         try:
-            assert_product(result, *inputs, **conjugates, **self._promise(a, b, bound, options))
+            assert_product(result, *inputs, **conjugates, **self.promise(a, b, bound, options))
         except AssertionError as error:
             error.add_note(f"{self.explain(a, b, alpha, beta, c, **options)!r}")
             raise
         return result
 
-    def _promise(self, a, b, bound, options):
+    def promise(self, a, b, bound, options):
         return {"bound": bound}
 
     def _move(self, arguments, options):
@@ -176,7 +176,7 @@ class GPU(Backend):
         self._lent.append(MirroredBuffer(allocation_of(array)).operand(array))
         return cgemm.TensorView(self._lent[-1])
 
-    def _promise(self, a, b, bound, options):
+    def promise(self, a, b, bound, options):
         """Tensor cores truncate as they add, so narrow operands get the classical bound of what they keep."""
         if bound == "exact":
             return {"bound": bound}

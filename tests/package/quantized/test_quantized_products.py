@@ -86,7 +86,8 @@ def test_both_factors(backend):
         draw_quantized((40, 300), block=(1, 128), **settings),
         draw_quantized((150, 300), block=(128, 128), **settings),
     )
-    assert_product(backend.gemm(a, b.T), x.astype("float32"), y.T.astype("float32"))
+    of_float8 = backend.promise(x.astype(a.format), y.T.astype(b.format), "classical", {})
+    assert_product(backend.gemm(a, b.T), x.astype("float32"), y.T.astype("float32"), **of_float8)
 
 
 @pytest.mark.parametrize("rows", [3, 48])
