@@ -36,12 +36,20 @@ def _top(k: int) -> Work:
     )
 
 
+def _single_product(x: Any, y: Any) -> Any:
+    """With float32 sums, as cgemm reduces them. PyTorch gives those of narrow factors only on a GPU."""
+    torch = importlib.import_module("torch")
+    return torch.mm(x, y.T, out_dtype=torch.float32) if x.is_cuda else x.float() @ y.float().T
+
+
 ARGMIN = Work(
     lambda norms, _: {"alpha": -2, "c": norms, "epilogue": lambda d: d.argmin(1, keepdims=True)},
     lambda x, y, norms, _: norms.to(x.dtype).addmm(x, y.T, alpha=-2).argmin(1, keepdim=True),
     lambda product, norms: norms - 2 * product,
 )
-LOGSUMEXP = Work(lambda *_: {"epilogue": cgemm.logsumexp}, lambda x, y, *_: (x @ y.T).logsumexp(1))
+LOGSUMEXP = Work(
+    lambda *_: {"epilogue": cgemm.logsumexp}, lambda x, y, *_: _single_product(x, y).logsumexp(1)
+)
 # The queries' own norms are a factor of each sum, which neither side applies.
 GAUSSIAN = Work(
     lambda norms, weights: {

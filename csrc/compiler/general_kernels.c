@@ -90,11 +90,11 @@ static Status list_products(Installation *installation, const Hardware *hardware
   return list_stand_ins(installation, hardware, &problem);
 }
 
-// It is the same for every quantised array.
-static Status list_expansion(Installation *installation, const Hardware *hardware) {
+// These are the same for every quantised array, and for every reduction.
+static Status list_unspecialized(Installation *installation, const Hardware *hardware, const char *name) {
   Step step;
   Plan plan = {.hardware = hardware, .steps = &step, .defines = true, .general = true};
-  return list_kernel(installation, hardware->generation / 10 * 10, plan_add_step(&plan, "general_expand", 0));
+  return list_kernel(installation, hardware->generation / 10 * 10, plan_add_step(&plan, name, 0));
 }
 
 static Status install_kernel(void *context, int64_t index, int worker) {
@@ -119,6 +119,9 @@ Status general_kernels_install(const char *folder, const char *cache) {
     for (int type = 0; type < COUNT_OF(types); type++)
       for (int shape = 0; shape < COUNT_OF(shapes); shape++)
         TRY(list_products(&installation, &gpus[gpu], types[type], shapes[shape]));
-  for (int gpu = 0; gpu < COUNT_OF(gpus); gpu++) TRY(list_expansion(&installation, &gpus[gpu]));
+  for (int gpu = 0; gpu < COUNT_OF(gpus); gpu++) {
+    TRY(list_unspecialized(&installation, &gpus[gpu], "general_expand"));
+    TRY(list_unspecialized(&installation, &gpus[gpu], "conclude"));
+  }
   return threads_run(install_kernel, &installation, installation.count, threads_allowed());
 }

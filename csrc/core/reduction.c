@@ -98,14 +98,17 @@ Tally tally_open(char *memory, const Problem *band, int64_t parts) {
   return tally;
 }
 
-Tally tally_of_piece(const Tally *tally, const Reduction *reduction, const int64_t origin[AXES]) {
-  Tally piece = *tally;
+MatrixView rows_from(const MatrixView *view, const int64_t origin[AXES]) {
   BatchCoordinate matrix;
   memcpy(matrix.along, origin + AXIS_BATCH, sizeof matrix.along);
-  piece.partials.data = matrix_at(&tally->partials, origin[AXIS_M], 0);
-  piece.partials.data += matrix_batch_offset(&tally->partials, matrix);
-  piece.first_index += origin[AXIS_M] * reduction->row_step + origin[AXIS_N] * reduction->column_step;
-  return piece;
+  MatrixView rows = *view;
+  rows.data = matrix_at(view, origin[AXIS_M], 0) + matrix_batch_offset(view, matrix);
+  return rows;
+}
+
+Tally tally_of_piece(const Tally *tally, const Reduction *reduction, const int64_t origin[AXES]) {
+  const int64_t skipped = origin[AXIS_M] * reduction->row_step + origin[AXIS_N] * reduction->column_step;
+  return (Tally){rows_from(&tally->partials, origin), tally->first_index + skipped};
 }
 
 MatrixView tally_by_lines(const Tally *tally, const Reduction *reduction) {

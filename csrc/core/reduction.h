@@ -33,6 +33,13 @@ INLINE bool reduction_selects(const Reduction *reduction) {
   return false;
 }
 
+// The most Partials that one reducer has in a line.
+INLINE int64_t reduction_widest(const Reduction *reduction) {
+  int64_t widest = 0;
+  for (int i = 0; i < reduction->reducer_count; i++) widest = MAXIMUM(widest, reduction->reducers[i].width);
+  return widest;
+}
+
 // Completes it for a product of this shape, which lacks N unless `has_columns`.
 Status reduction_check(Reduction *reduction, const TensorView *shape, bool has_columns);
 
@@ -54,6 +61,9 @@ typedef struct {
 // Its memory must be zeros.
 int64_t tally_bytes(const Problem *band, int64_t parts);
 Tally tally_open(char *memory, const Problem *band, int64_t parts);
+
+// A view with a row for each of a band's, from a piece's first on.
+MatrixView rows_from(const MatrixView *view, const int64_t origin[AXES]);
 
 Tally tally_of_piece(const Tally *tally, const Reduction *reduction, const int64_t origin[AXES]);
 

@@ -1,5 +1,5 @@
 // A panel whose multiply reduces its own tiles, where that is faster than storing and folding its sums. Its
-// `out` is room for a few of those, or has no data. Such a multiply has no stand-in.
+// `out` is room for a few of those, or has no data.
 #pragma once
 #include "cuda/gpu.h"
 

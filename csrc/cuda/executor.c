@@ -25,7 +25,8 @@ typedef struct {
   const Device *device;
   CUstream stream;
   PlanOptions options;
-  bool waits;  // For the best kernels, since its stand-in found no room.
+  const Tally *tally;  // NULL unless the multiply reduces.
+  bool waits;          // For the best kernels, since its stand-in found no room.
   Problem problem, outline;
   KnownPlan known;
 } Execution;
@@ -109,7 +110,7 @@ static Status launch_ready(Execution *run, char *workspace) {
   Step few[3];  // Enough for most calls, which then allocate nothing on the host.
   const Candidate *ready = &run->known.ready;
   const int count = ready->step_count;
-  Plan plan = {.hardware = &run->device->hardware, .workspace = workspace};
+  Plan plan = {.hardware = &run->device->hardware, .workspace = workspace, .tally = run->tally};
   plan.steps = count <= COUNT_OF(few) ? few : aligned_alloc(_Alignof(Step), count * sizeof(Step));
   if (!plan.steps) return fail(STATUS_MEMORY_ERROR, "out of host memory while planning");
   if (ready->general) gpu_stand_in_runs++;
@@ -122,22 +123,29 @@ static Status launch_ready(Execution *run, char *workspace) {
   return status;
 }
 
-Status gpu_multiply(const Device *device, CUstream stream, const Problem *problem, const PlanOptions *options,
-                    const Allocator *allocator) {
+Status gpu_multiply_reducing(const Device *device, CUstream stream, const Problem *problem,
+                             const Tally *tally, const PlanOptions *options, const Allocator *allocator) {
   Execution run;  // No initialiser, which would clear several kilobytes.
   run.device = device, run.stream = stream, run.options = *options, run.waits = false, run.problem = *problem;
-  planner_orient(&run.problem);
+  run.tally = tally;
+  if (!tally) planner_orient(&run.problem);
   for (;;) {
     TRY(prepare(&run));
     const int64_t bytes = run.known.ready.workspace_bytes;
     char *workspace = NULL;
     const Status status = bytes ? allocator->allocate(allocator->context, bytes, &workspace) : STATUS_OK;
     if (status == STATUS_OK) return launch_ready(&run, workspace);
-    if (status != STATUS_MEMORY_ERROR || (options->kernel && !run.known.ready.general)) return status;
+    if (status != STATUS_MEMORY_ERROR || ((options->kernel || tally) && !run.known.ready.general))
+      return status;
     // Another plan would have other bits, so a stand-in first gives way to the kernels that it stands for.
     if (!run.known.ready.general) run.options.workspace_limit = bytes / 4;
     run.waits = true;
   }
+}
+
+Status gpu_multiply(const Device *device, CUstream stream, const Problem *problem, const PlanOptions *options,
+                    const Allocator *allocator) {
+  return gpu_multiply_reducing(device, stream, problem, NULL, options, allocator);
 }
 
 Status gpu_multiply_panel(const Device *device, CUstream stream, const Problem *panel,

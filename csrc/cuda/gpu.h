@@ -25,6 +25,11 @@ Status gpu_multiply(const Device *device, CUstream stream, const Problem *proble
 Status gpu_multiply_panel(const Device *device, CUstream stream, const Problem *panel,
                           const PlanOptions *options, const Allocator *allocator);
 
+// The same for a panel that its multiply reduces into `tally`, as condenser.h has found that one can. No plan
+// needs less, so the allocator's failure is this one's.
+Status gpu_multiply_reducing(const Device *device, CUstream stream, const Problem *problem,
+                             const Tally *tally, const PlanOptions *options, const Allocator *allocator);
+
 // For the tests: whether every call that has a stand-in runs it, whatever is compiled; and how many have run.
 extern atomic_bool gpu_uses_only_stand_ins;
 extern _Atomic int64_t gpu_stand_in_runs;

@@ -4,8 +4,8 @@
 #include "cuda/device.h"
 #include "cuda/plan/options.h"
 
-// What is planned: a problem's launches, those of its stand-in alone, how one on the host is streamed, or the
-// multiply that reduces a panel.
+// What is planned: a problem's launches, those of its stand-in alone, how one on the host is streamed, or
+// whether a panel's multiply reduces it.
 typedef enum { PLANNED_LAUNCHES, PLANNED_STAND_INS, PLANNED_STREAMING, PLANNED_CONDENSING } Planned;
 
 enum { PLAN_VALUE_BYTES = 2688 };

@@ -56,6 +56,16 @@ static bool may_store(const Problem *band, const Hardware *hardware) {
          (!is_narrow && split_source.serves(&fallback, hardware, band));
 }
 
+// Few rows make wide panels, of which a selection would store the whole first. After a probe of this many
+// columns, it wants about one cell in twelve. One warp folds each row of that, so it must be short.
+static int64_t probe_columns(const Problem *band, const int64_t panel[AXES], int64_t panel_bytes) {
+  enum { COLUMNS_A_CHOICE = 3072, BYTES_A_COLUMN = 4096 };  // That memory moves while the warp folds one.
+  const Reduction *reduction = band->epilogue.reduction;
+  const int64_t columns = reduction_widest(reduction) * COLUMNS_A_CHOICE;
+  const bool pays = 8 * columns <= panel[AXIS_N] && columns * BYTES_A_COLUMN <= panel_bytes;
+  return reduction_selects(reduction) && pays ? columns : 0;
+}
+
 Status reduction_room(ReductionRoom *room, const Hardware *hardware, const Problem *band, int64_t limit) {
   const int64_t most = MINIMUM(limit / 2, fold_panel_bytes(hardware));
   choose_panel(room->panel, band, most);
@@ -65,9 +75,11 @@ Status reduction_room(ReductionRoom *room, const Hardware *hardware, const Probl
   problem_cut(&largest.whole, (int64_t[AXES]){0}, room->panel);
   const int64_t sums_bytes = panel_part(&largest, role_placeholder(ROLES));
   room->bytes = room->tally_bytes + sums_bytes;
-  // In a row's first panel, a selection has no threshold and wants every sum.
-  room->condenses = sums_bytes > most / 4 && !problem_is_coded(band) &&
-                    (room->panel[AXIS_N] < band->n || !reduction_selects(band->epilogue.reduction));
+  const bool is_large = sums_bytes > most / 4 && !problem_is_coded(band);
+  room->probe = is_large ? probe_columns(band, room->panel, sums_bytes) : 0;
+  // Without a threshold, a selection wants every sum.
+  room->condenses = is_large && (room->probe || room->panel[AXIS_N] < band->n ||
+                                 !reduction_selects(band->epilogue.reduction));
   room->spans = room->condenses && !may_store(band, hardware);
   choose_panel(room->span, band, SPAN_PANELS * most);
   if (room->bytes <= limit) return STATUS_OK;
@@ -84,7 +96,7 @@ Status gpu_open_tally(Tally *tally, CUstream stream, char *memory, const Problem
 
 typedef void StepAdder(Plan *plan, const Problem *problem, const Tally *tally);
 
-// These kernels have no stand-ins.
+// These kernels serve every shape, and need no stand-ins.
 static Status run_step(StepAdder *add_step, const Device *device, CUstream stream, const Problem *problem,
                        const Tally *tally) {
   Step step;
@@ -155,14 +167,36 @@ static Status fold_span(Reducing *run, const Problem *piece, const Tally *tally)
   return condensed ? STATUS_OK : fold_pieces(fold_panel, run, piece, tally, run->room->panel);
 }
 
+// Folds it into the first part, whose threshold a multiply reads, and leaves the rest of the band.
+static Status fold_probe(const Reducing *run, Problem *band, Tally *tally) {
+  ReductionRoom room = *run->room;
+  room.panel[AXIS_N] = room.probe, room.condenses = false;
+  Reducing ahead = *run;
+  ahead.room = &room, ahead.has_multiplied = true;  // The caller's kernel need not suit it.
+  int64_t sizes[AXES];
+  memcpy(sizes, band->extents, sizeof sizes);
+  const int64_t origin[AXES] = {[AXIS_N] = room.probe};
+  Problem probe = *band;
+  problem_cut(band, origin, sizes);
+  sizes[AXIS_N] = room.probe;
+  problem_cut(&probe, (int64_t[AXES]){0}, sizes);
+  Tally first = *tally;
+  first.partials.columns = 1;
+  *tally = tally_of_piece(tally, band->epilogue.reduction, origin);
+  return fold_pieces(fold_panel, &ahead, &probe, &first, room.panel);
+}
+
 Status gpu_reduce(const Device *device, CUstream stream, const Problem *band, const ReductionRoom *room,
                   const PlanOptions *options, const Allocator *allocator) {
   Tally tally;
   TRY(gpu_open_tally(&tally, stream, room->memory, band, room->parts));
   Reducing run = {device, stream, room, panel_options(options, room), allocator, false};
+  Problem rest = *band;
+  Tally share = tally;
+  if (room->probe) TRY(fold_probe(&run, &rest, &share));
   if (band->epilogue.reduction->length)
-    TRY(room->spans ? fold_pieces(fold_span, &run, band, &tally, room->span)
-                    : fold_pieces(fold_panel, &run, band, &tally, room->panel));
+    TRY(room->spans ? fold_pieces(fold_span, &run, &rest, &share, room->span)
+                    : fold_pieces(fold_panel, &run, &rest, &share, room->panel));
   return run_step(add_conclude_step, device, stream, band, &tally);
 }
 

@@ -8,6 +8,7 @@
 // The memory of a band's tally, and after it that of one panel. It also serves any smaller band.
 typedef struct {
   int64_t panel[AXES], span[AXES], parts;
+  int64_t probe;  // 0, or the first columns, which go ahead of the panels to give a selection its threshold.
   int64_t tally_bytes, bytes;
   bool condenses;  // Whether panels are too large for the L2, and so worth a multiply that reduces them
                    // itself.

@@ -73,6 +73,7 @@ typedef struct {
   Divisor places, parts, band_places, band_rows, last_band_rows;
   int64_t depth, part_depth;
   GroupCuts cuts;
+  int sweep;  // The tiles, side by side, that a unit has in a kernel that sweeps.
 } ScheduleParameters;
 
 // For kernels without tiles: 2^lane_shift threads for each run of neighbours in a row.

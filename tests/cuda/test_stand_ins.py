@@ -112,6 +112,22 @@ def test_plain_products_need_only_installed_kernels(gpu_model, dtype):
     assert not [(name, *use) for (name, text), use in needed.items() if text.encode() not in installed]
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("ending", [cgemm.logsumexp, lambda d: cgemm.topk(d, 2)], ids=["sum", "selection"])
+def test_a_reduction_needs_three_kernels_of_its_own(dtype, ending):
+    folder = Path(_cgemm.__file__).with_name("_cgemm_kernels")
+    installed = b"".join(path.read_bytes() for path in folder.glob("*.kernel"))
+    random, needed = Random(dtype), set()
+    with only_stand_ins():
+        for _ in range(300):
+            m, n, k = (round(2 ** random.uniform(1, top)) for top in (16, 18, 9))
+            a, b = random_operand(random, (m, k), dtype), random_operand(random, (k, n), dtype)
+            plan = _cgemm._plan(HARDWARE["h100"], a, b, -2, c=np.empty(n, "float32"), epilogue=ending)
+            needed |= {(step["name"], step["definitions"]) for step in plan["steps"]}
+    own = [name for name, text in needed if f"{text}\n#include".encode() not in installed]
+    assert sorted(own) == ["digest", "fold", "gather"]
+
+
 def multiply_many_shapes(dtype, largest, epilogue, most_pauses):
     random, pauses = Random(0), 0
     pool = cgemm.to_device(draw((largest, largest), dtype, "normal", 0))
@@ -130,6 +146,22 @@ def multiply_many_shapes(dtype, largest, epilogue, most_pauses):
 def test_only_a_new_epilogue_pauses_and_only_once(dtype, epilogue, tmp_path):
     variables = {"CGEMM_BACKGROUND_COMPILE": 1, "CGEMM_CACHE_DIR": tmp_path}
     call_in_process(multiply_many_shapes, dtype, 4096, epilogue, int(epilogue), **variables)
+
+
+def reduce_many_shapes(dtype):
+    random, pauses = Random(0), 0
+    pool = cgemm.to_device(draw((1 << 16, 256), dtype, "normal", 0))
+    for _ in range(60):
+        m, n, k = (round(2 ** random.uniform(top - 6, top)) for top in (14, 16, 8))
+        before = count("waited")
+        cgemm.gemm(pool[:m, :k], pool[-n:, -k:].T, epilogue=lambda d: (np.tanh(d).sum(1), d.argmin(1)))
+        pauses += count("waited") > before
+    assert pauses <= 2, pauses
+
+
+@pytest.mark.gpu
+def test_a_new_reduction_pauses_at_most_twice(tmp_path):
+    call_in_process(reduce_many_shapes, "float32", CGEMM_BACKGROUND_COMPILE=1, CGEMM_CACHE_DIR=tmp_path)
 
 
 def test_another_gpu_pauses_once_for_each_general_kernel(tmp_path):

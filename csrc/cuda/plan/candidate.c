@@ -9,8 +9,7 @@
 #include "cuda/plan/parts/parts.h"
 #include "cuda/plan/run_steps.h"
 
-// It keeps what decides the bits: the multiply-add, the source and the cut of the depth.
-static Method generalized(const Method *method, const Problem *problem) {
+Method method_generalized(const Method *method, const Problem *problem) {
   Method general = *method;
   general.repacks = 0, general.copies = COPIES_NEITHER;
   if (method->source->has_dense_bits) general.source = &dense_source;
@@ -44,8 +43,9 @@ bool method_add_steps(Plan *plan, const Problem *problem, const Method *method, 
     add_factor_expansions(plan, &expanded);
   }
   if (plan->general) {
-    general[0] = generalized(method, problem), method = &general[0];
-    if (fallback && fallback->family) general[1] = generalized(fallback, problem), fallback = &general[1];
+    general[0] = method_generalized(method, problem), method = &general[0];
+    if (fallback && fallback->family)
+      general[1] = method_generalized(fallback, problem), fallback = &general[1];
   }
   const Multiply multiply = multiply_of(method, problem);
   if (problem->cut.axis) add_starts_step(plan, problem, method);

@@ -29,6 +29,10 @@ struct Scheme {
   bool (*add_steps)(Plan *plan, const Problem *problem, const Candidate *candidate);
 };
 
+// The method of a stand-in. It keeps what decides the bits: the multiply-add, the source and the cut of the
+// depth.
+Method method_generalized(const Method *method, const Problem *problem);
+
 // Both give false for what does not suit the problem; the plan is then of no use.
 bool method_add_steps(Plan *plan, const Problem *problem, const Method *method, const Method *fallback);
 bool candidate_add_steps(Plan *plan, const Problem *problem, const Candidate *candidate);

@@ -4,12 +4,11 @@
 #include "cuda/plan/epilogue_part.h"
 #include "cuda/plan/forms.h"
 #include "cuda/plan/run_steps.h"
-#include "kernels/reduction/fold_parameters.h"
 
 enum {
   RESIDENT_WARPS = 32,  // On a multiprocessor.
   WIDEST_BLOCK = 32 * 4 * FOLD_RUN,
-  SELECTION_BYTES = FOLD_THREADS / 32 * WAITING_CANDIDATES * sizeof(Partial),
+  WAITING_BYTES = FOLD_THREADS / 32 * sizeof(Partial),  // Of a block, for one candidate in each warp.
 };
 
 // One warp merges a line's parts, so past the root of its length they cost more than they save.
@@ -57,8 +56,24 @@ void define_reducers(Step *step, const Reduction *reduction) {
   step_write(step, "\n");
 }
 
-static void attach_folder(Step *step, const Problem *piece, const Tally *tally, int64_t stretch,
-                          int lane_shift, int runs) {
+// Each merge moves up to k elements, so the more are chosen, the more wait for it together.
+static int reserve_waiting_room(Step *step, const Hardware *hardware, const Reduction *reduction,
+                                int selections) {
+  const int most = hardware->block_shared_bytes / 3 / selections / WAITING_BYTES;
+  const int room = (int)MAXIMUM(32, MINIMUM(reduction_widest(reduction) / 2, most));
+  step->shared_bytes = reduction_selects(reduction) * selections * room * WAITING_BYTES;
+  return room;
+}
+
+static void attach_values(Step *step, EpilogueParameters *parameters, const Problem *piece) {
+  Problem unstored = *piece;
+  unstored.out = edges_of(piece);
+  epilogue_attach(step, parameters, &unstored, false);
+  define_reducers(step, piece->epilogue.reduction);
+}
+
+static void attach_folder(Step *step, const Hardware *hardware, const Problem *piece, const Tally *tally,
+                          int64_t stretch, int lane_shift, int runs) {
   const Reduction *reduction = piece->epilogue.reduction;
   FoldParameters *parameters = STEP_PARAMETERS(step, FoldParameters);
   parameters->grid = fold_grid(step, &piece->batch, piece->m, DIVIDE_UP(piece->n, stretch),
@@ -67,14 +82,10 @@ static void attach_folder(Step *step, const Problem *piece, const Tally *tally, 
   parameters->stretch = stretch, parameters->first_index = tally->first_index;
   parameters->row_step = reduction->row_step, parameters->column_step = reduction->column_step;
   memcpy(parameters->reducers, reduction->reducers, reduction->reducer_count * sizeof(Reducer));
-  step->shared_bytes = reduction_selects(reduction) ? reduction->reducer_count * SELECTION_BYTES : 0;
-
-  Problem unstored = *piece;
-  unstored.out = edges_of(piece);
-  epilogue_attach(step, &parameters->epilogue, &unstored, false);
+  parameters->waiting_room = reserve_waiting_room(step, hardware, reduction, reduction->reducer_count);
+  attach_values(step, &parameters->epilogue, piece);
   step_define(step, "SUMS_FORM", piece->sums.data ? view_form(&piece->sums) : FORM_ABSENT);
   step_define(step, "RUNS", runs);
-  define_reducers(step, reduction);
 }
 
 double fold_seconds(const Hardware *hardware, const Problem *piece) {
@@ -94,28 +105,49 @@ void add_fold_step(Plan *plan, const Problem *piece, const Tally *tally) {
   // A few blocks each pay for the lanes' merge, but a row's lanes should read whole cache lines.
   const int64_t length = MINIMUM(stretch, piece->n), held = (int64_t)runs * FOLD_RUN;
   const int lane_shift = MAXIMUM(lane_shift_for(length, 4 * held), MINIMUM(lane_shift_for(length, held), 3));
-  attach_folder(step, piece, tally, stretch, tally->partials.columns > 1 ? 5 : lane_shift, runs);
+  attach_folder(step, plan->hardware, piece, tally, stretch, tally->partials.columns > 1 ? 5 : lane_shift,
+                runs);
 }
 
-void add_gather_step(Plan *plan, const Problem *piece, const Tally *tally, const MatrixView *cells, int width,
-                     bool guarded) {
+void add_digest_step(Plan *plan, const Problem *piece, const Cells *cells, Condition condition) {
+  Step *step = plan_add_step(plan, "digest", condition.flag ? 0 : fold_seconds(plan->hardware, piece));
+  if (!step) return;
+  DigestParameters *parameters = STEP_PARAMETERS(step, DigestParameters);
+  parameters->condition = condition;
+  parameters->grid = fold_grid(step, &piece->batch, DIVIDE_UP(piece->m, 16), cells->view.columns, 5);
+  step->blocks = MINIMUM(step->blocks, 4 * (int64_t)plan->hardware->multiprocessors);
+  parameters->sums = piece->out, parameters->cells = cells->view, parameters->width = cells->width;
+  attach_values(step, &parameters->epilogue, piece);
+  // All tensor cores lay their sums out alike.
+  step_define(step, "ARITHMETIC",
+              cells->arithmetic == ARITHMETIC_SCALAR ? ARITHMETIC_SCALAR : ARITHMETIC_HALF);
+}
+
+void add_gather_step(Plan *plan, const Problem *piece, const Tally *tally, const Cells *cells) {
   // Cells are written and read, in pieces that use half of each sector.
+  const MatrixView *view = &cells->view;
   const double bytes =
-      (double)batch_count(&piece->batch) * (double)cells->columns * (double)cells->column_stride;
+      (double)batch_count(&piece->batch) * (double)view->columns * (double)view->column_stride;
   Step *step = plan_add_step(plan, "gather", memory_seconds(plan->hardware, 4 * bytes));
   if (!step) return;
-  const int64_t count = DIVIDE_UP(cells->columns, tally->partials.columns);
-  const bool warp_shares_cells = reduction_selects(piece->epilogue.reduction);
-  const int runs = MINIMUM(lane_runs(piece), warp_shares_cells && width <= 32 * FOLD_RUN ? 1 : 2);
-  attach_folder(step, piece, tally, count * width, lane_shift_for(count, 4), runs);
-  STEP_PARAMETERS(step, FoldParameters)->cells = *cells;
-  step_define(step, "CELL_COLUMNS", width);
-  step_define(step, "STORES", warp_shares_cells || guarded);
+  const int64_t count = DIVIDE_UP(view->columns, tally->partials.columns);
+  // Cells lie by columns, so rows have no more lanes than will fill the GPU.
+  const int64_t rows = batch_count(&piece->batch) * piece->m * tally->partials.columns;
+  const int lane_shift =
+      MINIMUM(lane_shift_for(count, 4),
+              lane_shift_for(32 * RESIDENT_WARPS * (int64_t)plan->hardware->multiprocessors, rows));
+  Problem stored = *piece;
+  stored.sums = reduction_selects(piece->epilogue.reduction) ? piece->out : (MatrixView){0};
+  attach_folder(step, plan->hardware, &stored, tally, count * cells->width, lane_shift,
+                MINIMUM(lane_runs(piece), 2));
+  FoldParameters *parameters = STEP_PARAMETERS(step, FoldParameters);
+  parameters->cells = *view, parameters->stretch_cells = count, parameters->cell_columns = cells->width;
 }
 
 void add_conclude_step(Plan *plan, const Problem *band, const Tally *tally) {
   Step *step = plan_add_step(plan, "conclude", 0);
   if (!step) return;
+  step->general = true;
   const Reduction *reduction = band->epilogue.reduction;
   ConcludeParameters *parameters = STEP_PARAMETERS(step, ConcludeParameters);
   const MatrixView partials = tally_by_lines(tally, reduction);
@@ -126,5 +158,5 @@ void add_conclude_step(Plan *plan, const Problem *band, const Tally *tally) {
   parameters->reducer_count = reduction->reducer_count, parameters->result_count = reduction->result_count;
   memcpy(parameters->reducers, reduction->reducers, reduction->reducer_count * sizeof(Reducer));
   memcpy(parameters->results, reduction->results, reduction->result_count * sizeof(Reduced));
-  step->shared_bytes = SELECTION_BYTES;
+  parameters->waiting_room = reserve_waiting_room(step, plan->hardware, reduction, 1);
 }

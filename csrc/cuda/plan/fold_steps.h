@@ -2,6 +2,7 @@
 #pragma once
 #include "core/reduction.h"
 #include "cuda/plan/plan.h"
+#include "kernels/reduction/fold_parameters.h"
 
 // The most that a panel of sums takes. Its product then fills many waves, and pays for packing its operands.
 INLINE int64_t fold_panel_bytes(const Hardware *hardware) {
@@ -17,10 +18,24 @@ double fold_seconds(const Hardware *hardware, const Problem *piece);
 // Folds a piece of a band, whose sums are given or zero, into its piece of the tally.
 void add_fold_step(Plan *plan, const Problem *piece, const Tally *tally);
 
-// The same from the cells, of `width` columns each, that a multiply has made. A guard's fallback may have
-// stored sums.
-void add_gather_step(Plan *plan, const Problem *piece, const Tally *tally, const MatrixView *cells, int width,
-                     bool guarded);
+// What a multiply that reduces makes: for each row, a cell for every `width` columns.
+typedef struct {
+  MatrixView view;
+  int width, arithmetic;  // The second decides which of its sums a lane holds.
+} Cells;
+
+// A logsumexp may rescale its terms in every chunk, and rounds each time, so its cells are short.
+INLINE int cell_most_columns(const Reduction *reduction) {
+  for (int i = 0; i < reduction->reducer_count; i++)
+    if (reduction->reducers[i].fold == FOLD_LOGSUMEXP) return 512;
+  return 2048;
+}
+
+// Makes the cells of the sums in the piece's `out`: all, or under a condition those that a guard missed.
+void add_digest_step(Plan *plan, const Problem *piece, const Cells *cells, Condition condition);
+
+// Folds the cells into the tally. A selection also reads sums, from the piece's `out`.
+void add_gather_step(Plan *plan, const Problem *piece, const Tally *tally, const Cells *cells);
 
 // What stands for `out` in a kernel that reduces, whose epilogue finds the edges there.
 INLINE MatrixView edges_of(const Problem *piece) {
@@ -29,4 +44,5 @@ INLINE MatrixView edges_of(const Problem *piece) {
 
 void define_reducers(Step *step, const Reduction *reduction);
 
+// It is one general kernel, whatever the reduction.
 void add_conclude_step(Plan *plan, const Problem *band, const Tally *tally);

@@ -10,13 +10,13 @@ static bool forecast_pays(const Hardware *hardware, const Problem *problem) {
   const double cycles = (double)problem->m * (double)problem->n * (double)problem->k /
                         peak_rate(hardware, ARITHMETIC_SCALAR, problem->sum_type, false) /
                         hardware->multiprocessors;
-  return batch_count(&problem->batch) == 1 && !problem->epilogue.reduction && !problem->cut.axis &&
+  return batch_count(&problem->batch) == 1 && !problem->cut.axis &&
          cycles_to_seconds(hardware, cycles) >= LEAST_SECONDS;
 }
 
 Balance add_forecast_steps(Plan *plan, const Problem *problem, int quick_terms) {
   const Hardware *hardware = plan->hardware;
-  if (!forecast_pays(hardware, problem)) return (Balance){0};
+  if (plan->reduces || !forecast_pays(hardware, problem)) return (Balance){0};
   const int64_t stretches = DIVIDE_UP(problem->k, SAMPLE_DEPTH), count = MINIMUM(stretches, MOST_SAMPLES);
   Forecast *forecast = (Forecast *)plan_reserve(plan, sizeof(Forecast));
   int8_t *exponents = (int8_t *)plan_reserve(plan, stretches * SAMPLE_DEPTH);

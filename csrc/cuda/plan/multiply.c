@@ -38,8 +38,9 @@ Multiply multiply_of(const Method *method, const Problem *problem) {
 
 UnitGrid multiply_grid(const Multiply *multiply) {
   const Tile *tile = multiply->tile;
-  return multiply->schedule->grid(multiply->problem, tile->rows * tile_blocks_down(tile),
-                                  tile->columns * tile_blocks_across(tile) / multiply->column_spread);
+  return multiply->schedule->grid(
+      multiply->problem, tile->rows * tile_blocks_down(tile),
+      tile->columns * tile_blocks_across(tile) * MAXIMUM(multiply->sweep, 1) / multiply->column_spread);
 }
 
 int64_t multiply_units(const Multiply *multiply) {
@@ -92,7 +93,8 @@ static ScheduleParameters schedule_of(const Multiply *multiply, int64_t band) {
                               .band_rows = divisor_of(band),
                               .last_band_rows = divisor_of((grid.rows - 1) % band + 1),
                               .depth = multiply->b.columns,
-                              .part_depth = multiply->part_depth};
+                              .part_depth = multiply->part_depth,
+                              .sweep = multiply->sweep};
 }
 
 void multiply_attach(Step *step, MultiplyParameters *parameters, const Plan *plan, const Multiply *multiply,
@@ -110,6 +112,7 @@ void multiply_attach(Step *step, MultiplyParameters *parameters, const Plan *pla
   step_include(step, "SOURCE", multiply->source->header);
   step_include(step, "SCHEDULE", multiply->schedule->header);
   step_include(step, "SINK", multiply->sink->header);
+  step_define(step, "SWEEPS", multiply->sweep > 0);
   step_define(step, "THREADS", step->threads);
   step_define(step, "TILE_ROWS", multiply->tile->rows);
   step_define(step, "TILE_COLUMNS", multiply->tile->columns);

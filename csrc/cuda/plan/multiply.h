@@ -47,6 +47,7 @@ typedef struct {
   MatrixView a, b;                       // Lines by depth.
   int64_t parts, part_depth;             // With several parts, `out` has a matrix for each.
   Copies copies;
+  int sweep;  // 0, or how many tiles along its rows a block takes at a time.
   const void *sink_parameters;
   const Problem *stored;  // What a guard's fallback makes, with the schedule's own sink.
   // The rest is the source's to change.
@@ -89,7 +90,7 @@ typedef struct {
   const FittedTiles *fitted;  // Or NULL.
 } Family;
 
-extern const Family hopper_family, portable_family, direct_family, outer_family, tall_family;
+extern const Family hopper_family, portable_family, shallow_family, direct_family, outer_family, tall_family;
 
 // One way to multiply: a family, a tile and a multiply-add, and the three parts around the main loop.
 struct Method {
@@ -160,6 +161,9 @@ Problem source_tiled(const Source *source, const Problem *problem);
 
 // The method's multiply, with the operands as they are.
 Multiply multiply_of(const Method *method, const Problem *problem);
+
+// The sweep for a multiply whose sink would take about as long as its tiles do.
+int hopper_sweep(const Hardware *hardware, const Method *method, const Problem *problem);
 
 UnitGrid multiply_grid(const Multiply *multiply);
 

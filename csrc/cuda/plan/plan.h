@@ -33,11 +33,13 @@ typedef struct {
   Step *steps;  // NULL while weighing; else with room for as many as weighing counted.
   bool defines;
   bool general;  // Whether it is a stand-in, of kernels that serve every shape and layout.
+  bool reduces;  // Whether its multiply does, or stands in for one that does.
   int step_count;
   double seconds;
   char *workspace;
   int64_t workspace_used, workspace_bytes;  // Now, and at most. A method may wind the first back.
   Condition condition;                      // Which new steps take.
+  Condition refusal;                        // Under which the last guard's fallback runs.
   const Tally *tally;                       // Of a problem with a reduction, when it is run.
   GroupCuts cuts;                           // Of a problem of groups, once its starts step has been added.
 } Plan;

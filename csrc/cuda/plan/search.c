@@ -138,8 +138,8 @@ static void consider_tiles(Shortlist *list, Candidate *candidate, const Problem 
 }
 
 static void consider_source(Shortlist *list, const Source *source) {
-  static const Family *const families[] = {&hopper_family, &portable_family, &direct_family, &outer_family,
-                                           &tall_family};
+  static const Family *const families[] = {&hopper_family, &portable_family, &shallow_family,
+                                           &direct_family, &outer_family,    &tall_family};
   Candidate candidate = {.method.source = source};
   Method *method = &candidate.method;
   if (problem_is_coded(list->problem) && !source->reads_codes) return;

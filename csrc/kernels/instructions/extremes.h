@@ -2,6 +2,19 @@
 #pragma once
 #include "core/narrow_float.h"
 
+// The same number, but with one zero and one NaN, so that equals have equal bits.
+INLINE float canonical(float x) {
+  asm("add.rn.f32 %0, %0, 0f00000000;" : "+f"(x));
+  return x;
+}
+
+// An addition under a predicate runs at twice the rate of a selection.
+INLINE void canonical_copy_if(float *to, float x, bool wanted) {
+  asm("{ .reg .pred wanted; setp.ne.b32 wanted, %2, 0; @wanted add.rn.f32 %0, %1, 0f00000000; }"
+      : "+f"(*to)
+      : "f"(x), "r"((int)wanted));
+}
+
 // NaN if either is.
 INLINE float larger_or_nan(float x, float y) {
 #if GENERATION >= 80

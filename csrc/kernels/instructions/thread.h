@@ -98,8 +98,9 @@ INLINE void follow_previous_kernel(void) {
 INLINE void vector_load(uint32_t *words, const char *address, int bytes) {
   if (bytes == 4) words[0] = *(const uint32_t *)address;
   if (bytes == 8) {
-    const uint2 vector = *(const uint2 *)address;
-    words[0] = vector.x, words[1] = vector.y;
+    const uint64_t pair =
+        *(const uint64_t *)address;  // A uint2 is taken apart where each word has its own use.
+    words[0] = (uint32_t)pair, words[1] = (uint32_t)(pair >> 32);
   }
   if (bytes == 16) {
     const uint4 vector = *(const uint4 *)address;

@@ -5,6 +5,9 @@
 // The blocks of a cluster take tiles one above the other, and each loads its share of b for all of them. Or
 // they stand ABREAST, and share a.
 //
+// Where tiles are brief, a block SWEEPS several along its rows for each unit of work that it finds. Its two
+// warpgroups then start in turn, so that one's sink hides behind the other's multiplies.
+//
 // Macros: TILE_ROWS, TILE_COLUMNS, CLUSTER, THREADS, RESIDENTS; SHIFTS_REGISTERS, from a whole warpgroup of
 // producers to the consumers, who then have CONSUMER_REGISTERS and leave PRODUCER_REGISTERS; the headers of
 // the parts, and their macros.
@@ -23,7 +26,9 @@
 #define SUMS_EACH_STAGE 0
 #endif
 
-enum { SHARE_STEP = TILE_ROWS / SHARES };
+static_assert(!(SWEEPS && SUMS_EACH_STAGE), "a turn ends while stages are in flight");
+
+enum { SHARE_STEP = TILE_ROWS / SHARES, LEADING_STAGES = 2 };
 
 // The main loop. Each stage is started before the one before it is waited for, so the tensor cores never
 // idle.
@@ -33,6 +38,8 @@ INLINE void multiply_tile(MultiplyAddState state[SHARES], Ring *ring, const Hopp
             a_offset = warp / 4 * 64 * A_LINE_BYTES;
   source_open(state, &parameters->multiply, work, work->row + warp * WARP_ROWS, work->column);
   UNROLL (share, SHARES) multiply_add_begin(state + share);
+  const int lead = SWEEPS ? MINIMUM(LEADING_STAGES, stages) : 1;
+  if (SWEEPS) turn_await(warp / 4);
   int done = 0;
   do {
     const int length = SUMS_IN_RUNS ? MINIMUM(parameters->run_stages, stages - done) : stages;
@@ -53,13 +60,14 @@ INLINE void multiply_tile(MultiplyAddState state[SHARES], Ring *ring, const Hopp
       UNROLL (share, SHARES)
         multiply_add_start(state + share, ring_tile(ring) + a_offset + share * SHARE_STEP * A_LINE_BYTES,
                            ring_tile(ring) + A_STAGE_BYTES, in_run, done + in_run);
-      if (done + in_run == 0)  // Now that the tensor cores are busy.
+      if (done + in_run == lead - 1)  // Now that the tensor cores are busy.
         UNROLL (share, SHARES)
           epilogue_prefetch(&parameters->multiply.epilogue, work,
                             work->row + share * SHARE_STEP + warp * WARP_ROWS, work->column, WARP_ROWS,
                             WARP_COLUMNS / COLUMN_SPREAD);
       if (!SUMS_EACH_STAGE) {
         WARPGROUP_WAIT(SHARES);
+        if (SWEEPS && done + in_run == lead - 1) turn_give(1 - warp / 4);
         if (in_run > 0) ring_release(ring, previous);
       }
       sink_overlap(sink, &parameters->multiply, in_run, length);
@@ -89,28 +97,33 @@ INLINE void consume(const HopperParameters *parameters, Ring ring, int warp) {
   SinkState sink =
       sink_open(shared_memory() + warp * SINK_WARP_BYTES, &parameters->maps[MAP_OUT], parameters->streamed);
   multiply_add_open();
+  if (SWEEPS && warp / 4 == 1) turn_give(0);
   for (int64_t unit = block_index() / CLUSTER; unit < schedule_units(&multiply->schedule);
        unit = unit_to_multiply(&ring, unit)) {
-    const Work work = block_work(&multiply->schedule, unit);
+    Work work = block_work(&multiply->schedule, unit);
     const int64_t row = work.row + warp * WARP_ROWS;
     if (CUT == CUT_ROWS && warp_read(work.row + warp / 4 * 64 >= work.group_end, 0)) {
       pass_tile(&ring, &work);
       continue;
     }
-    const bool learnt = source_begin(multiply, &work, row, work.column);
-    MultiplyAddState state[SHARES];
-    multiply_tile(state, &ring, parameters, &work, warp, &sink);
-    if (CUT == CUT_ROWS && row >= work.group_end) continue;
-    if (SINK_WARP_BYTES > 0 && parameters->ring_offset == 0) ring_wait_idle(&ring);
-    UNROLL (share, SHARES) {
-      const int64_t top = row + share * SHARE_STEP;
-      if (share > 0) sink_overlap(&sink, multiply, 0, 1);  // As at a run's last stage, it puts nothing off.
-      if (source_end(multiply, &work, &state[share].sums, top, work.column, learnt))
-        sink_take(&sink, multiply, &work, &state[share].sums, top, work.column);
-      else
-        sink_miss(multiply, &work, top, work.column);
-    }
+    int tiles = sweep_tiles(multiply, &work);
+    do {
+      const bool learnt = source_begin(multiply, &work, row, work.column);
+      MultiplyAddState state[SHARES];
+      multiply_tile(state, &ring, parameters, &work, warp, &sink);
+      if (CUT == CUT_ROWS && row >= work.group_end) continue;
+      if (SINK_WARP_BYTES > 0 && parameters->ring_offset == 0) ring_wait_idle(&ring);
+      UNROLL (share, SHARES) {
+        const int64_t top = row + share * SHARE_STEP;
+        if (share > 0) sink_overlap(&sink, multiply, 0, 1);  // As at a run's last stage, it puts nothing off.
+        if (source_end(multiply, &work, &state[share].sums, top, work.column, learnt))
+          sink_take(&sink, multiply, &work, &state[share].sums, top, work.column);
+        else
+          sink_miss(multiply, &work, top, work.column);
+      }
+    } while (sweep_on(&work, &tiles));
   }
+  if (SWEEPS && warp / 4 == 0) turn_await(0);
   multiply_add_close();
   sink_close(&sink, multiply);
 }

@@ -36,7 +36,10 @@ INLINE int64_t unit_to_multiply(const Ring *ring, int64_t last) {
 }
 
 INLINE Work block_work(const ScheduleParameters *schedule, int64_t unit) {
+  const BatchCoordinate first = {{0, 0, 0}};
   Work work = schedule_work(schedule, unit, B_SHARERS * TILE_ROWS, A_SHARERS * TILE_COLUMNS / COLUMN_SPREAD);
+  if (SWEEPS) work.column *= schedule->sweep, work.depth_begin = 0, work.depth_end = schedule->depth;
+  if (SWEEPS && MAP_RANK == 2) work.batch = work.out_batch = first, work.slab = 0;  // Addresses then fold.
   // A group's last rows are dealt out evenly, by warpgroups.
   const int share =
       CUT == CUT_ROWS ? ROUND_UP(DIVIDE_UP((int)(work.group_end - work.row), B_SHARERS), 64) : TILE_ROWS;
@@ -48,6 +51,18 @@ INLINE Work block_work(const ScheduleParameters *schedule, int64_t unit) {
   // split's.
   work.depth_begin = (int)work.depth_begin, work.depth_end = (int)work.depth_end;
   return work;
+}
+
+INLINE int sweep_tiles(const MultiplyParameters *multiply, const Work *work) {
+  return SWEEPS ? MINIMUM(multiply->schedule.sweep,
+                          DIVIDE_UP((int)(multiply->b.rows - work->column), TILE_COLUMNS))
+                : 1;
+}
+
+// Moves to the unit's next tile, if one is left.
+INLINE bool sweep_on(Work *work, int *tiles) {
+  work->column += TILE_COLUMNS;
+  return SWEEPS && --*tiles > 0;
 }
 
 // The copy engine's tile iterator, for an operand whose tile `blocks` blocks load together.
@@ -158,30 +173,33 @@ INLINE void produce(const HopperParameters *parameters, Ring ring, int index) {
     work_pin(&work);
     const BoxIterator a = boxes_open(&parameters->maps[MAP_A], &multiply->a, &work, work.row, TILE_ROWS,
                                      A_DEPTH_MAJOR, A_SHARERS, CUT == CUT_ROWS);
-    const BoxIterator b =
-        boxes_open(&parameters->maps[MAP_B], &multiply->b, &work, work.column * COLUMN_SPREAD, TILE_COLUMNS,
-                   B_DEPTH_MAJOR, B_SHARERS, CUT == CUT_COLUMNS);
-    TileIterator copier;
-    iterator_open(&copier, copied_layout(), A_COPIED ? &multiply->a : &multiply->b, &work,
-                  (A_COPIED ? work.row : work.column) + first_line);
-    if (COPIERS) iterator_pin(&copier);
-    if (index == 0 && !A_COPIED && a.map == &parameters->maps[MAP_A_EDGE]) tensor_map_prefetch(a.map);
-    if (index == 0 && !B_COPIED && b.map == &parameters->maps[MAP_B_EDGE]) tensor_map_prefetch(b.map);
-    if (A_STREAMED && index == 0 && unit == block_index()) prefetch_first_stages(a, (int)work.depth_begin);
-    follow_previous_kernel();
-    if (index >= MAXIMUM(COPIERS, 1)) return;
-    ROLLED
-    for (int depth = (int)work.depth_begin; depth < (int)work.depth_end; depth += TILE_DEPTH) {
-      ring_wait_empty(&ring);
-      if (ON_DEMAND) *ring_unit(&ring) = (int)unit;
-      if (index == 0) load_stage(&a, &b, &ring, depth);
-      if (COPIERS) {
-        iterator_fetch(&copier, copied_layout(),
-                       ring_tile(&ring) + B_COPIED * A_STAGE_BYTES + first_line * SWIZZLE_BYTES);
-        barrier_arrive_after_copies(ring_full(&ring));
+    int tiles = sweep_tiles(multiply, &work);
+    do {
+      const BoxIterator b =
+          boxes_open(&parameters->maps[MAP_B], &multiply->b, &work, work.column * COLUMN_SPREAD, TILE_COLUMNS,
+                     B_DEPTH_MAJOR, B_SHARERS, CUT == CUT_COLUMNS);
+      TileIterator copier;
+      iterator_open(&copier, copied_layout(), A_COPIED ? &multiply->a : &multiply->b, &work,
+                    (A_COPIED ? work.row : work.column) + first_line);
+      if (COPIERS) iterator_pin(&copier);
+      if (index == 0 && !A_COPIED && a.map == &parameters->maps[MAP_A_EDGE]) tensor_map_prefetch(a.map);
+      if (index == 0 && !B_COPIED && b.map == &parameters->maps[MAP_B_EDGE]) tensor_map_prefetch(b.map);
+      if (A_STREAMED && index == 0 && unit == block_index()) prefetch_first_stages(a, (int)work.depth_begin);
+      follow_previous_kernel();
+      if (index >= MAXIMUM(COPIERS, 1)) return;
+      ROLLED
+      for (int depth = (int)work.depth_begin; depth < (int)work.depth_end; depth += TILE_DEPTH) {
+        ring_wait_empty(&ring);
+        if (ON_DEMAND) *ring_unit(&ring) = (int)unit;
+        if (index == 0) load_stage(&a, &b, &ring, depth);
+        if (COPIERS) {
+          iterator_fetch(&copier, copied_layout(),
+                         ring_tile(&ring) + B_COPIED * A_STAGE_BYTES + first_line * SWIZZLE_BYTES);
+          barrier_arrive_after_copies(ring_full(&ring));
+        }
+        ring_increment_stage(&ring);
       }
-      ring_increment_stage(&ring);
-    }
+    } while (sweep_on(&work, &tiles));
   }
   if (CLUSTER > 1 || COPIERS) ring_drain(&ring);
   if (!ON_DEMAND || index > 0) return;

@@ -16,17 +16,17 @@ INLINE void store_results(const ConcludeParameters *parameters, const Reducer *r
       reduced_store(&parameters->results[i], line, slot, x);
 }
 
-// The first part takes in the others, from their best.
-INLINE void select_from_parts(Partial *first, const Reducer *reducer, const MatrixView *partials) {
+// The first part takes in the others, from their best, until each has offered one in vain.
+INLINE void select_from_parts(Partial *first, const Reducer *reducer, const MatrixView *partials, int room) {
   Selection selection;
-  selection_open(&selection, first, reducer->width, 0);
+  selection_open(&selection, first, reducer->width, room, 0);
   const int64_t others = partials->columns - 1, count = others * reducer->width;
   ROLLED
-  for (int64_t start = 0; start < count; start += 32) {
+  for (int64_t start = 0, refused = 0; start < count && refused < others; start += 32) {
     const int64_t i = start + thread_index() % 32;
-    selection_offer(&selection,
-                    i < count ? part_of(first, partials, 1 + i % others)[reducer->width - 1 - i / others]
-                              : partial_empty());
+    const Partial x = i < count ? part_of(first, partials, 1 + i % others)[reducer->width - 1 - i / others]
+                                : partial_empty();
+    refused = selection_offer(&selection, x) ? 0 : refused + 32;
   }
   selection_settle(&selection);
 }
@@ -56,7 +56,8 @@ KERNEL(FOLD_THREADS, 4) cgemm_conclude(PARAMETERS ConcludeParameters parameters)
     const Reducer *reducer = &parameters.reducers[i];
     Partial *first = all + reducer->offset;
     const bool selects = reducer_selects(reducer);
-    if (selects && partials->columns > 1) select_from_parts(first, reducer, partials);
+    if (selects && partials->columns > 1)
+      select_from_parts(first, reducer, partials, parameters.waiting_room);
     // Lanes share out the chosen, but all take part in a merge.
     ROLLED
     for (int64_t slot = selects ? run_lane(grid) : 0; slot < reducer->width;

@@ -24,7 +24,7 @@ KERNEL(FOLD_THREADS, 4) cgemm_fold(PARAMETERS FoldParameters parameters) {
   ROLLED
   for (int done = 0, block = blocks - 1; done < blocks; done++) {
     folder_take(&folder, &parameters, block * lanes * HELD + run_lane(&parameters.grid) * FOLD_RUN,
-                lanes * FOLD_RUN, folder.length);
+                lanes * FOLD_RUN, folder.length, false);
     block += stride;
     while (block >= blocks) block -= blocks;
   }

@@ -5,17 +5,17 @@
 
 enum {
   FOLD_THREADS = 128,
-  FOLD_RUN = 4,            // Neighbours that a lane loads at once.
-  WAITING_CANDIDATES = 32  // That a warp keeps in shared memory, for each selection.
+  FOLD_RUN = 4,       // Neighbours that a lane loads at once.
+  CHUNK_COLUMNS = 32  // A cell's width is a multiple of this.
 };
 
-// A cell is what a multiply keeps of one row of a warp's share: a Partial for each reducer. This one says
-// that its sums were stored instead. No float32 gives it.
-INLINE Partial cell_of_stored_sums(void) {
+// A cell is what a multiply keeps of one row of a warp's share: a Partial for each reducer. This one, which
+// no float32 gives, says that a guard refused the 16 rows from its own on.
+INLINE Partial cell_missed(void) {
   return partial_of_words(~0ull, ~0ull);
 }
 
-INLINE bool cell_is_stored(Partial first) {
+INLINE bool cell_is_missed(Partial first) {
   return (first.words[0] & first.words[1]) == ~0ull;
 }
 
@@ -25,11 +25,21 @@ typedef struct {
 } CondenseParameters;
 static_assert(sizeof(CondenseParameters) <= SINK_WORDS * sizeof(uint64_t), "they fit");
 
+// A run of the grid is 16 rows of a column of cells. Under a condition, only those that were missed are made.
+typedef struct {
+  Condition condition;
+  RunGrid grid;
+  MatrixView sums, cells;
+  int width;
+  EpilogueParameters epilogue;
+} DigestParameters;
+
 // A run of the grid is one part of a row: `stretch` columns, and the Partials that they are folded into.
 typedef struct {
   RunGrid grid;
   MatrixView sums, cells, partials;
-  int64_t stretch;
+  int64_t stretch, stretch_cells;
+  int cell_columns, waiting_room;
   int64_t first_index, row_step, column_step;
   Reducer reducers[MOST_REDUCERS];
   EpilogueParameters epilogue;
@@ -40,7 +50,7 @@ typedef struct {
   RunGrid grid;
   MatrixView partials, lines;
   int64_t first_line;
-  int reducer_count, result_count;
+  int reducer_count, result_count, waiting_room;
   Reducer reducers[MOST_REDUCERS];
   Reduced results[MOST_REDUCED];
 } ConcludeParameters;

@@ -34,7 +34,7 @@ INLINE bool folder_open(Folder *folder, const FoldParameters *parameters) {
 #define OPEN(i, fold, type, position, selects)                                                \
   if (selects)                                                                                \
     selection_open(&folder->selections[i], folder->partials + parameters->reducers[i].offset, \
-                   parameters->reducers[i].width, i);                                         \
+                   parameters->reducers[i].width, parameters->waiting_room, i);               \
   folder->running[i][0] = folder->running[i][1] = partial_empty();
   REDUCERS(OPEN)
   return true;
@@ -64,8 +64,8 @@ INLINE void load_sums(Scalar sums[HELD], const MatrixView *view, const Work *wor
 }
 
 // The lane takes runs from column `first` of the part on, as far as they lie before `end`.
-INLINE void folder_take(Folder *folder, const FoldParameters *parameters, int first, int run_spacing,
-                        int end) {
+INLINE void folder_take(Folder *folder, const FoldParameters *parameters, int first, int run_spacing, int end,
+                        bool only_selects) {
   const int64_t column = folder->begin + first;
   const Holding holding = {run_spacing, end - first, folder_index(folder, parameters, column),
                            parameters->column_step};
@@ -82,7 +82,7 @@ INLINE void folder_take(Folder *folder, const FoldParameters *parameters, int fi
 #define FOLD(i, fold, type, position, selects)                          \
   if (selects)                                                          \
     select_held(&folder->selections[i], &holding, held[i], fold, type); \
-  else                                                                  \
+  else if (!only_selects)                                               \
     fold_held(folder->running[i], &holding, held[i], fold, type);
   REDUCERS(FOLD)
 }

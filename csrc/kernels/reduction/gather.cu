@@ -1,46 +1,50 @@
-// The gather kernel: folds the cells that sink/condense.h made into a tally, and the sums that it, or a
-// guard's fallback, stored in their place. Each lane reads a cell at a time.
+// The gather kernel: folds a panel's cells into a tally. Each lane reads one at a time. A selection's cell
+// has only the best of its stored sums, and where that could still be chosen the whole warp reads them.
 //
-// Macros: a Folder's; CELL_COLUMNS; and STORES, 0 if there are never such sums.
+// Macros: a Folder's.
 #include "kernels/reduction/folder.h"
 
 // A choice is known by its column of the panel.
-INLINE void merge_cell(Folder *folder, const FoldParameters *parameters, int i, Partial x, int fold) {
-  if (FOLD_CHOOSES(fold))
-    x = partial_of_choice(x.choice.rank, folder_index(folder, parameters, (int64_t)~x.choice.priority));
-  folder->running[i][0] = partial_merge(folder->running[i][0], x, fold, TYPE_FLOAT32);
+INLINE Partial cell_read(const Folder *folder, const FoldParameters *parameters, Partial x, int fold) {
+  if (!FOLD_CHOOSES(fold) || x.choice.priority == 0) return x;
+  return partial_of_choice(x.choice.rank, folder_index(folder, parameters, (int64_t)~x.choice.priority));
 }
 
-// So many lanes take the sums of a cell together.
-INLINE void take_stored(Folder *folder, const FoldParameters *parameters, int cell, int lane, int lanes) {
-  const int end = MINIMUM((cell + 1) * CELL_COLUMNS, folder->length);
+// The lanes hold the cells from `last` down.
+INLINE void select_from_cells(Folder *folder, const FoldParameters *parameters, const Partial *cell,
+                              int last) {
+  const int lane = thread_index() % 32, width = parameters->cell_columns;
   ROLLED
-  for (int first = cell * CELL_COLUMNS; first < end; first += lanes * HELD)
-    folder_take(folder, parameters, first + lane * FOLD_RUN, lanes * FOLD_RUN, end);
+  for (uint32_t left = ~0u;; left &= left - 1) {
+    bool passes = false;
+#define TEST(i, fold, type, position, selects) \
+  if (selects) passes |= partial_beats(cell[i], folder->selections[i].threshold);
+    REDUCERS(TEST)
+    left &= warp_ballot(passes);
+    if (!left) return;
+    const int begin = (last - lowest_one(left)) * width, end = MINIMUM(begin + width, folder->length);
+    ROLLED
+    for (int first = begin; first < end; first += 32 * HELD)
+      folder_take(folder, parameters, first + lane * FOLD_RUN, 32 * FOLD_RUN, end, true);
+  }
 }
 
 KERNEL(FOLD_THREADS, 4) cgemm_gather(PARAMETERS FoldParameters parameters) {
   Folder folder;
   if (!folder_open(&folder, &parameters)) return;
-  const int lane = run_lane(&parameters.grid), count = DIVIDE_UP(folder.length, CELL_COLUMNS);
-  const Window cells =
-      window_open(&parameters.cells, 0, folder.work.batch, folder.work.row, folder.begin / CELL_COLUMNS);
+  const int lane = run_lane(&parameters.grid), count = DIVIDE_UP(folder.length, parameters.cell_columns);
+  const Window cells = window_open(&parameters.cells, 0, folder.work.batch, folder.work.row,
+                                   folder.work.column * parameters.stretch_cells);
 
   // From the last, so that rising values, which fill every panel, meet a high threshold at once.
-  ROLLED
   for (int last = count - 1; last >= 0; last -= folder_lanes(&parameters)) {
-    bool is_stored = false;
-    if (lane <= last) {
-      const Partial *cell = (const Partial *)window_at(&cells, 0, last - lane);
-      is_stored = STORES && cell_is_stored(cell[0]);
-#define MERGE(i, fold, type, position, selects) \
-  if (!(selects) && !is_stored) merge_cell(&folder, &parameters, i, cell[i], fold);
-      REDUCERS(MERGE)
-    }
-    if (!SELECTS && is_stored) take_stored(&folder, &parameters, last - lane, 0, 1);
-    ROLLED
-    for (uint32_t stored = SELECTS ? warp_ballot(is_stored) : 0; stored; stored &= stored - 1)
-      take_stored(&folder, &parameters, last - lowest_one(stored), lane, 32);
+    Partial cell[MOST_REDUCERS];
+#define MERGE(i, fold, type, position, selects)                                                      \
+  cell[i] = lane > last ? partial_empty() : ((const Partial *)window_at(&cells, 0, last - lane))[i]; \
+  cell[i] = cell_read(&folder, &parameters, cell[i], fold);                                          \
+  if (!(selects)) folder.running[i][0] = partial_merge(folder.running[i][0], cell[i], fold, TYPE_FLOAT32);
+    REDUCERS(MERGE)
+    if (SELECTS) select_from_cells(&folder, &parameters, cell, last);
   }
   folder_close(&folder, &parameters);
 }

@@ -10,50 +10,64 @@ typedef struct {
   Partial threshold;
   Partial *chosen, *waiting;
   int64_t size;
-  int waiting_count;
+  int waiting_count, waiting_room;
 } Selection;
 
-// `room` counts the selections that the warp has open.
-INLINE void selection_open(Selection *selection, Partial *chosen, int64_t size, int room) {
-  const int place = room * (FOLD_THREADS / 32) + thread_index() / 32;
+// `room` is for at least 32 candidates, and `number` counts the selections that the warp has open.
+INLINE void selection_open(Selection *selection, Partial *chosen, int64_t size, int room, int number) {
+  const int place = number * (FOLD_THREADS / 32) + thread_index() / 32;
   selection->threshold = chosen[0], selection->chosen = chosen, selection->size = size;
-  selection->waiting = (Partial *)shared_memory() + place * WAITING_CANDIDATES;
-  selection->waiting_count = 0;
+  selection->waiting = (Partial *)shared_memory() + place * room;
+  selection->waiting_count = 0, selection->waiting_room = room;
 }
 
-INLINE int64_t count_worse(const Partial *sorted, int64_t size, Partial x) {
-  int64_t count = 0;
+INLINE int count_worse(const Partial *sorted, int size, Partial x) {
+  int count = 0;
   while (size > 0) {
-    const int64_t half = size / 2;
+    const int half = size / 2;
     const bool beats = partial_beats(x, sorted[count + half]);
     count += beats ? half + 1 : 0, size = beats ? size - half - 1 : half;
   }
   return count;
 }
 
-// Merges in place, and drops the `count` worst. The chosen only move down, so they can go 32 at a time.
+// A bitonic sort, worst first. Every exchange goes the same way, so places past the end need not exist.
+INLINE void sort_waiting(Partial *waiting, int count) {
+  ROLLED
+  for (int half = 1; half < count; half *= 2) ROLLED
+  for (int gap = half; gap > 0; gap /= 2) {
+    ROLLED
+    for (int pair = thread_index() % 32, low; (low = 2 * pair - (pair & (gap - 1))) < count; pair += 32) {
+      const int high = low ^ (gap == half ? 2 * gap - 1 : gap);
+      if (high >= count) continue;
+      const Partial x = waiting[low], y = waiting[high];
+      if (partial_beats(x, y)) waiting[low] = y, waiting[high] = x;
+    }
+    warp_synchronize();
+  }
+}
+
+// Merges in place, and drops the `count` worst. The chosen only move down, so they can go 32 at a time. Each
+// lane also places the newcomers that rank just below its own.
 OUT_OF_LINE void merge_waiting(Partial *chosen, int64_t size, Partial *waiting, int count) {
   const int lane = thread_index() % 32;
   warp_synchronize();
-  const Partial own = waiting[MINIMUM(lane, count - 1)];
-  int order = 0;
+  Partial next = chosen[MINIMUM(lane, size - 1)];
+  sort_waiting(waiting, count);
+  int placed = 0;
   ROLLED
-  for (int i = 0; i < count; i++) order += partial_beats(own, waiting[i]);
-  const int64_t place = count_worse(chosen, size, own) + order - count;
-  warp_synchronize();
-  if (lane < count) waiting[order] = own;
-  warp_synchronize();
-
-  ROLLED
-  for (int64_t first = 0; first < size; first += 32) {
-    const Partial old = chosen[MINIMUM(first + lane, size - 1)];
-    const int64_t fall = count - count_worse(waiting, count, old);
+  for (int64_t at = lane; placed < count; at += 32) {
+    const Partial old = next;
+    if (at + 32 < size) next = chosen[at + 32];
+    const int worse = at < size ? count_worse(waiting, count, old) : count;
+    const int neighbour = (int)warp_read(worse, (lane + 31) % 32);
     warp_synchronize();
-    if (first + lane < size && first + lane >= fall) chosen[first + lane - fall] = old;
-    if (!warp_ballot(fall > 0)) break;
+    if (at < size && at + worse >= count) chosen[at + worse - count] = old;
+    ROLLED
+    for (int64_t i = MAXIMUM(lane ? neighbour : placed, count - at); i < worse; i++)
+      chosen[at + i - count] = waiting[i];
+    placed = (int)warp_read(worse, 31);
   }
-  warp_synchronize();
-  if (lane < count && place >= 0) chosen[place] = own;
   warp_synchronize();
 }
 
@@ -63,11 +77,11 @@ INLINE void selection_settle(Selection *selection) {
   selection->threshold = selection->chosen[0], selection->waiting_count = 0;
 }
 
-// Each lane offers an element that the selection has not met, or the empty Partial.
-INLINE void selection_offer(Selection *selection, Partial x) {
+// Each lane offers an element that the selection has not met, or the empty Partial. False if none passed.
+INLINE bool selection_offer(Selection *selection, Partial x) {
   uint32_t passing = warp_ballot(partial_beats(x, selection->threshold));
-  if (!passing) return;
-  if (selection->waiting_count + count_ones(passing) > WAITING_CANDIDATES) {
+  if (!passing) return false;
+  if (selection->waiting_count + count_ones(passing) > selection->waiting_room) {
     selection_settle(selection);
     passing = warp_ballot(partial_beats(x, selection->threshold));
   }
@@ -75,4 +89,5 @@ INLINE void selection_offer(Selection *selection, Partial x) {
   if (passing & lane_bit)
     selection->waiting[selection->waiting_count + count_ones(passing & (lane_bit - 1))] = x;
   selection->waiting_count += count_ones(passing);
+  return true;
 }

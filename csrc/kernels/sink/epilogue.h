@@ -44,6 +44,7 @@ typedef struct {
   Scalar alpha, beta;
   int rows, columns;          // That the result has from the origin on.
   int last_row, last_column;  // Of the inputs, whose origin is the nearest one inside the result.
+  bool has_every_column;      // That will be read. A caller that knows so can spare the loads their clamps.
   Window out, c, arguments[ARGUMENT_COUNT + 1];
 } EpilogueState;
 
@@ -54,7 +55,7 @@ INLINE Scalar coefficient_read(const Coefficient *coefficient, Form form) {
 
 INLINE void epilogue_open(EpilogueState *epilogue, const EpilogueParameters *parameters, const Work *work,
                           int64_t row, int64_t column) {
-  epilogue->parameters = parameters;
+  epilogue->parameters = parameters, epilogue->has_every_column = false;
   epilogue->alpha = coefficient_read(&parameters->alpha, ALPHA_FORM);
   epilogue->beta = coefficient_read(&parameters->beta, BETA_FORM);
   epilogue->rows = shortened(work_end(work, CUT_ROWS, parameters->out.rows) - row);
@@ -79,7 +80,8 @@ INLINE bool epilogue_contains(const EpilogueState *epilogue, int row, int column
 INLINE Scalar epilogue_read(const EpilogueState *epilogue, const Window *input, Form form, int row,
                             int column, ElementType to) {
   const int count = form & FORM_PAIRS ? 2 : 1;
-  const uint32_t first = lesser(column & -count, epilogue->last_column & -count);
+  const uint32_t first = epilogue->has_every_column ? (uint32_t)(column & -count)
+                                                    : lesser(column & -count, epilogue->last_column & -count);
   uint32_t words[4];
   run_fetch(words, window_at(input, lesser(row, epilogue->last_row), first), FORM_BYTES(form), count, count,
             form & FORM_PAIRS ? form | FORM_VECTORS : form);

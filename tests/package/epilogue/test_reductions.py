@@ -9,7 +9,7 @@ from support import CPU, GPU, draw, operands, place
 from support.backends import arrays_in
 from support.hardware import HARDWARE
 from support.reductions import assert_reduced, every_fold, logsumexp, topk
-from support.stand_ins import assert_same_bits
+from support.stand_ins import assert_same_bits, count
 
 import cgemm
 
@@ -170,6 +170,87 @@ def test_it_takes_batches_c_and_arguments(gpu, dtype):
     check(gpu, a, b, loss, np.arange(702), labels, **fused(gpu, a, b, loss, np.arange(702), labels, c=c))
 
 
+def skip_slow_doubles(gpu):
+    if "double" not in str(gpu.explain(*aligned(99, 99, 99)).candidates):
+        pytest.skip("this GPU's float64 is slow")
+
+
+def test_a_long_cell_does_not_drift(gpu):
+    """Equal terms round the same way at each addition."""
+    skip_slow_doubles(gpu)
+    a, b = place(draw((130, 1), "float32", "uniform")), place(np.ones((1, 4096), "float32"))
+    gpu.proves_stand_ins = True
+    options = {"kernel": "shallow_double_128x2048_reducing", "memory_limit": 8 << 20}
+    found = gpu.gemm(a, b, epilogue=lambda d: d.sum(1), **options)
+    np.testing.assert_allclose(found, 4096 * a[:, 0], np.finfo("float32").eps)
+
+
+@pytest.mark.parametrize(
+    ("depth", "layout"), [(3, "nn"), (32, "nt"), pytest.param(61, "tn", marks=pytest.mark.small)]
+)
+def test_the_shallow_kernel(gpu, depth, layout):
+    skip_slow_doubles(gpu)
+    a, b = operands(141, 1103, depth, "float32", layout=layout, values="whole")
+    a[3], a[4, 0], a[5, 0], b[:, 700:1000] = 0, np.nan, -np.inf, b[:, :300]
+    c, weights = draw((2, 1103), "float32", "whole")
+
+    def epilogue(d, w):
+        return d.argmin(1), (d * w).sum(1), logsumexp(d)
+
+    gpu.proves_stand_ins = True
+    check(gpu, a, b, epilogue, weights, c=c, kernel="shallow_double_64x512_reducing", memory_limit=1 << 20)
+
+
+@pytest.mark.parametrize(
+    ("tile", "name"),
+    [
+        pytest.param("half_128x256_cluster", "choices", marks=pytest.mark.small),
+        ("half_128x256_cluster", "selections"),
+        ("half_128x256_cluster", "sums"),
+        ("split_128x128", "choices"),
+    ],
+)
+def test_blocks_that_sweep_along_their_rows(gpu, tile, name):
+    """There are enough tiles for a block to take several at a time, and the last sweep of a row is short."""
+    hardware = _cgemm._hardware(0)
+    if hardware["generation"] != 90:
+        pytest.skip("only Hopper's kernel sweeps")
+    rows, columns = 1015, 2 * hardware["multiprocessors"] * int(tile.split("x")[1][:3]) - 77
+    a, b = aligned(rows, columns, 128, "float16" if "half" in tile else "float32", layout="nt")
+    a[4, 0], a[5, 0], b[:, -300:] = np.nan, -np.inf, b[:, :300]
+    limit = (7 if name == "selections" else 12) * rows * columns  # A selection needs two panels.
+    options = {"epilogue": FUSED[name], "kernel": f"hopper_{tile}_reducing", "memory_limit": limit}
+    assert "#define SWEEPS 1" in str(_cgemm._plan(hardware, a, b, **options)["steps"])
+    found, some = gpu.gemm(a, b, **options), np.r_[:8, 8:rows:53]
+    with np.errstate(invalid="ignore"):
+        sums = a[some].astype("float32") @ b.astype("float32")
+    assert_reduced(tuple(x[some] for x in arrays_in(found)), lambda d: tuple(arrays_in(FUSED[name](d))), sums)
+
+
+def test_a_probe_goes_ahead_of_a_few_long_rows(gpu):
+    a, b = aligned(120, 53_001, 16, "float16", layout="nt")
+    b[:, -300:] = b[:, :300]
+
+    def epilogue(d):
+        return topk(d, 2), d.sum(1)
+
+    check(gpu, a, b, epilogue, **fused(gpu, a, b, epilogue, limit=64 << 20))
+
+
+@pytest.mark.parametrize(("dtype", "depth"), [("float16", 16), ("float32", 24), ("float32", 128)])
+def test_its_stand_in_adds_in_the_same_order(gpu, dtype, depth):
+    a, b = operands(270, 3001, depth, dtype, layout="nt", align=16)
+    b[5, 1000:1100] = np.inf  # Which a guard refuses.
+
+    def epilogue(d):
+        return np.tanh(d).sum(1), logsumexp(np.minimum(d, 9)), d.argmin(1)
+
+    options = fused(gpu, a, b, epilogue, limit=16 << 20)
+    gpu.proves_stand_ins, before = True, count("stand_ins")
+    gpu.gemm(a, b, epilogue=epilogue, **options)
+    assert count("stand_ins") > before
+
+
 @pytest.mark.parametrize("name", ["selections", "choices"])
 def test_what_the_guard_refuses_is_counted_once(gpu, name):
     """The halves cannot hold such whole numbers exactly, so the warps that meet them give up."""
@@ -181,7 +262,8 @@ def test_what_the_guard_refuses_is_counted_once(gpu, name):
         return FUSED[name](d), np.sign(d).sum(1)
 
     options = fused(gpu, a, b, epilogue, limit=8 << 20)
-    assert "split" in options["kernel"] or _cgemm._hardware(0)["generation"] != 90
+    if _cgemm._hardware(0)["generation"] == 90:
+        options["kernel"] = "hopper_split_128x128_reducing"
     check(gpu, a, b, epilogue, **options)
 
 

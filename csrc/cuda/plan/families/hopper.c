@@ -2,6 +2,7 @@
 #include "cuda/plan/arithmetic.h"
 #include "cuda/plan/cost/multiply_time.h"
 #include "cuda/plan/families/hopper_tiles.h"
+#include "cuda/plan/fold_steps.h"
 #include "cuda/plan/forms.h"
 #include "cuda/plan/parts/parts.h"
 
@@ -257,7 +258,9 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
                            .by_copy_engine = by_tma,
                            .extra_columns = held_lines - tile->columns,
                            .scattered = !(view_form(out) & FORM_VECTORS) || multiply->sink->images > 1};
-  Step *step = plan_add_step(plan, "hopper", multiply_seconds(plan, multiply, &block));
+  Multiply by_tiles = *multiply;
+  by_tiles.sweep = 0;
+  Step *step = plan_add_step(plan, "hopper", multiply_seconds(plan, &by_tiles, &block));
   if (!step) return true;
 
   step->threads = 32 * consumer_warps(tile) +
@@ -308,6 +311,23 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   step_define(step, "STORE_BY_TMA", by_tma);
   step_define(step, "TMA_BOXES", shared.boxes);
   return true;
+}
+
+// As many as leave the last wave about as full. float8 finishes each stage, so it has none to give a turn in.
+int hopper_sweep(const Hardware *hardware, const Method *method, const Problem *problem) {
+  enum { MOST_STAGES = 4 };
+  const Tile *tile = method->tile;
+  Multiply multiply = multiply_of(method, problem);
+  const int64_t bytes = problem->k * TYPE_BYTES(multiply.b_type) * arithmetics[method->arithmetic].pieces;
+  if (method->family != &hopper_family || tile->rows != 128 || tile->abreast || method->copies ||
+      method->arithmetic == ARITHMETIC_FLOAT8 || bytes > (int64_t)MOST_STAGES * tile->depth_bytes)
+    return 0;
+  const int most = cell_most_columns(problem->epilogue.reduction) / MAXIMUM(tile->columns, 256);
+  const int64_t waves = DIVIDE_UP(multiply_units(&multiply), capacity(hardware, tile));
+  multiply.sweep = (int)MINIMUM(most, DIVIDE_UP(problem->n, tile->columns));
+  while (DIVIDE_UP(multiply_units(&multiply), capacity(hardware, tile)) * multiply.sweep > waves + waves / 24)
+    multiply.sweep--;
+  return multiply.sweep;
 }
 
 // A sum does not depend on the tile. But a guard decides for a warp's whole share, which must stay the same.

@@ -111,7 +111,7 @@ static bool add_leftover_step(Plan *plan, const Multiply *whole, const Method *f
   Multiply native = multiply_of(&method, whole->stored);
   native.source_parameters = guard;
   const double seconds = plan->seconds;
-  plan->condition = (Condition){guard->marks.any, 1};
+  plan->condition = plan->refusal = (Condition){guard->marks.any, 1};
   const bool added = method.family->add_step(plan, &native);
   plan->condition = (Condition){0};
   plan->seconds = seconds + costs.launch_seconds;
