@@ -2,9 +2,9 @@
 
 static bool factors_mirror(const Problem *problem, ElementFlags difference) {
   const MatrixView *a = &problem->a, *b = &problem->b;
-  return problem->k > 0 && !problem->epilogue.reduction && problem->m == problem->n && a->data == b->data &&
-         a->type == b->type && (a->flags ^ b->flags) == difference && a->row_stride == b->column_stride &&
-         a->column_stride == b->row_stride &&
+  return problem->k > 0 && !problem->epilogue.reduction && !problem->cut.axis && problem->m == problem->n &&
+         a->data == b->data && a->type == b->type && (a->flags ^ b->flags) == difference &&
+         a->row_stride == b->column_stride && a->column_stride == b->row_stride &&
          memcmp(a->batch_strides, b->batch_strides, sizeof a->batch_strides) == 0;
 }
 

@@ -64,6 +64,12 @@ def test_the_epilogue_takes_a_row_for_each_group(backend, thorough, kind):
     assert_array_equal(out[128:], 0)
 
 
+def test_the_gram_matrix_of_each_group(backend):
+    x = draw((230, 40), "float16", "whole")
+    found = backend.gemm(x.T, x, group_sizes=np.int32(SIZES[0]), out_dtype="float32")
+    assert_array_equal(found, grouped_product(x.T, x, SIZES[0]))
+
+
 def test_gradients_accumulate_in_place(backend):
     a, b = factors("depth", "float16", layout="tn")
     a[:, sum(SIZES[0]) :], total = np.nan, draw((6, 40, 72), "float32", "whole")
