@@ -35,6 +35,7 @@ def torch_parts(tensor: Any) -> tuple[Any, ...]:
         PLAIN_CLASSES,
         torch._C._dynamo.guards._empty_strided_cpu,
         torch._C._dynamo.guards._empty_strided_cuda,
+        getattr(torch._C, "_cuda_getDevice", None),  # A build without CUDA has none.
         torch._C.TensorBase.is_neg,
         torch._C.TensorBase.requires_grad,
         torch.Tensor.__dlpack_c_exchange_api__,

@@ -9,7 +9,8 @@ typedef int32_t (*StorageQuery)(void *tensor, int64_t *answer);
 static struct {
   PyObject *module, *forward_mode, *is_grad_enabled, *increment_version, *is_tracing, *count_modes;
   PyObject *is_autocasting, *has_storage, *plain_classes, *dtypes[TYPE_COUNT];
-  PyObject *allocators[2];                   // For the host, and for a GPU.
+  PyObject *allocators[2];  // For the host, and for a GPU.
+  PyObject *current_gpu;
   PyObject *is_negated, *requires_gradient;  // The class's descriptors, which spare each operand a search.
   const DlpackExchange *exchange;
   StorageQuery storage_offset, storage_bytes;
@@ -22,12 +23,12 @@ static Status torch_start(PyObject *tensor) {
   OWNED PyObject *parts = call_function("cgemm._torch.tensors", "torch_parts", "(O)", tensor);
   PyObject *module = NULL, *table = NULL;
   unsigned long long storage_offset = 0, storage_bytes = 0;
-  TRY_PYTHON(parts && PyArg_ParseTuple(parts, "OOOOOOOOOOOOOOnKK", &module, &torch.forward_mode,
+  TRY_PYTHON(parts && PyArg_ParseTuple(parts, "OOOOOOOOOOOOOOOnKK", &module, &torch.forward_mode,
                                        &torch.is_grad_enabled, &torch.increment_version, &torch.is_tracing,
                                        &torch.count_modes, &torch.is_autocasting, &torch.has_storage,
                                        &torch.plain_classes, &torch.allocators[0], &torch.allocators[1],
-                                       &torch.is_negated, &torch.requires_gradient, &table,
-                                       &torch.handle_offset, &storage_offset, &storage_bytes));
+                                       &torch.current_gpu, &torch.is_negated, &torch.requires_gradient,
+                                       &table, &torch.handle_offset, &storage_offset, &storage_bytes));
   TRY_PYTHON(torch.exchange = PyCapsule_GetPointer(table, TABLE_NAME));
   if (torch.exchange->major != 1 || !torch.exchange->borrow)
     return fail(STATUS_TYPE_ERROR, "this PyTorch lends no tensors through DLPack 1: upgrade cgemm");
@@ -141,13 +142,21 @@ Status torch_intervenes(bool *intervenes) {
   return STATUS_OK;
 }
 
-// Sets `data` to the tensor's, or to NULL where that is on another device than the array should be.
 static Status find_data(Operand *array) {
   TRY_PYTHON(array->object);
   OWNED_OPERAND made;
   operand_start(&made, Py_NewRef(array->object), "the result");
   TRY(describe(&made));
-  array->view.data = made.device == array->device ? made.view.data : NULL;
+  array->view.data = made.view.data;
+  return STATUS_OK;
+}
+
+static Status is_on_current_device(bool *yes, const Operand *array) {
+  *yes = true;
+  if (!operand_on_gpu(array)) return STATUS_OK;
+  OWNED PyObject *ordinal = PyObject_CallNoArgs(torch.current_gpu);
+  TRY_PYTHON(ordinal);
+  *yes = PyLong_AsLong(ordinal) == array->device;
   return STATUS_OK;
 }
 
@@ -164,7 +173,10 @@ Status torch_allocate(Operand *array, PyObject *model) {
   OWNED PyObject *shape = tuple_of_integers(view->sizes, view->rank);
   OWNED PyObject *strides = shape ? tuple_of_integers(steps, view->rank) : NULL;
   TRY_PYTHON(strides);
-  if (!tensor_is_empty(view) && PySet_Contains(torch.plain_classes, (PyObject *)Py_TYPE(model)) == 1) {
+  bool is_current = false;
+  TRY(is_on_current_device(&is_current, array));
+  if (is_current && !tensor_is_empty(view) &&
+      PySet_Contains(torch.plain_classes, (PyObject *)Py_TYPE(model)) == 1) {
     PyObject *const arguments[] = {shape, strides, *dtype};
     array->object = PyObject_Vectorcall(torch.allocators[operand_on_gpu(array)], arguments, 3, NULL);
     TRY(find_data(array));
