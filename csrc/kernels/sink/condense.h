@@ -79,7 +79,8 @@ INLINE void condense_rows(const CondenseParameters *own, const EpilogueState *ep
   digests_open(&digests);
   digest_share(&digests, own, epilogue, sums, down, 0, column);
 
-  const Window cells = window_open(&own->cells, 0, work->batch, row, (uint64_t)column / WARP_COLUMNS);
+  const Window cells =
+      window_open(&own->cells, 0, work->batch, row, (int64_t)((uint64_t)column / WARP_COLUMNS));
   Partial partials[2][MOST_REDUCERS];
 #define JOIN(i, fold, type, position, selects) \
   UNROLL (j, 2) partials[j][i] = digest_join(&digests.of[j][i], column, fold, selects);
