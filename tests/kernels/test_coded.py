@@ -126,6 +126,16 @@ def test_groups_and_parts_of_the_depth(gpu, family):
 
 
 @pytest.mark.small
+@pytest.mark.parametrize("layout", ["n", "t"])
+def test_groups_that_begin_at_odd_rows_with_a_term_for_each_row(gpu, family, layout):
+    w, elements = draw_quantized((3, 40, 64), put=gpu.put)
+    x, sizes = draw((24, 64), "bfloat16", "whole"), np.array([5, 6, 9])
+    c, out = place(np.arange(24, dtype="float32"))[:, None], output((24, 40), "float32", layout, align=16)
+    gpu.gemm(x, w.mT, c=c, out=out, group_sizes=sizes, kernel=f"{narrowest(family, 'levels')}_ragged")
+    assert_array_equal(out, grouped_product(x, elements.mT, sizes, c))
+
+
+@pytest.mark.small
 @pytest.mark.sampled(2)
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "float8_e5m2", "float8_e4m3fn"])
 def test_plain_bytes(gpu, dtype):

@@ -77,9 +77,11 @@ void epilogue_attach(Step *step, EpilogueParameters *parameters, const Problem *
   step_define(step, "PRODUCT_TYPE", problem->sum_type);
   // To a general kernel, a single column is like any other.
   const MatrixView *out = &problem->out;
-  step_define(step, "OUT_FORM",
-              step->general && out->column_stride > TYPE_BYTES(out->type) ? FORM_OF(out->type, out->flags)
-                                                                          : view_form(out));
+  Form out_form = step->general && out->column_stride > TYPE_BYTES(out->type) ? FORM_OF(out->type, out->flags)
+                                                                              : view_form(out);
+  // A group may begin at any column, so its pairs need not be aligned.
+  if (problem->cut.axis == CUT_COLUMNS) out_form &= ~FORM_VECTORS, in_pairs = false;
+  step_define(step, "OUT_FORM", out_form);
   step_define(step, "C_FORM", input_form(&problem->c, in_pairs));
   step_define(step, "SCALED", epilogue_is_scaled(problem));
   step_define(step, "C_SCALED", is_c_scaled(problem));
