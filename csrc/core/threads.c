@@ -25,27 +25,29 @@ enum { MOST_THREADS = 256, CACHE_LINE_PAIR = 128 };
 // Long enough to bridge the Python between two products in a loop, short enough to pass for idle.
 static const double SPIN_SECONDS = 300e-6;
 
+// It is aligned so that an offer has room for a worker's number.
 typedef struct {
-  Task task;
+  ALIGNED(MOST_THREADS) Task task;
   void *context;
-  int64_t count;
   fenv_t environment;  // The caller's rounding and flushing, so that every thread computes the same bits.
-  _Atomic int64_t next;
-  atomic_int joined, left;  // Helpers.
   _Atomic Status status;
   char message[4096];
 } SharedWork;
 
-// A helper's offer is NULL while it is idle, a job until it accepts, and then BUSY.
+// A helper's offer is NULL while it is idle, a job's address plus its number there until it accepts, and then
+// the plain address.
 static struct {
-  ALIGNED(CACHE_LINE_PAIR) _Atomic(SharedWork *) offer;
+  ALIGNED(CACHE_LINE_PAIR) _Atomic(char *) offer;
   atomic_bool asleep;
 } helpers[MOST_THREADS - 1];
-static SharedWork busy_marker;
-#define BUSY (&busy_marker)
+
+static int number_in(const char *offer) {
+  return (int)((uintptr_t)offer % MOST_THREADS);
+}
 
 static atomic_int helper_count, sleeping_callers;
 static atomic_int allowed, available;  // 0 until they are asked for.
+static atomic_int resized;             // 0, or what a forked child keeps.
 static _Thread_local int limit;
 static pthread_mutex_t growth = PTHREAD_MUTEX_INITIALIZER;
 
@@ -91,19 +93,21 @@ static bool spin(Spin *state) {
   return threads_clock() < state->deadline;
 }
 
-static void run_tasks(SharedWork *job, int64_t index, int worker) {
-  for (; index < job->count && job->status == STATUS_OK; index = job->next++) {
-    const Status status = job->task(job->context, index, worker);
-    Status none = STATUS_OK;
-    if (status != STATUS_OK && atomic_compare_exchange_strong(&job->status, &none, status))
-      (void)snprintf(job->message, sizeof job->message, "%s", status_message());
-  }
+static void take_part(SharedWork *job, int worker) {
+  const Status status = job->task(job->context, worker, worker);
+  Status none = STATUS_OK;
+  if (status != STATUS_OK && atomic_compare_exchange_strong(&job->status, &none, status))
+    (void)snprintf(job->message, sizeof job->message, "%s", status_message());
 }
 
-static SharedWork *accept_offer(int helper) {
+static bool replace_offer(int helper, char *old, char *new) {
+  return helpers[helper].offer == old && atomic_compare_exchange_strong(&helpers[helper].offer, &old, new);
+}
+
+static char *accept_offer(int helper) {
   for (Spin state = {0};;) {
-    SharedWork *job = helpers[helper].offer;
-    if (job && atomic_compare_exchange_strong(&helpers[helper].offer, &job, BUSY)) return job;
+    char *offer = helpers[helper].offer;
+    if (offer && replace_offer(helper, offer, offer - number_in(offer))) return offer;
     if (spin(&state)) continue;
     const unsigned rings = helpers_bell;
     helpers[helper].asleep = true;
@@ -117,12 +121,11 @@ static void *serve(void *slot) {
   const int helper = (int)(((char *)slot - (char *)helpers) / sizeof helpers[0]);
   pthread_setname_np(pthread_self(), "cgemm");
   for (;;) {
-    SharedWork *job = accept_offer(helper);
+    char *offer = accept_offer(helper);
+    SharedWork *job = (SharedWork *)(offer - number_in(offer));
     fesetenv(&job->environment);
-    const int worker = ++job->joined;
-    run_tasks(job, job->next++, worker);
-    helpers[helper].offer = NULL;
-    job->left++;  // The job may be gone from here on.
+    take_part(job, number_in(offer));
+    helpers[helper].offer = NULL;  // The job may be gone from here on.
     if (sleeping_callers) bell_ring(&callers_bell, FUTEX_BITSET_MATCH_ANY);
   }
   return NULL;
@@ -131,7 +134,8 @@ static void *serve(void *slot) {
 // A forked child has none of the helpers, and starts its own, on the cores that it is given.
 static void forget_helpers(void) {
   memset(helpers, 0, sizeof helpers);
-  helper_count = sleeping_callers = allowed = available = 0;
+  helper_count = sleeping_callers = allowed = 0;
+  available = resized;
   pthread_mutex_init(&growth, NULL);
 }
 
@@ -158,47 +162,73 @@ static void start_helpers(int wanted) {
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
-static bool replace_offer(int helper, SharedWork *old, SharedWork *new) {
-  return helpers[helper].offer == old && atomic_compare_exchange_strong(&helpers[helper].offer, &old, new);
-}
-
-static void wait_for_helpers(SharedWork *job, int accepted) {
-  for (Spin state = {0}; job->left < accepted;) {
+static void wait_for_helper(SharedWork *job, int helper) {
+  for (Spin state = {0}; helpers[helper].offer == (char *)job;) {
     if (spin(&state)) continue;
     sleeping_callers++;
-    for (unsigned rings = callers_bell; job->left < accepted; rings = callers_bell)
+    for (unsigned rings = callers_bell; helpers[helper].offer == (char *)job; rings = callers_bell)
       bell_wait(&callers_bell, rings, FUTEX_BITSET_MATCH_ANY);
     sleeping_callers--;
   }
 }
 
-Status threads_run(Task task, void *context, int64_t count, int workers) {
-  const int wanted = (int)MINIMUM(count, MINIMUM(workers, MOST_THREADS)) - 1;
-  if (wanted <= 0) {
-    for (int64_t index = 0; index < count; index++) TRY(task(context, index, 0));
-    return STATUS_OK;
-  }
+Status threads_gather(Task task, void *context, int workers) {
+  const int wanted = MINIMUM(workers, MOST_THREADS) - 1;
+  if (wanted <= 0) return task(context, 0, 0);
   if (helper_count < wanted) start_helpers(wanted);
 
   SharedWork job;  // No initialiser, which would clear the whole message.
-  job.task = task, job.context = context, job.count = count;
+  job.task = task, job.context = context;
   fegetenv(&job.environment);
-  atomic_init(&job.next, 1), atomic_init(&job.status, STATUS_OK);
-  atomic_init(&job.joined, 0), atomic_init(&job.left, 0);
+  atomic_init(&job.status, STATUS_OK);
 
   int offers = 0, asked = 0;
   unsigned sleepers = 0;
   for (; asked < helper_count && offers < wanted; asked++) {
-    if (!replace_offer(asked, NULL, &job)) continue;
+    if (!replace_offer(asked, NULL, (char *)&job + offers + 1)) continue;
     offers++;
     if (helpers[asked].asleep) sleepers |= listener_bit(asked);
   }
   if (sleepers) bell_ring(&helpers_bell, sleepers);
 
-  run_tasks(&job, 0, 0);
-  for (int helper = 0; helper < asked; helper++) offers -= replace_offer(helper, &job, NULL);
-  wait_for_helpers(&job, offers);
+  take_part(&job, 0);
+  for (int helper = 0; helper < asked; helper++) {
+    char *offer = helpers[helper].offer;
+    if (number_in(offer) && offer - number_in(offer) == (char *)&job)
+      (void)replace_offer(helper, offer, NULL);
+  }
+  for (int helper = 0; helper < asked; helper++) wait_for_helper(&job, helper);
   return job.status == STATUS_OK ? STATUS_OK : fail(job.status, "%s", job.message);
+}
+
+typedef struct {
+  Task task;
+  void *context;
+  int64_t count;
+  _Atomic int64_t next;
+} TaskQueue;
+
+static Status run_tasks(void *context, int64_t unused, int worker) {
+  (void)unused;
+  TaskQueue *queue = context;
+  for (int64_t index = worker ? queue->next++ : 0; index < queue->count; index = queue->next++) {
+    const Status status = queue->task(queue->context, index, worker);
+    if (status == STATUS_OK) continue;
+    queue->next = queue->count;
+    return status;
+  }
+  return STATUS_OK;
+}
+
+Status threads_run(Task task, void *context, int64_t count, int workers) {
+  return threads_gather(run_tasks, &(TaskQueue){task, context, count, 1}, (int)MINIMUM(count, workers));
+}
+
+bool threads_in_demand(void) {
+  static _Thread_local double asked;
+  const double before = asked;
+  asked = threads_clock();
+  return asked < before + SPIN_SECONDS;
 }
 
 // OMP_NUM_THREADS may be a list, of which the first counts. What is no positive number is ignored.
@@ -224,7 +254,7 @@ int threads_available(void) {
 }
 
 void threads_resize(int count) {
-  available = MINIMUM(MAXIMUM(count, 1), MOST_THREADS);
+  available = resized = MINIMUM(MAXIMUM(count, 1), MOST_THREADS);
 }
 
 void threads_limit(int count) {

@@ -23,5 +23,12 @@ typedef Status (*Task)(void *context, int64_t index, int worker);
 // begins, and the first failure is returned with its message.
 Status threads_run(Task task, void *context, int64_t count, int workers);
 
+// Has each of at most `workers` threads run the task once, with its own number as the index, and waits for
+// them. Only the caller is sure to. As a rule a number is the same thread from one call to the next.
+Status threads_gather(Task task, void *context, int workers);
+
+// Whether this thread last asked so recently that helpers, once woken, would stay awake until it asks again.
+bool threads_in_demand(void);
+
 // Seconds on a clock that never goes back.
 double threads_clock(void);

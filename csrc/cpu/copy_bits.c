@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "cpu/copy.h"
-#include "cpu/multiply_add.h"
+#include "cpu/processor.h"
 #include "cpu/vectors.h"
 
 typedef uint8_t Bytes __attribute__((vector_size(16)));
@@ -75,9 +75,16 @@ INLINE void copy_elements(const MatrixView *to, const MatrixView *from, int byte
     return;
   }
   enum { MOST_ROWS = 512 };  // Lines of `to` are then still in cache when the next block completes them.
-  for (int64_t row = 0; row < to->rows; row += MOST_ROWS)
-    copy_across(matrix_subview(to, row, 0, MOST_ROWS, to->columns),
-                matrix_subview(from, row, 0, MOST_ROWS, to->columns), bytes);
+  const bool is_usual = (bytes == 4 || bytes == 8) && to->column_stride == bytes && from->row_stride == bytes;
+  const Loops *loops = processor()->set.loops;
+  for (int64_t row = 0; row < to->rows; row += MOST_ROWS) {
+    const MatrixView target = matrix_subview(to, row, 0, MOST_ROWS, to->columns),
+                     source = matrix_subview(from, row, 0, MOST_ROWS, to->columns);
+    if (is_usual && loops->transpose && target.rows > 1 && target.columns > 1)
+      loops->transpose(&target, &source);
+    else
+      copy_across(target, source, bytes);
+  }
 }
 
 void copy_bits(const MatrixView *to, const MatrixView *from) {

@@ -14,26 +14,6 @@ typedef struct {
   int64_t index, step;  // Of the first, and from each to the next.
 } FoldRun;
 
-enum { STRETCH_WORDS = 32, FEW_ROWS_TOGETHER = 4 };
-
-// int4 with no zeros of its own has faster loops.
-#define FORMAT_CENTRED FORMAT_COUNT
-
-// Whole stretches of a row of codes, with a scale and a zero for each of its 32-bit words.
-typedef struct {
-  const char *words;
-  const float *scales, *zeros;
-  int64_t count;
-} CodedLine;
-
-// Adds the line's products with rows of `x`, which cpu/decode.c has dealt out, to STRETCH_WORDS totals each.
-typedef void Weigher(float *restrict totals, const CodedLine *line, const float *restrict x);
-
-typedef struct {
-  void (*levels)(float *restrict levels, const uint8_t *restrict bytes, int count);
-  Weigher *weigh_one, *weigh_few;
-} FormatLoops;
-
 typedef struct {
   // [from][to]. Only the common pairs have an entry: convert.c goes round by a wider type for the others.
   Converter *convert[TYPE_COUNT][TYPE_COUNT];
@@ -44,12 +24,13 @@ typedef struct {
   void (*apply[OPERATION_COUNT])(char *restrict values, const Instruction *instruction,
                                  const char *const operands[3], int count);
   void (*fold)(Partial *partials, const Reducer *reducer, const FoldRun *run);
-  FormatLoops formats[FORMAT_COUNT + 1];
-  // Repeats each of `count` floats.
-  void (*spread)(float *restrict to, const float *restrict from, int64_t count, int64_t copies);
+  void (*levels[FORMAT_COUNT])(float *restrict levels, const uint8_t *restrict bytes, int count);
+  // NULL, or a faster copy to contiguous rows from contiguous columns, at least two of each, of 4 or 8 bytes.
+  void (*transpose)(const MatrixView *to, const MatrixView *from);
 } Loops;
 
 extern const Loops portable_loops, avx2_loops;
+void avx2_transpose(const MatrixView *to, const MatrixView *from);
 
 // Any type to any other, as scalar_convert does it.
 void convert_run(char *to, ElementType to_type, const char *from, ElementType from_type, int64_t count);

@@ -10,8 +10,8 @@ enum { RUN_ELEMENTS = 1024 };
 // From an even column, as float32. There must be room for one more.
 static void expand_run(float *run, const Coding *coding, const CodedRow *row, int count) {
   const int codes = 8 / FORMAT_BITS(coding->format);
-  processor()->set.loops->formats[coding->format].levels(
-      run, (const uint8_t *)row->values + row->column / codes, DIVIDE_UP(count, codes));
+  processor()->set.loops->levels[coding->format](run, (const uint8_t *)row->values + row->column / codes,
+                                                 DIVIDE_UP(count, codes));
   for (int64_t i = 0, block = row->column / coding->block_columns; i < count; block++) {
     const int64_t end = MINIMUM(count, (block + 1) * coding->block_columns - row->column);
     const Scalar zero = coded_zero(coding, row, block, TYPE_FLOAT32),

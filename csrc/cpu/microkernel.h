@@ -1,7 +1,8 @@
 // The microkernels: included for each instruction set and type, it defines the MultiplyAdd KERNEL(kernels).
 //
 // The instruction set gives TARGET, VECTOR_BYTES, PANEL_VECTORS, the vector type Words, and
-// words_load_first and words_store_first. Each inclusion gives, and loses again:
+// words_load_first and words_store_first, and may give SETTLE.
+// Each inclusion gives, and loses again:
 //   KERNEL(name)             a name of its own for each definition
 //   MULTIPLY_ADD(sum, a, b)  the instruction, and CYCLES, the time that it takes
 //   SUM_TYPE, Lane           the ElementType of the sums, and the C type of their real parts
@@ -22,6 +23,9 @@
 #define LANE_WORDS ((int)sizeof(Lane) / 4)
 #define PANEL_BYTES (PANEL_VECTORS * VECTOR_BYTES)
 #define UNROLLED_STEPS 4
+#ifndef SETTLE
+#define SETTLE(vector) (void)0
+#endif
 #define Vector KERNEL(Vector)
 #define StripSums KERNEL(StripSums)
 
@@ -87,14 +91,16 @@ TARGET INLINE const char *KERNEL(start)(StripSums fragment, const Strip *strip, 
   return GROUP == BYTE_GROUP ? b + strip->b_step : b;
 }
 
-// Adds the outer product of a column of a and a row of b.
-TARGET INLINE void KERNEL(step)(StripSums fragment, const char *a, int64_t a_row_stride, const char *b,
-                                Shape shape) {
+// Adds the outer product of a column of a and a row of b. The column's lower half has an address of its own,
+// which spares additions: x86 reaches three rows from one.
+TARGET INLINE void KERNEL(step)(StripSums fragment, const char *a, const char *lower, int64_t a_row_stride,
+                                const char *b, Shape shape) {
   Vector b_row[PANEL_VECTORS];
   UNROLLED for (int v = 0; v < shape.vectors; v++) b_row[v] =
       KERNEL(load)(b + KERNEL(offset)(shape, v), shape.bytes);
   UNROLLED for (int row = 0; row < shape.rows * PARTS; row++) {
-    const Vector a_value = KERNEL(broadcast)(a + row / PARTS * a_row_stride + row % PARTS * sizeof(Lane));
+    const char *line = (row / PARTS < 3 ? a : lower) + row / PARTS % 3 * a_row_stride;
+    const Vector a_value = KERNEL(broadcast)(line + row % PARTS * sizeof(Lane));
     UNROLLED for (int v = 0; v < shape.vectors; v++) fragment[row][v] =
         MULTIPLY_ADD(fragment[row][v], a_value, b_row[v]);
   }
@@ -114,28 +120,46 @@ TARGET INLINE void KERNEL(commit)(StripSums fragment, const Strip *strip, char *
   }
 }
 
+TARGET INLINE Shape KERNEL(shape_within)(int64_t bytes, int rows, int vectors) {
+  return (Shape){rows, vectors, VECTOR_BYTES, (int)MAXIMUM(vectors * (int64_t)VECTOR_BYTES - bytes, 0)};
+}
+
 // For any strides.
 TARGET INLINE void KERNEL(outer_fragment)(const Strip *strip, const char *b, char *sums, Shape shape) {
   StripSums fragment;
   b = KERNEL(start)(fragment, strip, b, shape);
-  const char *a = strip->a;
+  const char *a = strip->a, *lower = a + 3 * strip->a_row_stride;
   int64_t steps = strip->steps;
+  const int64_t ahead = shape.vectors > 1 && GROUP == 1 ? strip->b_ahead : 0;
   do {
-    KERNEL(step)(fragment, a, strip->a_row_stride, b, shape);
-    a += strip->a_step, b += strip->b_step;
+    UNROLLED for (int i = 0; i < shape.vectors * VECTOR_BYTES; i += CACHE_LINE) if (ahead)
+        __builtin_prefetch(b + ahead + i);
+    if (shape.rows > 3) __asm__("" : "+r"(lower));  // Or GCC would derive it from `a` after all.
+    KERNEL(step)(fragment, a, lower, strip->a_row_stride, b, shape);
+    a += strip->a_step, lower += strip->a_step, b += strip->b_step;
   } while (--steps);
+  UNROLLED for (int i = 0; i < shape.rows * PARTS * shape.vectors; i++)
+      SETTLE(fragment[i / shape.vectors][i % shape.vectors]);
   KERNEL(commit)(fragment, strip, sums, shape);
 }
 
-// Whole panels, then what is left in pairs: one vector alone has too few sums to hide an addition's latency.
+// Whole panels, and then what is left. One vector alone has too few sums to hide an addition's latency, so
+// where b is not packed, five go as three and two.
 TARGET INLINE void KERNEL(outer)(const Strip *strip, int rows) {
   const char *b = strip->b;
   char *sums = strip->sums;
   int64_t left = strip->columns * TYPE_BYTES(SUM_TYPE);
-  for (; left >= PANEL_BYTES; left -= PANEL_BYTES, sums += PANEL_BYTES, b += strip->b_stride)
-    KERNEL(outer_fragment)(strip, b, sums, (Shape){rows, PANEL_VECTORS, VECTOR_BYTES, 0});
-  for (const int pair = 2 * VECTOR_BYTES; left > VECTOR_BYTES; left -= pair, sums += pair, b += pair)
-    KERNEL(outer_fragment)(strip, b, sums, (Shape){rows, 2, VECTOR_BYTES, (int)MAXIMUM(pair - left, 0)});
+  const bool divides = PANEL_VECTORS == 4 && strip->b_stride == PANEL_BYTES;
+  for (; left > PANEL_BYTES - VECTOR_BYTES; left -= PANEL_BYTES, sums += PANEL_BYTES, b += strip->b_stride) {
+    if (divides && left > PANEL_BYTES && left <= PANEL_BYTES + VECTOR_BYTES) break;
+    KERNEL(outer_fragment)(strip, b, sums, KERNEL(shape_within)(left, rows, PANEL_VECTORS));
+  }
+  UNROLLED for (int vectors = PANEL_VECTORS - 1; vectors > 1; vectors--) {
+    const int bytes = vectors * VECTOR_BYTES;
+    if (left <= bytes - VECTOR_BYTES) continue;
+    KERNEL(outer_fragment)(strip, b, sums, KERNEL(shape_within)(left, rows, vectors));
+    left -= bytes, sums += bytes, b += bytes;
+  }
   if (left == VECTOR_BYTES)
     KERNEL(outer_fragment)(strip, b, sums, (Shape){rows, 1, VECTOR_BYTES, 0});
   else if (left > 0)
@@ -162,12 +186,13 @@ TARGET static void KERNEL(packed)(const Strip *strip) {
       for (const char *end = a + turn_bytes; a != end;
            a += UNROLLED_STEPS * a_step, b += UNROLLED_STEPS * PANEL_BYTES) {
         UNROLLED for (int i = 0; i < UNROLLED_STEPS; i++) {
-          KERNEL(step)(fragment, a + i * a_step, a_row_stride, b + i * PANEL_BYTES, shape);
+          KERNEL(step)(fragment, a + i * a_step, a + i * a_step + 3 * a_row_stride, a_row_stride,
+                       b + i * PANEL_BYTES, shape);
         }
       }
     }
     for (const char *end = strip->a + strip->steps * a_step; a != end; a += a_step, b += PANEL_BYTES)
-      KERNEL(step)(fragment, a, a_row_stride, b, shape);
+      KERNEL(step)(fragment, a, a + 3 * a_row_stride, a_row_stride, b, shape);
     KERNEL(commit)(fragment, strip, sums, shape);
   }
 }
@@ -203,16 +228,22 @@ static const MultiplyAdd KERNEL(kernels) = {
     .packed = KERNEL(packed),
 #if PARTS == 2
     .outer = {STRIP_ROWS / 2, {KERNEL(outer_1), KERNEL(outer_2), KERNEL(outer_3)}},
-    .dot = {1, {KERNEL(dot_1)}},
 #else
     .outer = {STRIP_ROWS,
               {KERNEL(outer_1), KERNEL(outer_2), KERNEL(outer_3), KERNEL(outer_4), KERNEL(outer_5),
                KERNEL(outer_6)}},
 #endif
-#if PARTS == 1 && GROUP == 1
-    .dot = {2, {KERNEL(dot_1), KERNEL(dot_2)}},
-#endif
 #if GROUP == 1
+    .dot = {DOT_ROWS / PARTS,
+            {KERNEL(dot_1),
+#if DOT_ROWS / PARTS >= 3
+             KERNEL(dot_2), KERNEL(dot_3),
+#endif
+#if DOT_ROWS / PARTS == 6
+             KERNEL(dot_4), KERNEL(dot_5),
+             KERNEL(dot_6)
+#endif
+            }},
     .sweep = {1, {KERNEL(sweep)}},
     .lone_dot = {1, {KERNEL(lone_dot)}},
 #endif

@@ -3,7 +3,8 @@
 #include "cpu/prefetch.h"
 
 enum { STRIP_ROWS = 6 };  // Real rows in a fragment of sums. A complex row counts twice.
-enum { MOST_THIN = 4 };
+enum { MOST_THIN = 4, MOST_THIN_DEPTH = 8 };
+#define THIN_DEPTH(lanes) MAXIMUM(MOST_THIN, MINIMUM((lanes) - 1, MOST_THIN_DEPTH))
 
 // sums = a @ b, or sums += a @ b, for a few rows. Strides are bytes, and nothing need be aligned.
 // Packed and unpacked operands differ only in their strides, so the same microkernels serve both.
@@ -14,6 +15,7 @@ typedef struct {
   int64_t a_row_stride, sums_row_stride;
   int64_t a_step, b_step;  // Along k.
   int64_t b_stride;        // From panel to panel; for dot products, from column to column.
+  int64_t b_ahead;         // 0, or how far ahead of itself an unpacked b is prefetched.
   Prefetcher *prefetcher;  // NULL, or what comes next of a. It gets a turn for each row of each panel.
   bool accumulate;
 } Strip;
@@ -32,12 +34,15 @@ typedef struct {
   Microkernel *by_rows[STRIP_ROWS];
 } Microkernels;
 
-// Moves `strip` down `rows` rows, multiplying as it goes.
+// Moves `strip` down `rows` rows, multiplying as it goes. The last two strips share their rows evenly, since
+// a low one has too few sums to hide an addition's latency.
 INLINE void multiply_strips(const Microkernels *kernels, Strip *strip, int64_t rows) {
   const int most = kernels->most_rows;
-  for (; rows > most; rows -= most) {
-    kernels->by_rows[most - 1](strip);
-    strip->a += most * strip->a_row_stride, strip->sums += most * strip->sums_row_stride;
+  while (rows > most) {
+    const int64_t height = MINIMUM(most, (rows + 1) >> 1);
+    kernels->by_rows[height - 1](strip);
+    strip->a += height * strip->a_row_stride, strip->sums += height * strip->sums_row_stride;
+    rows -= height;
   }
   kernels->by_rows[rows - 1](strip);
 }
@@ -72,6 +77,11 @@ struct MultiplyAdd {
   const BlockLoops *loops;  // With the next, a unit's; else NULL.
   BlockKernel *block;
 };
+
+// A unit takes a wide integer byte by byte.
+INLINE int unit_slices(const MultiplyAdd *multiply_add) {
+  return TYPE_IS_INTEGER(multiply_add->a_type) ? TYPE_BYTES(multiply_add->a_type) : 1;
+}
 
 // Groups of four bytes multiply unsigned by signed, so an operand may have to be shifted by 128 into the
 // other range. Each of their panels begins with one more step: the sums to start from, which undo that shift.

@@ -1,5 +1,5 @@
-// The epilogue's loops and Convert's, included by each instruction set, which gives TARGET and the name
-// LOOPS.
+// The epilogue's loops and Convert's, included by each instruction set, which gives TARGET, TRANSPOSE
+// and the name LOOPS.
 #include "core/coefficient.h"
 #include "cpu/coding_loops.h"
 #include "cpu/convert_loops.h"
@@ -55,9 +55,6 @@ TARGET INLINE void apply_as(char *restrict values, const char *const operands[3]
 FOR_EACH_OPERATION(DEFINE_OPERATION)
 
 #define OPERATION_ENTRY(name, ...) [OPERATION_##name] = apply_##name,
-const Loops LOOPS = {{FOR_EACH_CONVERTER(CONVERTER_ENTRY)},
-                     scale,
-                     {FOR_EACH_OPERATION(OPERATION_ENTRY)},
-                     fold,
-                     FORMAT_LOOPS,
-                     spread};
+const Loops LOOPS = {{FOR_EACH_CONVERTER(CONVERTER_ENTRY)}, scale,
+                     {FOR_EACH_OPERATION(OPERATION_ENTRY)}, fold,
+                     {FOR_EACH_FORMAT(LEVELS_ENTRY)},       TRANSPOSE};

@@ -3,6 +3,8 @@
 
 #include "cpu/copy.h"
 
+enum { ROWS_AHEAD = 4 };  // Of b, to prefetch.
+
 MatrixView pack_rows(char *to, const MatrixView *from, ElementType type, int group) {
   const int64_t bytes = from->columns * TYPE_BYTES(type);
   const int64_t padding = group == 1 ? 0 : ROUND_UP(from->columns, group) * TYPE_BYTES(type) - bytes;
@@ -37,7 +39,7 @@ void fetch_a(Strip *strip, const CpuPlan *plan, const MatrixView *band, char *sc
 
 // Reads along the rows, as memory likes it, and deals each row out to the panels.
 static void deal_rows(char *panels, const Strip *strip, const MatrixView *rows, int64_t next_stride) {
-  enum { PIECE = 32, ROWS_AHEAD = 4 };
+  enum { PIECE = 32 };
   const int64_t step = strip->b_step, panel_stride = strip->b_stride;
   const int64_t bytes = rows->columns * TYPE_BYTES(rows->type);
   for (int64_t row = 0; row < rows->rows; row++) {
@@ -130,6 +132,8 @@ void fetch_b(Strip *strip, const CpuPlan *plan, const MatrixView *block, Element
   MatrixView b = plan->route == ROUTE_DOT ? matrix_transpose(block) : *block;
   if (!plan->b_in_place) b = pack_rows(scratch + SCRATCH_B, &b, multiply_add->b_type, 1);
   strip->b = b.data, strip->b_step = b.row_stride;
+  strip->b_ahead =
+      b.rows * b.columns * TYPE_BYTES(b.type) < NEAREST_CACHE_BYTES ? 0 : ROWS_AHEAD * b.row_stride;
   strip->b_stride =
       plan->route == ROUTE_DOT ? b.row_stride : (int64_t)multiply_add->panel_columns * TYPE_BYTES(b.type);
 }

@@ -17,6 +17,8 @@ typedef enum {
 // A small triangle has low bands, since each computes the whole square on its diagonal.
 enum { BAND_ROWS = 48, LOW_BAND_ROWS = 12 };
 
+enum { NEAREST_CACHE_BYTES = 32 << 10 };
+
 // Each worker's scratch memory, as offsets.
 enum {
   SCRATCH_A = 0,
@@ -38,6 +40,7 @@ typedef struct {
   bool a_in_place, b_in_place;  // The microkernel reads the operand itself.
   bool sums_in_out;             // It sums in `out`.
   bool triangle;                // The sums are symmetric: those below the diagonal are mirrored.
+  bool streams_rows;            // b is read a few long rows at a time, as it comes from memory.
   int band_rows;
   bool prefetches;
   bool needs_scratch;
@@ -48,6 +51,10 @@ typedef struct {
 } CpuPlan;
 
 void cpu_plan(CpuPlan *plan, const Problem *problem, Route route);
+
+// Its two ways. The first declines unless weighing the alternatives would take longer than multiplying.
+bool plan_tiny(CpuPlan *plan, const Problem *problem, Route route);
+void plan_search(CpuPlan *plan, const Problem *problem, Route route, int threads);
 
 // A row stride for scratch memory: an odd number of cache lines, so that rows fall in different sets.
 INLINE int64_t padded_stride(int64_t bytes) {

@@ -40,9 +40,8 @@ static bool has_avx512_vnni(void) {
 }
 
 #if BUILDS_RECENT_X86
-// Intel's are no faster than its float32 multiply-adds.
-static bool has_fast_avx512_bf16(void) {
-  return has_avx512_vnni() && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
+static bool has_avx512_bf16(void) {
+  return has_avx512_vnni() && __builtin_cpu_supports("avx512bf16");
 }
 
 static bool has_amx(void) {
@@ -51,21 +50,23 @@ static bool has_amx(void) {
 #endif
 #endif
 
-// The last that the processor has is used.
+#define AVX2 &avx2_multiply_adds, &avx2_multiply_adds, &avx2_loops, &avx2_weighers
+#define AVX512 &avx512_multiply_adds, &avx2_multiply_adds, &avx2_loops, &avx512_weighers
+
+// The last that the processor has, and gains by, is used.
 static const InstructionSet SETS[] = {
-    {"portable", always, &portable_multiply_adds, &portable_multiply_adds, NULL, &portable_loops, NULL},
+    {"portable", always, &portable_multiply_adds, &portable_multiply_adds, &portable_loops,
+     &portable_weighers, NULL, NULL},
 #ifdef __x86_64__
-    {"avx2", has_avx2, &avx2_multiply_adds, &avx2_multiply_adds, NULL, &avx2_loops, NULL},
+    {"avx2", has_avx2, AVX2, NULL, NULL},
 #if BUILDS_RECENT_X86
-    {"avx2_vnni", has_avx2_vnni, &avx2_multiply_adds, &avx2_multiply_adds, &avx2_vnni, &avx2_loops, NULL},
+    {"avx2_vnni", has_avx2_vnni, AVX2, &avx2_vnni, NULL},
 #endif
-    {"avx512", has_avx512, &avx512_multiply_adds, &avx2_multiply_adds, NULL, &avx2_loops, NULL},
-    {"avx512_vnni", has_avx512_vnni, &avx512_multiply_adds, &avx2_multiply_adds, &avx512_vnni, &avx2_loops,
-     NULL},
+    {"avx512", has_avx512, AVX512, NULL, NULL},
+    {"avx512_vnni", has_avx512_vnni, AVX512, &avx512_vnni, NULL},
 #if BUILDS_RECENT_X86
-    {"avx512_bf16", has_fast_avx512_bf16, &avx512_multiply_adds, &avx2_multiply_adds, &avx512_vnni,
-     &avx2_loops, &avx512_bf16_unit},
-    {"amx", has_amx, &avx512_multiply_adds, &avx2_multiply_adds, &avx512_vnni, &avx2_loops, &amx_unit},
+    {"avx512_bf16", has_avx512_bf16, AVX512, &avx512_vnni, &avx512_bf16_unit},
+    {"amx", has_amx, AVX512, &avx512_vnni, &amx_unit},
 #endif
 #endif
 };
@@ -73,14 +74,23 @@ static const InstructionSet SETS[] = {
 static Processor found;
 static char complaint[128 + 32 * COUNT_OF(SETS)];
 
+// Intel's bfloat16 dot products are no faster than its float32 multiply-adds.
+static bool is_a_gain(const InstructionSet *set) {
+#if BUILDS_RECENT_X86
+  if (set->unit == &avx512_bf16_unit) return __builtin_cpu_is("amd");
+#endif
+  return set->is_present();
+}
+
 static void examine_processor(void) {
   const long cache_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);  // 0 on Arm.
   found.cache_bytes = cache_bytes > 0 ? MAXIMUM(256 << 10, MINIMUM(cache_bytes, 2 << 20)) : 512 << 10;
   const char *wanted = getenv("CGEMM_CPU_ISA");
   for (const InstructionSet *set = SETS; set < SETS + COUNT_OF(SETS); set++) {
     if (!set->is_present()) continue;
-    found.set = *set;
-    if (wanted && strcmp(set->name, wanted) == 0) return;
+    const bool is_wanted = wanted && strcmp(set->name, wanted) == 0;
+    if (is_wanted || is_a_gain(set)) found.set = *set;
+    if (is_wanted) return;
   }
   if (!wanted || !*wanted) return;
   int length =
@@ -93,7 +103,8 @@ static void examine_processor(void) {
 
 const Processor *processor(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, examine_processor);
+  static atomic_bool examined;  // A small product asks several times, and this is quicker than the call.
+  if (!examined) pthread_once(&once, examine_processor), examined = true;
   return &found;
 }
 

@@ -3,6 +3,7 @@
 #include "core/status.h"
 #include "cpu/elementwise.h"
 #include "cpu/multiply_add.h"
+#include "cpu/weigher.h"
 
 enum { NARROW_BYTES = 32 };
 
@@ -18,9 +19,10 @@ typedef struct {
   bool (*is_present)(void);
   // The second are for rows of at most NARROW_BYTES, which would half fill a wider vector.
   const MultiplyAdds *multiply_adds, *narrow_multiply_adds;
-  const VnniMultiplyAdds *vnni;  // Or NULL.
   const Loops *loops;
-  const BlockUnit *unit;  // Or NULL.
+  const Weighers *weighers;
+  const VnniMultiplyAdds *vnni;  // Or NULL.
+  const BlockUnit *unit;         // The same.
 } InstructionSet;
 
 typedef struct {

@@ -1,22 +1,24 @@
-// Workers take tiles from one counter. No tile waits for another, and none's bits depend on who computes it.
+// Deals tiles out to the workers. No tile waits for another, and none's bits depend on who computes it.
 #include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "core/threads.h"
+#include "cpu/deal.h"
 #include "cpu/scratch.h"
 #include "cpu/tile.h"
 
 static const double LONG_CALL_CYCLES = 1e7, NAP_AFTER_SECONDS = 0.002;
-static const double CLAIM_CYCLES = 2e4;  // Small tiles are claimed several at a time, up to this much work.
+static const double CLAIM_CYCLES = 2e4;   // Small tiles are claimed several at a time, up to this much work.
+static const double WAKING_CYCLES = 6e4;  // Less work is over before a sleeping helper arrives.
 
 typedef struct {
   Worker worker;  // What all workers have in common.
   bool finishing;
   int64_t tile_rows, tile_columns, row_tiles, column_tiles, slices;
-  int64_t count, claim, stack_limit;
-  _Atomic int64_t next;
-  atomic_int working;
+  int64_t stack_limit;
+  Deal *deal;
+  atomic_int working;  // Counted only in a long call.
 } TileQueue;
 
 // Takes the lowest digit off a number in mixed bases.
@@ -79,29 +81,39 @@ static Status keep_watch(const TileQueue *schedule, const Worker *worker) {
   return STATUS_OK;
 }
 
+static void worker_close(const Worker *worker) {
+  free(worker->expanded);
+  if (worker->scratch) scratch_give_back(worker->scratch);
+}
+
+// Gives it the memory that multiplying takes.
+static Status worker_open(Worker *worker) {
+  if (worker->plan->needs_scratch) TRY(scratch_take(&worker->scratch));
+  const int64_t bytes = plan_expanded_bytes(worker->plan, worker->problem);
+  if (!bytes || (worker->expanded = aligned_alloc(CACHE_LINE, ROUND_UP(bytes, CACHE_LINE)))) return STATUS_OK;
+  worker_close(worker);
+  return fail(STATUS_MEMORY_ERROR, "cannot allocate %lld bytes to expand weights", (long long)bytes);
+}
+
+static Status run_claims(const TileQueue *schedule, Worker *worker, Claim *claim, Status *status) {
+  if (!deal_take(schedule->deal, claim)) return STATUS_OK;
+  if (!schedule->finishing) TRY(worker_open(worker));
+  do *status = run_tiles(schedule, worker, claim->first, claim->end);
+  while (*status == STATUS_OK && deal_take(schedule->deal, claim));
+  worker_close(worker);
+  return STATUS_OK;
+}
+
 static Status work(void *context, int64_t task, int thread) {
   (void)task;
   TileQueue *schedule = context;
-  if (thread > 0 && schedule->next >= schedule->count) return STATUS_OK;
   Worker worker = schedule->worker;
   worker.is_caller = thread == 0;
-  if (worker.plan->needs_scratch && !schedule->finishing) TRY(scratch_take(&worker.scratch));
-  schedule->working++;
-  Status status = STATUS_OK;
-  const int64_t expanded_bytes = schedule->finishing ? 0 : plan_expanded_bytes(worker.plan, worker.problem);
-  worker.expanded = expanded_bytes ? aligned_alloc(CACHE_LINE, ROUND_UP(expanded_bytes, CACHE_LINE)) : NULL;
-  if (expanded_bytes && !worker.expanded)
-    status =
-        fail(STATUS_MEMORY_ERROR, "cannot allocate %lld bytes to expand weights", (long long)expanded_bytes);
-  while (status == STATUS_OK) {
-    const int64_t first = atomic_fetch_add(&schedule->next, schedule->claim);
-    if (first >= schedule->count) break;
-    status = run_tiles(schedule, &worker, first, MINIMUM(first + schedule->claim, schedule->count));
-  }
-  schedule->working--;
-  free(worker.expanded);
-  if (worker.scratch) scratch_give_back(worker.scratch);
-
+  Status status = STATUS_OK;  // Of the polls.
+  if (worker.progress) schedule->working++;
+  const Status opened = run_claims(schedule, &worker, &(Claim){.worker = thread}, &status);
+  if (worker.progress) schedule->working--;
+  TRY(opened);
   if (worker.is_caller && worker.progress && status == STATUS_OK) status = keep_watch(schedule, &worker);
   return worker.is_caller ? status : STATUS_OK;  // A failed poll's message is on the caller's thread.
 }
@@ -110,13 +122,18 @@ static Status run_schedule(TileQueue *schedule, double cycles, int workers) {
   const Problem *problem = schedule->worker.problem;
   schedule->row_tiles = DIVIDE_UP(problem->m, schedule->tile_rows);
   schedule->column_tiles = DIVIDE_UP(problem->n, schedule->tile_columns);
-  schedule->count =
+  const int64_t count =
       batch_count(&problem->batch) * schedule->slices * schedule->row_tiles * schedule->column_tiles;
   const double claim = MAXIMUM(CLAIM_CYCLES, MINIMUM(cycles / (16 * workers), 1e6)) / cycles;
-  schedule->claim = workers > 1 && schedule->count <= 2 * workers
-                        ? 1
-                        : (int64_t)MAXIMUM(1, MINIMUM(claim, 1) * (double)schedule->count);
-  return threads_run(work, schedule, MINIMUM(workers, schedule->count), workers);
+  const bool singly = workers > 1 && count <= 2 * (int64_t)workers;
+  workers = workers > 1 && cycles < WAKING_CYCLES && !threads_in_demand() ? 1 : (int)MINIMUM(workers, count);
+  Deal deal;  // A triangle's tiles differ, and are taken in order.
+  deal_start(&deal, count, singly ? 1 : (int64_t)MAXIMUM(1, MINIMUM(claim, 1) * (double)count),
+             schedule->worker.plan->triangle ? 1 : workers);
+  schedule->deal = &deal;
+  const Status status = threads_gather(work, schedule, workers);
+  schedule->deal = NULL;
+  return status;
 }
 
 // Sums the slices apart, and then adds them up, in order, in the schedule's own tiles.
@@ -158,12 +175,23 @@ static Status run_watched(TileQueue *schedule, const Monitor *monitor) {
   return status;
 }
 
+static Status run_only_tile(const Problem *problem, const CpuPlan *plan) {
+  Worker worker = {.problem = problem, .plan = plan, .is_caller = true};
+  TRY(worker_open(&worker));
+  const Status status = tile_multiply(&worker, &(CpuTile){.rows = problem->m, .columns = problem->n});
+  worker_close(&worker);
+  return status;
+}
+
 Status schedule_and_run(const Problem *problem, const CpuPlan *plan, const Monitor *monitor) {
   const int64_t stack = stack_limit(problem, plan);
   if (batch_count(&problem->batch) == 1 && stack) {
     stack_multiply(problem, plan, (BatchCoordinate){{0}}, 1, NULL);
     return STATUS_OK;
   }
+  if (batch_count(&problem->batch) * plan->slices * plan->row_tiles * plan->column_tiles == 1 &&
+      plan->cycles <= LONG_CALL_CYCLES)
+    return run_only_tile(problem, plan);
   TileQueue schedule = {.worker = {.problem = problem, .plan = plan},
                         .tile_rows = plan->tile_rows,
                         .tile_columns = plan->tile_columns,

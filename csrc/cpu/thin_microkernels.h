@@ -57,19 +57,48 @@ TARGET static void KERNEL(thin_sweep)(const Strip *strip) {
   if (strip->columns == 4) KERNEL(sweep_short_rows)(strip, 4);
 }
 
-// The compiler takes the columns apart with shuffles. So shallow a product is one block.
-TARGET INLINE void KERNEL(dot_short_columns)(char *restrict sums, const char *restrict a,
-                                             const char *restrict b, int64_t columns, int depth) {
-  for (int64_t column = 0; column < columns; column++) {
-    Lane sum = 0;
-    UNROLLED for (int i = 0; i < depth; i++) sum +=
-        KERNEL(lane_at)(a + i * sizeof sum) * KERNEL(lane_at)(b + (column * depth + i) * sizeof sum);
-    memcpy(sums + column * sizeof sum, &sum, sizeof sum);
+// Adds up each `depth` neighbours in a run of as many vectors. Once that is odd, the terms at one place in
+// their sums all lie in different lanes, so blends gather them and one shuffle sorts them.
+TARGET INLINE Vector KERNEL(add_neighbours)(Vector *run, int depth) {
+  const Words words = KERNEL(word_indices)(), lanes = words / LANE_WORDS, within = words % LANE_WORDS;
+  const Words even = 2 * lanes * LANE_WORDS + within;
+  const int halvings = __builtin_ctz(depth), odd = depth >> halvings;
+  UNROLLED for (int round = 1; round <= halvings; round++) {
+    const int count = depth >> round;
+    UNROLLED for (int v = 0; v < count; v++) {
+      const Words x = (Words)run[2 * v], y = (Words)run[2 * v + 1];
+      run[v] = (Vector)SHUFFLE(x, y, even) + (Vector)SHUFFLE(x, y, even + LANE_WORDS);
+    }
+  }
+  Vector sums = {0};
+  UNROLLED for (int place = 0; place < odd; place++) {
+    Words terms = (Words)run[0];
+    UNROLLED for (int v = 1; v < odd; v++) terms =
+        SHUFFLE(terms, (Words)run[v], words + (((lanes + v * LANES) % odd == place) & LANES * LANE_WORDS));
+    sums += (Vector)SHUFFLE(terms, terms, (lanes * odd + place) % LANES * LANE_WORDS + within);
+  }
+  return sums;
+}
+
+// A vector of columns at a time, and the last from a copy. So shallow a product is one block.
+TARGET INLINE void KERNEL(dot_short_columns)(const Strip *strip, int depth) {
+  Lane repeated[MOST_THIN_DEPTH * LANES], last[MOST_THIN_DEPTH * LANES];
+  for (int i = 0; i < LANES; i++) memcpy(repeated + i * depth, strip->a, depth * sizeof(Lane));
+  const char *b = strip->b;
+  char *sums = strip->sums;
+  for (int64_t left = strip->columns; left > 0;
+       left -= LANES, sums += VECTOR_BYTES, b += depth * VECTOR_BYTES) {
+    if (left < LANES)
+      b = memcpy(memset(last, 0, depth * (size_t)VECTOR_BYTES), b, left * depth * sizeof(Lane));
+    Vector run[MOST_THIN_DEPTH];
+    UNROLLED for (int v = 0; v < depth; v++) run[v] =
+        KERNEL(load)((const char *)(repeated + v * LANES), VECTOR_BYTES) *
+        KERNEL(load)(b + v * VECTOR_BYTES, VECTOR_BYTES);
+    KERNEL(store)(sums, KERNEL(add_neighbours)(run, depth), (int)MINIMUM(left, LANES) * (int)sizeof(Lane));
   }
 }
 
 TARGET static void KERNEL(thin_dot)(const Strip *strip) {
-  if (strip->steps == 2) KERNEL(dot_short_columns)(strip->sums, strip->a, strip->b, strip->columns, 2);
-  if (strip->steps == 3) KERNEL(dot_short_columns)(strip->sums, strip->a, strip->b, strip->columns, 3);
-  if (strip->steps == 4) KERNEL(dot_short_columns)(strip->sums, strip->a, strip->b, strip->columns, 4);
+  UNROLLED for (int depth = 2; depth <= THIN_DEPTH(LANES); depth++) if (strip->steps == depth)
+      KERNEL(dot_short_columns)(strip, depth);
 }

@@ -1,4 +1,4 @@
-// The microkernels for an a of one or two rows: a part of microkernel.h, and included as often.
+// The microkernels for an a of a few rows: a part of microkernel.h, and included as often.
 
 // Sweeps: b is read along a few of its rows at a time, as memory likes it, with their values of a in
 // registers.
@@ -36,16 +36,24 @@ TARGET static void KERNEL(sweep)(const Strip *given) {
 }
 
 // Dot products: the lanes of a vector lie along k. A complex row is multiplied twice, as it is and with its
-// parts swapped, so either way a fragment has two rows.
+// parts swapped. A fragment has as many sums as the outer product's.
 #define DOT_COLUMNS 4
+#define DOT_ROWS (PANEL_VECTORS == 4 ? 6 : 3)
+#define DotSums KERNEL(DotSums)
 
-TARGET INLINE void KERNEL(dot_step)(Vector fragment[2][DOT_COLUMNS], int column, const char *a,
-                                    int64_t a_row_stride, const char *b, int rows, int bytes) {
-  const Vector b_column = KERNEL(load)(b, bytes);
-  UNROLLED for (int row = 0; row < rows * PARTS; row++) {
-    Vector a_row = KERNEL(load)(a + row / PARTS * a_row_stride, bytes);
-    if (row % PARTS) a_row = KERNEL(exchange)(a_row, 1);
-    fragment[row][column] = MULTIPLY_ADD(fragment[row][column], a_row, b_column);
+typedef Vector DotSums[DOT_ROWS][DOT_COLUMNS];
+
+TARGET INLINE void KERNEL(dot_step)(DotSums fragment, const char *a, int64_t a_row_stride,
+                                    const char *const *b, int64_t offset, int rows, int first, int columns,
+                                    int bytes) {
+  Vector a_rows[DOT_ROWS];
+  UNROLLED for (int row = 0; row < rows * PARTS; row++) a_rows[row] =
+      row % PARTS ? KERNEL(exchange)(a_rows[row - row % PARTS], 1)
+                  : KERNEL(load)(a + row / PARTS * a_row_stride + offset, bytes);
+  UNROLLED for (int i = 0; i < columns; i++) {
+    const Vector b_column = KERNEL(load)(b[i] + offset, bytes);
+    UNROLLED for (int row = 0; row < rows * PARTS; row++) fragment[row][first + i] =
+        MULTIPLY_ADD(fragment[row][first + i], a_rows[row], b_column);
   }
 }
 
@@ -59,13 +67,13 @@ TARGET INLINE Vector KERNEL(fold)(Vector x, Vector y, int distance) {
 
 // Adds up the lanes of a row's `width` vectors all together, which leaves their sums side by side, and
 // commits the first `columns` of those.
-TARGET INLINE void KERNEL(dot_commit)(Vector fragment[2][DOT_COLUMNS], const Strip *strip, int row,
-                                      int64_t first, int width, int columns) {
+TARGET INLINE void KERNEL(dot_commit)(DotSums fragment, const Strip *strip, int row, int64_t first, int width,
+                                      int columns) {
   Vector sums[2 * DOT_COLUMNS], signs = {0};
   UNROLLED for (int i = 0; i < LANES; i++) signs[i] = (Lane)(PARTS == 2 && i % 2 ? -1 : 1);
   int count = width * PARTS;
   UNROLLED for (int i = 0; i < count; i++) sums[i] =
-      i % PARTS ? fragment[1][i / PARTS] : fragment[row][i / PARTS] * signs;
+      i % PARTS ? fragment[row * PARTS + i % PARTS][i / PARTS] : fragment[row * PARTS][i / PARTS] * signs;
   UNROLLED for (int level = 0; level < __builtin_ctz(LANES); level++) {
     const int distance = 1 << level;
     if (count == 1) sums[0] += KERNEL(exchange)(sums[0], distance);
@@ -88,16 +96,17 @@ TARGET INLINE void KERNEL(dot_fragment)(const Strip *strip, int64_t first, int r
   const char *b[DOT_COLUMNS];
   UNROLLED for (int i = 0; i < DOT_COLUMNS; i++) b[i] =
       strip->b + (first + MINIMUM(i, columns - 1)) * strip->b_stride;
-  Vector fragment[2][DOT_COLUMNS] = {0};
+  DotSums fragment;
+  UNROLLED for (int row = 0; row < rows * PARTS; row++) UNROLLED for (int i = 0; i < DOT_COLUMNS; i++)
+      fragment[row][i] = (Vector){0};
   int64_t offset = 0;
-  for (; offset + VECTOR_BYTES <= bytes; offset += VECTOR_BYTES) {
-    UNROLLED for (int i = 0; i < DOT_COLUMNS; i++) KERNEL(dot_step)(
-        fragment, i, strip->a + offset, strip->a_row_stride, b[i] + offset, rows, VECTOR_BYTES);
-  }
-  if (offset < bytes) {
-    UNROLLED for (int i = 0; i < DOT_COLUMNS; i++) KERNEL(dot_step)(
-        fragment, i, strip->a + offset, strip->a_row_stride, b[i] + offset, rows, (int)(bytes - offset));
-  }
+  for (; offset + VECTOR_BYTES <= bytes; offset += VECTOR_BYTES)
+    KERNEL(dot_step)(fragment, strip->a, strip->a_row_stride, b, offset, rows, 0, DOT_COLUMNS, VECTOR_BYTES);
+  UNROLLED for (int i = 0; i < rows * PARTS * DOT_COLUMNS; i++)
+      SETTLE(fragment[i / DOT_COLUMNS][i % DOT_COLUMNS]);
+  if (offset < bytes)
+    KERNEL(dot_step)(fragment, strip->a, strip->a_row_stride, b, offset, rows, 0, DOT_COLUMNS,
+                     (int)(bytes - offset));
   UNROLLED for (int row = 0; row < rows; row++)
       KERNEL(dot_commit)(fragment, strip, row, first, DOT_COLUMNS, columns);
 }
@@ -105,27 +114,34 @@ TARGET INLINE void KERNEL(dot_fragment)(const Strip *strip, int64_t first, int r
 TARGET INLINE void KERNEL(dot)(const Strip *given, int rows) {
   const Strip strip = *given;  // Which no store can alias.
   int64_t first = 0;
-  for (; first + DOT_COLUMNS <= strip.columns; first += DOT_COLUMNS)
+  for (; rows == 1 && first + DOT_COLUMNS <= strip.columns; first += DOT_COLUMNS)
     KERNEL(dot_fragment)(&strip, first, rows, DOT_COLUMNS);
-  if (first < strip.columns) KERNEL(dot_fragment)(&strip, first, rows, (int)(strip.columns - first));
+  for (; first < strip.columns; first += DOT_COLUMNS)
+    KERNEL(dot_fragment)(&strip, first, rows, (int)MINIMUM(strip.columns - first, DOT_COLUMNS));
 }
 
 DEFINE_MICROKERNEL(dot, 1)
-#if PARTS == 1
+#if DOT_ROWS / PARTS >= 3
 DEFINE_MICROKERNEL(dot, 2)
+DEFINE_MICROKERNEL(dot, 3)
+#endif
+#if DOT_ROWS / PARTS == 6
+DEFINE_MICROKERNEL(dot, 4)
+DEFINE_MICROKERNEL(dot, 5)
+DEFINE_MICROKERNEL(dot, 6)
 #endif
 
 // The fragment's columns take turns along k.
 TARGET static void KERNEL(lone_dot)(const Strip *strip) {
   const int64_t bytes = strip->steps * TYPE_BYTES(SUM_TYPE);
-  Vector fragment[2][DOT_COLUMNS] = {0};
+  DotSums fragment = {0};
   int64_t offset = 0;
   while (offset + DOT_COLUMNS * VECTOR_BYTES <= bytes) {
     UNROLLED for (int i = 0; i < DOT_COLUMNS; i++, offset += VECTOR_BYTES)
-        KERNEL(dot_step)(fragment, i, strip->a + offset, 0, strip->b + offset, 1, VECTOR_BYTES);
+        KERNEL(dot_step)(fragment, strip->a, 0, &strip->b, offset, 1, i, 1, VECTOR_BYTES);
   }
   for (; offset < bytes; offset += VECTOR_BYTES)
-    KERNEL(dot_step)(fragment, 0, strip->a + offset, 0, strip->b + offset, 1,
+    KERNEL(dot_step)(fragment, strip->a, 0, &strip->b, offset, 1, 0, 1,
                      (int)MINIMUM(bytes - offset, VECTOR_BYTES));
   UNROLLED for (int row = 0; row < PARTS; row++) {
     UNROLLED for (int i = 1; i < DOT_COLUMNS; i++) fragment[row][0] += fragment[row][i];

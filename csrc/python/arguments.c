@@ -11,7 +11,10 @@ static struct Parameter {
 } parameters[] = {GEMM_PARAMETERS(DESCRIBE)};
 enum { POSITIONAL_COUNT = sizeof (struct Parameter[]){POSITIONAL_PARAMETERS(DESCRIBE)} / sizeof *parameters };
 
+static PyObject *cpu_name;
+
 Status arguments_start(void) {
+  TRY_PYTHON(cpu_name = PyUnicode_InternFromString("cpu"));
   for (int i = 0; i < COUNT_OF(parameters); i++)
     TRY_PYTHON(parameters[i].name = PyUnicode_InternFromString(parameters[i].text));
   return STATUS_OK;
@@ -81,6 +84,8 @@ static Status read_precision(Precision *precision, PyObject *object) {
 }
 
 Status device_read(int *where, PyObject *object) {
+  *where = RUN_ON_CPU;
+  if (object == cpu_name) return STATUS_OK;  // A literal is interned, and a small call feels the rest.
   OWNED PyObject *string = PyObject_Str(object);
   TRY_PYTHON(string);
   const char *text = "";

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import hashlib
+import itertools
 import os
 import platform
 import re
@@ -18,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import CPU, ROOT, assert_product, draw, operands, run_python
+from support.quantized import FORMATS, draw_quantized
 
 import cgemm
 
@@ -47,7 +49,7 @@ def multiply_every_way():
             ((83, 1045), "nn"),
             ((83, 3), "nt"),
             *(((thin, 1099), "nn") for thin in (1, 2, 3, 4)),
-            *(((4099, thin), "nt") for thin in (2, 3, 4)),
+            *(((4099, thin), "nt") for thin in range(2, 10)),
         ]:
             for kernel in KERNELS[1:]:
                 cpu.check(*operands(1, n, k, dtype, layout=layout), kernel=kernel)
@@ -56,6 +58,19 @@ def multiply_every_way():
     np.testing.assert_array_equal(
         gemm(a, b, 2, 3, b[0], epilogue="relu"), np.maximum(2 * a @ b + 3 * b[0], 0)
     )
+    decode_every_format()
+
+
+def decode_every_format():
+    for format, zeros in [*((format, None) for format in FORMATS), ("int4", "uint8"), ("int8", "float32")]:
+        for rows, width in (1, 8), (1, 32), (2, 48), (5, 128), (1, 1000):
+            w, elements = draw_quantized((9, 550), format, (1, width), zeros=zeros)
+            x = draw((rows, 550), "float32")
+            assert_product(gemm(x, w.T, kernel="cpu_decode"), x, elements.T.astype("float32"))
+    codes = np.diag(np.arange(256, dtype="uint8")).view("float8_e4m3fn")  # With subnormals and NaN.
+    w = cgemm.Quantized(codes, np.ones((256, 1), "float32"), format="float8_e4m3fn", block=(1, 256))
+    found = gemm(np.ones(256, "float32"), w.T, kernel="cpu_decode")
+    np.testing.assert_array_equal(found, np.diag(codes).astype("float32"))
 
 
 def print_complaint():
@@ -179,6 +194,9 @@ def resize_the_pool():
     with threadpoolctl.threadpool_limits(5):
         cgemm.gemm(x, x.copy(), device="cpu")
         wait_until_helpers_sleep(4)
+        if (child := os.fork()) == 0:
+            os._exit(size())
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 5
 
 
 @pytest.mark.parametrize("first", ["threadpoolctl", "cgemm"])
@@ -313,6 +331,25 @@ def test_vectors_are_stacked_too(cpu, kernel, shape):
     for placement in [{}, {"pad": 1}, {"layout": "nt"}, {"flip": (0,)}]:
         a, b = operands(*shape, "float16", batch=(2500,), **placement)
         cpu.check(a, b, 2, 3, draw((2500, 1, 1), "float16"), kernel=kernel)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_every_edge_of_a_transpose_and_of_a_fragment(dtype):
+    for n, k in itertools.product([*range(1, 20), 33, 70, 90], repeat=2):
+        a, b = operands(1 + (n + k) % 14, n, k, dtype, layout="nt", values="whole", pad=n % 2)
+        for kernel in KERNELS[1:]:
+            np.testing.assert_array_equal(gemm(a, b, kernel=kernel), a @ b)
+
+
+def test_a_remembered_plan_serves_only_its_own_product():
+    x, y, c = (draw((60, 60), "float64", values="whole", seed=seed) for seed in range(3))
+    for _ in range(2):
+        np.testing.assert_array_equal(gemm(x, x.T), x @ x.T)
+        np.testing.assert_array_equal(gemm(x, y.T), x @ y.T)
+        np.testing.assert_array_equal(gemm(x, y, c=c, out=np.empty_like(c)), x @ y + c)
+        np.testing.assert_array_equal(gemm(x, y, c=(out := c.copy()), out=out), x @ y + c)
+        np.testing.assert_array_equal(gemm(x, y.astype(">f8")), x @ y)
+        assert [cgemm.explain(x, y, device="cpu", kernel=name).kernel for name in KERNELS] == KERNELS
 
 
 def test_the_extremes_of_narrow_integers(cpu):

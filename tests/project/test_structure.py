@@ -37,7 +37,7 @@ TYPE_NAME = re.compile(
     re.MULTILINE | re.DOTALL | re.VERBOSE,
 )
 # A build takes one of each group of siblings, which define the same verbs and types.
-SIBLINGS = [r"kernels/(source|schedule|sink|multiply_add)/.*", r"(cpu)/(x86/.*|portable\.c)"]
+SIBLINGS = [r"kernels/(source|schedule|sink|multiply_add)/.*", r"(cpu)/(x86/.*|portable(?:_weighers)?\.c)"]
 VERBS = {"source": "source_has_tile", "schedule": "schedule_work", "sink": "sink_take"}
 
 

@@ -24,7 +24,7 @@ TARGET INLINE int64_t convert_float16(char *to, ElementType to_type, const char 
 }
 
 #define CONVERT_VECTORS convert_float16
-#define FUSED(sum, x, y) __builtin_fmaf(x, y, sum)
+#define TRANSPOSE avx2_transpose
 #define LOOPS avx2_loops
 #include "cpu/operation_loops.h"
 #endif

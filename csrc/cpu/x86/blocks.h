@@ -17,10 +17,6 @@ void blocks_fetch_a(Strip *strip, const MultiplyAdd *multiply_add, const MatrixV
 void blocks_fetch_b(Strip *strip, const MultiplyAdd *multiply_add, const MatrixView *block, char *scratch);
 void blocks_multiply(const Strip *strip, const MultiplyAdd *multiply_add, int rows);
 
-INLINE int blocks_slices(const MultiplyAdd *multiply_add) {
-  return TYPE_IS_INTEGER(multiply_add->a_type) ? TYPE_BYTES(multiply_add->a_type) : 1;
-}
-
 // Of the 16 lanes from `first` on, those before `count`.
 INLINE uint16_t lanes_before(int64_t count, int64_t first) {
   return (uint16_t)((1u << MINIMUM(MAXIMUM(count - first, 0), 16)) - 1);

@@ -4,6 +4,7 @@
 
 #include "cpu/copy.h"
 #include "cpu/pack.h"
+#include "cpu/vectors.h"
 #include "cpu/x86/blocks.h"
 #include "cpu/x86/flushing.h"
 
@@ -43,34 +44,59 @@ BLOCKS_TARGET static MatrixView pack_lines(char *to, const MatrixView *lines, El
 }
 
 void blocks_fetch_a(Strip *strip, const MultiplyAdd *multiply_add, const MatrixView *band, char *scratch) {
-  const MatrixView words = pack_lines(scratch + SCRATCH_A, band, multiply_add->a_type,
-                                      blocks_slices(multiply_add), false, scratch);
+  const MatrixView words =
+      pack_lines(scratch + SCRATCH_A, band, multiply_add->a_type, unit_slices(multiply_add), false, scratch);
   strip->a = words.data, strip->a_row_stride = words.row_stride;
 }
 
-// Reads along a few rows at a time, as memory likes it, and deals their groups out to the panels.
+enum { ROWS_TOGETHER = 8 };
+
+// Unpacking works within 16 bytes, so each row's pieces are first put where their words belong.
+BLOCKS_TARGET INLINE void interleave_group(__m512i *lines, int bytes) {
+  const __m512i places = bytes == 2 ? _mm512_setr_epi32(0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15)
+                                    : _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+  const int group = 4 / bytes;
+  __m512i next[4];
+  UNROLLED for (int i = 0; i < group; i++) lines[i] = _mm512_permutexvar_epi32(places, lines[i]);
+  UNROLLED for (int round = 1; round < group; round *= 2) {
+    UNROLLED for (int i = 0; i < group; i++) {
+      const __m512i x = lines[i / 2], y = lines[i / 2 + group / 2];
+      if (bytes == 2) next[i] = i % 2 ? _mm512_unpackhi_epi16(x, y) : _mm512_unpacklo_epi16(x, y);
+      if (bytes == 1) next[i] = i % 2 ? _mm512_unpackhi_epi8(x, y) : _mm512_unpacklo_epi8(x, y);
+    }
+    UNROLLED for (int i = 0; i < group; i++) lines[i] = next[i];
+  }
+}
+
+// Reads along a few rows at a time, as memory likes it, and deals their groups out to the panels. Of
+// bfloat16, it keeps each column's least magnitude in the step before a panel's first.
 BLOCKS_TARGET INLINE void interleave_rows(char *panels, const Strip *strip, const MatrixView *block,
                                           int bytes) {
-  enum { ROWS_AHEAD = 8 };
   const int group = 4 / bytes;
-  const int64_t stride = block->row_stride, columns = block->columns, panel_stride = strip->b_stride;
-  for (int64_t step = 0; step < strip->steps; step++) {
-    const int64_t rows = block->rows - step * group;
-    const char *from = block->data + step * group * stride;
-    for (int64_t column = 0; column < columns; column += 16, from += 16 * (int64_t)bytes) {
-      const __mmask16 present = lanes_before(columns, column);
-      __m512i words = _mm512_setzero_si512();
-      for (int i = 0; i < group; i++) {
-        if (i >= rows) break;
-        if (column * bytes % CACHE_LINE == 0) prefetch_line(from + (i + ROWS_AHEAD) * stride);
-        const __m512i values =
-            bytes == 2 ? _mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(present, from + i * stride))
-                       : _mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(present, from + i * stride));
-        words = _mm512_or_si512(words, _mm512_slli_epi32(values, 8 * bytes * i));
+  const int64_t stride = block->row_stride, row_bytes = block->columns * bytes,
+                panel_stride = strip->b_stride;
+  for (int64_t top = 0; top < strip->steps * group; top += ROWS_TOGETHER) {
+    const int64_t rows = block->rows - top;
+    char *panel = panels;
+    for (int64_t offset = 0; offset < row_bytes; offset += CACHE_LINE, panel += group / 2 * panel_stride) {
+      const char *from = block->data + top * stride + offset;
+      const __mmask64 present = ~0ULL >> MAXIMUM(offset + CACHE_LINE - row_bytes, 0);
+      __m512i lines[ROWS_TOGETHER];
+      UNROLLED for (int i = 0; i < ROWS_TOGETHER; i++, from += stride) {
+        lines[i] = i < rows ? _mm512_maskz_loadu_epi8(present, from) : _mm512_setzero_si512();
       }
-      _mm512_store_si512(
-          panels + column / BLOCK_SIDE * panel_stride + step * PANEL_STEP_BYTES + column % BLOCK_SIDE * 4,
-          words);
+      if (bytes == 2) {
+        __m512i least = top ? _mm512_load_si512(panel - PANEL_STEP_BYTES) : no_magnitudes();
+        UNROLLED for (int i = 0; i < ROWS_TOGETHER; i++) least = lesser_magnitudes(least, lines[i]);
+        _mm512_store_si512(panel - PANEL_STEP_BYTES, least);
+      }
+      UNROLLED for (int i = 0; i < ROWS_TOGETHER; i++) {
+        if (i % group == 0) interleave_group(lines + i, bytes);
+        if (i % group >= 2 && offset + BLOCK_SIDE >= row_bytes) continue;
+        _mm512_store_si512(panel + i % group / 2 * panel_stride +
+                               (top / group + i / group) * PANEL_STEP_BYTES + i % 2 * CACHE_LINE,
+                           lines[i]);
+      }
     }
   }
 }
@@ -79,7 +105,7 @@ BLOCKS_TARGET INLINE void interleave_rows(char *panels, const Strip *strip, cons
 BLOCKS_TARGET void blocks_fetch_b(Strip *strip, const MultiplyAdd *multiply_add, const MatrixView *block,
                                   char *scratch) {
   const ElementType type = multiply_add->b_type;
-  const int slices = blocks_slices(multiply_add);
+  const int slices = unit_slices(multiply_add);
   char *panel = scratch + SCRATCH_B + PANEL_STEP_BYTES;
   strip->b = panel, strip->b_step = PANEL_STEP_BYTES;
   strip->steps = ROUND_UP(DIVIDE_UP(block->rows, multiply_add->group), BLOCK_STEPS);
@@ -97,9 +123,12 @@ BLOCKS_TARGET void blocks_fetch_b(Strip *strip, const MultiplyAdd *multiply_add,
       const MatrixView to = matrix_of_rows(panel, from.rows, from.columns, PANEL_STEP_BYTES, TYPE_INT32);
       copy_bits(&to, &from);
     }
-    for (int half = 0; type == TYPE_BFLOAT16 && half < PANEL_STEP_BYTES; half += CACHE_LINE)
-      _mm512_store_si512(panel - PANEL_STEP_BYTES + half,
-                         least_exponents(panel + half, strip->steps, PANEL_STEP_BYTES));
+    if (type != TYPE_BFLOAT16) continue;
+    __m512i *exponents = (__m512i *)(panel - PANEL_STEP_BYTES);
+    for (int half = 1; half >= 0; half--)
+      exponents[half] = interleaves
+                            ? exponents_of(_mm512_cvtepu16_epi32(((const __m256i *)exponents)[half]))
+                            : least_exponents(panel + half * CACHE_LINE, strip->steps, PANEL_STEP_BYTES);
   }
 }
 #endif

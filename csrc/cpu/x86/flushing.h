@@ -13,16 +13,33 @@ enum {
   SUBNORMAL_EXPONENT = -1024,            // Its sum with any other is negative.
 };
 
-// For each lane of so many vectors of pairs, that of its least nonzero magnitude; 512 if it has none.
-BLOCKS_TARGET INLINE __m512i least_exponents(const char *pairs, int64_t count, int64_t stride) {
-  __m512i least = _mm512_set1_epi16(-1);  // Less one, which makes zero the largest.
-  for (int64_t i = 0; i < count; i++) {
-    const __m512i magnitudes = _mm512_load_si512(pairs + i * stride) & _mm512_set1_epi16(0x7FFF);
-    least = _mm512_min_epu16(least, _mm512_sub_epi16(magnitudes, _mm512_set1_epi16(1)));
-  }
-  least = _mm512_min_epu32(_mm512_srli_epi32(least, 16), least & _mm512_set1_epi32(0xFFFF));
-  const __m512i exponents = _mm512_srli_epi32(_mm512_add_epi32(least, _mm512_set1_epi32(1)), 7);
+// Magnitudes are kept in 16 bits and less one, which makes zero the largest.
+BLOCKS_TARGET INLINE __m512i no_magnitudes(void) {
+  return _mm512_set1_epi16(-1);
+}
+
+BLOCKS_TARGET INLINE __m512i lesser_magnitudes(__m512i least, __m512i values) {
+  return _mm512_min_epu16(least, _mm512_sub_epi16(values & _mm512_set1_epi16(0x7FFF), _mm512_set1_epi16(1)));
+}
+
+// Of one such magnitude in each 32-bit lane. Zero's is 512.
+BLOCKS_TARGET INLINE __m512i exponents_of(__m512i magnitudes) {
+  const __m512i exponents = _mm512_srli_epi32(_mm512_add_epi32(magnitudes, _mm512_set1_epi32(1)), 7);
   return _mm512_mask_set1_epi32(exponents, _mm512_testn_epi32_mask(exponents, exponents), SUBNORMAL_EXPONENT);
+}
+
+// For each lane of so many vectors of pairs, that of its least nonzero magnitude.
+BLOCKS_TARGET INLINE __m512i least_exponents(const char *pairs, int64_t count, int64_t stride) {
+  __m512i least = no_magnitudes();
+  for (int64_t i = 0; i < count; i++) least = lesser_magnitudes(least, _mm512_load_si512(pairs + i * stride));
+  return exponents_of(_mm512_min_epu32(_mm512_srli_epi32(least, 16), least & _mm512_set1_epi32(0xFFFF)));
+}
+
+// Whether no sum of this panel's needs mending, with rows whose least exponent is given.
+BLOCKS_TARGET INLINE bool panel_is_safe(const char *panel, int exponent) {
+  const __m512i *of_columns = (const __m512i *)(panel - PANEL_STEP_BYTES);
+  return !_mm512_cmplt_epi32_mask(_mm512_min_epi32(of_columns[0], of_columns[1]),
+                                  _mm512_set1_epi32(SAFE_EXPONENTS - exponent));
 }
 
 BLOCKS_TARGET INLINE __m512 first_of_pairs(__m512i pairs) {

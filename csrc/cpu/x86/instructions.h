@@ -11,6 +11,9 @@
     total;                                                         \
   })
 
+// After a loop, this keeps what becomes of a sum from disturbing its register inside it.
+#define SETTLE(vector) __asm__ volatile("" : "+v"(vector))
+
 // With a register to spare for the product.
 #define MULTIPLY_THEN_ADD(multiply, add, sum, x, y)             \
   ({                                                            \

@@ -1,18 +1,17 @@
-// The planner: a model of one core's cycles chooses the route, then the tiles that keep every thread busy.
+// The planner: the model in cycles.c chooses the route, then the tiles that keep every thread busy.
 #include "cpu/plan.h"
 
 #include <stdlib.h>
 
-#include "core/threads.h"
 #include "cpu/copy.h"
+#include "cpu/cycles.h"
 #include "cpu/processor.h"
 
 enum {
   SMALL_BYTES = 16 << 10,  // An operand this small stays in the first-level cache, whatever its layout.
   REREAD_BYTES = 24 << 10,
-  NEAR_BYTES = 512,
   PACKED_STEPS = 320,
-  STREAMED_ROWS = 8,  // Of b, read side by side on the direct route: few enough for the hardware to prefetch.
+  STREAMED_ROWS = 8,  // Of b, the fewest that the direct route reads side by side.
   SWEPT_STEPS = 1024,
   DOT_BYTES = 16 << 10,
   UNIT_BYTES = 1 << 10,  // Of each line, so that a band of a stays in the first-level cache.
@@ -23,15 +22,8 @@ enum {
   MOST_TILE_ROWS = 64 * ROW_GRAINS,
 };
 
-// Work for which a thread is worth its handshake.
-static const double WORKER_CYCLES = 1.2e4;
-
-// The problem's matrices, transposed if the plan is.
-typedef struct {
-  const Problem *problem;
-  MatrixView a, b, out;
-  int64_t m, n, k, batch;
-} Oriented;
+// Work for which a thread is worth its handshake, and a slice its partial sums.
+static const double WORKER_CYCLES = 5e3, SLICE_CYCLES = 3e4;
 
 static void orient(Oriented *oriented, const Problem *problem, bool transposed) {
   oriented->problem = problem;
@@ -73,7 +65,10 @@ static const MultiplyAdd *integer_multiply_add(const Oriented *oriented, Route r
 static const MultiplyAdd *choose_multiply_add(const Oriented *oriented, Route route) {
   const InstructionSet *set = &processor()->set;
   const int bytes = TYPE_BYTES(oriented->problem->sum_type);
-  const bool narrow = route == ROUTE_DIRECT && oriented->n <= NARROW_BYTES / bytes;
+  // Narrow vectors are slow to store in part, which a deep product makes up for.
+  const int64_t spare = NARROW_BYTES / bytes - oriented->n;
+  const bool narrow =
+      route == ROUTE_DIRECT && (spare == 0 || (spare > 0 && (oriented->k > 16 || oriented->batch > 1)));
   const MultiplyAdds *multiply_adds = narrow ? set->narrow_multiply_adds : set->multiply_adds;
   switch (oriented->problem->sum_type) {
     case TYPE_FLOAT32: {
@@ -92,8 +87,8 @@ static const MultiplyAdd *choose_multiply_add(const Oriented *oriented, Route ro
 static bool is_thin(const MultiplyAdd *multiply_add, const Oriented *oriented, Route route) {
   if (oriented->m > 1 || route == ROUTE_PACKED || !multiply_add->thin_dot.most_rows) return false;
   const MatrixView lines = route == ROUTE_DOT ? matrix_transpose(&oriented->b) : oriented->b;
-  if (lines.columns > MOST_THIN || lines.rows < 64 || !matrix_holds(&lines, multiply_add->b_type))
-    return false;
+  const int most = route == ROUTE_DOT ? THIN_DEPTH(multiply_add->vector_columns) : MOST_THIN;
+  if (lines.columns > most || lines.rows < 64 || !matrix_holds(&lines, multiply_add->b_type)) return false;
   if (lines.columns == 1) return route == ROUTE_DIRECT;
   return matrix_has_contiguous_rows(&oriented->a) && matrix_has_contiguous_rows(&lines) &&
          lines.row_stride == lines.columns * lines.column_stride;
@@ -109,14 +104,10 @@ static const Microkernels *choose_microkernels(const MultiplyAdd *multiply_add, 
                                                                                        : &multiply_add->outer;
 }
 
-static bool is_small(const MatrixView *view) {
-  return view->rows <= SMALL_BYTES && view->columns <= SMALL_BYTES &&
-         view->rows * view->columns * TYPE_BYTES(view->type) <= SMALL_BYTES;
-}
-
-// Then a block of its columns is compact enough to be read across them, as in x.T @ y for a tall x.
-static bool has_near_columns(const MatrixView *view) {
-  return llabs(view->column_stride) <= NEAR_BYTES;
+// Then the direct route can read it across its columns, as in x.T @ y for a tall x.
+static bool is_compact(const MatrixView *view) {
+  return view->row_stride == TYPE_BYTES(view->type) || llabs(view->column_stride) <= NEAR_BYTES ||
+         matrix_is_within(view, SMALL_BYTES);
 }
 
 // Sums cannot be kept in `out` while it is still to be read.
@@ -132,9 +123,8 @@ static void choose_layouts(CpuPlan *plan, const Oriented *oriented, Route route)
                    b_columns = matrix_transpose(b);
   plan->route = route, plan->multiply_add = multiply_add;
   plan->microkernels = choose_microkernels(multiply_add, oriented, route);
-  plan->a_in_place =
-      multiply_add->group == 1 && matrix_holds(a, multiply_add->a_type) &&
-      (matrix_has_contiguous_rows(a) || (route == ROUTE_DIRECT && (is_small(a) || has_near_columns(a))));
+  plan->a_in_place = multiply_add->group == 1 && matrix_holds(a, multiply_add->a_type) &&
+                     (matrix_has_contiguous_rows(a) || (route == ROUTE_DIRECT && is_compact(a)));
   plan->b_in_place = route != ROUTE_PACKED && matrix_holds(b, multiply_add->b_type) &&
                      matrix_has_contiguous_rows(route == ROUTE_DOT ? &b_columns : b);
   const bool has_bands = route == ROUTE_PACKED || (route == ROUTE_DIRECT && oriented->k > PACKED_STEPS);
@@ -158,21 +148,21 @@ static bool sweeps_in_place(const CpuPlan *plan) {
   return (plan->microkernels == &own->sweep || plan->microkernels == &own->thin_sweep) && plan->b_in_place;
 }
 
-// Whether b is read a few long rows at a time, as it comes from memory.
 static bool streams_rows(const CpuPlan *plan, const Oriented *oriented) {
   return plan->route == ROUTE_DIRECT && oriented->n * TYPE_BYTES(plan->multiply_add->b_type) > 512 &&
-         !is_small(&oriented->b) && !sweeps_in_place(plan);
+         !matrix_is_within(&oriented->b, processor()->cache_bytes) && !sweeps_in_place(plan);
 }
 
 static int64_t deepest_block(const CpuPlan *plan, const Oriented *oriented) {
   const int bytes = TYPE_BYTES(plan->multiply_add->a_type);
   if (plan->route == ROUTE_DOT)  // A packed band of a must fit its scratch memory too.
-    return (oriented->m <= 8 ? DOT_BYTES : DOT_BYTES / 4) / bytes;
+    return (oriented->m <= 2 ? DOT_BYTES : DOT_BYTES / 4) / bytes;
   const MultiplyAdd *multiply_add = plan->multiply_add;
   // With so few columns a is read once, and memory delivers long runs of it faster.
   if (multiply_add->loops) return UNIT_BYTES / bytes * (bytes <= 2 && oriented->n <= 2 * BLOCK_SIDE ? 4 : 1);
   if (sweeps_in_place(plan)) return SWEPT_STEPS;
-  if (streams_rows(plan, oriented)) return STREAMED_ROWS * MAXIMUM(1, 2048 / (oriented->n * bytes));
+  if (plan->streams_rows)
+    return STREAMED_ROWS * MAXIMUM(oriented->m > STRIP_ROWS ? 4 : 2, 2048 / (oriented->n * bytes));
   // In x.T @ x, every strip passes over the same rows of x, which should stay in the first-level cache.
   if (plan->route == ROUTE_DIRECT && plan->triangle && !matrix_has_contiguous_rows(&oriented->a))
     return MAXIMUM(4, REREAD_BYTES / (oriented->m * bytes) / STREAMED_ROWS) * STREAMED_ROWS;
@@ -182,74 +172,6 @@ static int64_t deepest_block(const CpuPlan *plan, const Oriented *oriented) {
   // Packing a costs as much again for every tile across, so then the block is better wide than deep.
   const bool shallow = bytes == 16 || (!plan->a_in_place && multiply_add->group == 1);
   return (int64_t)multiply_add->group * (shallow ? PACKED_STEPS * 3 / 4 : PACKED_STEPS);
-}
-
-// Cycles for each element that cpu_copy_matrix moves between `view` and contiguous rows of `type`.
-static double copy_cycles(const MatrixView *view, ElementType type) {
-  const int bytes = TYPE_BYTES(view->type);
-  const double moving = MAXIMUM(bytes, TYPE_BYTES(type)) / 8.0 + (matrix_holds(view, type) ? 0 : 0.2);
-  if (matrix_has_contiguous_rows(view)) return moving + 4 / (double)view->columns;
-  return moving + (view->row_stride == bytes && MINIMUM(view->rows, view->columns) * bytes >= 16 ? 0.4 : 1.5);
-}
-
-// The parts of the model, in cycles for each element of the result, of a, and of b.
-typedef struct {
-  double result, a, b, tile;
-} CycleCosts;
-
-static CycleCosts estimate_costs(const CpuPlan *plan, const Oriented *oriented) {
-  const MultiplyAdd *multiply_add = plan->multiply_add;
-  const double m = (double)oriented->m, n = (double)oriented->n, k = (double)oriented->k;
-  const double lanes = multiply_add->vector_columns, blocks = ceil(k / (double)deepest_block(plan, oriented));
-  const MatrixView b = plan->route == ROUTE_DOT ? matrix_transpose(&oriented->b) : oriented->b;
-  const Epilogue *epilogue = &oriented->problem->epilogue;
-  CycleCosts costs;
-  if (plan->microkernels == &multiply_add->thin_dot || plan->microkernels == &multiply_add->thin_sweep) {
-    costs.result = n == 1 ? k : 1.5 * k / lanes;
-  } else if (plan->route == ROUTE_DOT) {
-    const double width = plan->microkernels == &multiply_add->lone_dot ? 1.5 : 4 * ceil(n / 4);
-    costs.result =
-        (ceil(k / lanes) * multiply_add->cycles * (m >= 2 && m <= 16 ? 1.5 : 2) + 3 * blocks) * width / n;
-  } else {
-    // A step takes at least an addition's latency. It is slower at the edge, and from a large unpacked b.
-    const double panels = floor(n / multiply_add->panel_columns), wide = multiply_add->panel_columns / lanes;
-    const double edge = ceil(n / lanes) - panels * wide,
-                 latency = plan->microkernels == &multiply_add->sweep
-                               ? 1
-                               : 4 / MINIMUM(m, multiply_add->outer.most_rows);
-    const double cycles = multiply_add->cycles * (plan->route == ROUTE_DIRECT && !is_small(&b) ? 1.3 : 1);
-    const double step = panels * MAXIMUM(wide * cycles, latency) +
-                        floor(edge / 2) * MAXIMUM(2.2 * cycles, latency) +
-                        fmod(edge, 2) * MAXIMUM(1.7 * cycles, latency);
-    costs.result = (ceil(k / multiply_add->group) * step + 2 * blocks * (panels * wide + 2 * edge)) / n;
-  }
-  if (epilogue->reduction)  // Lines are folded in runs, for which transposed sums must be turned back.
-    costs.result += plan->transposed ? 1.5 + 30 / MINIMUM(m, BAND_ROWS) : 0.5 + 30 / n;
-  else if (!plan->sums_in_out)
-    costs.result += copy_cycles(&oriented->out, multiply_add->sum_type);
-  costs.result +=
-      (epilogue->program ? 0.5 * epilogue->program->length : 0) + TYPE_BYTES(oriented->out.type) / 8.0;
-  costs.a = TYPE_BYTES(oriented->a.type) / 16.0 +
-            (plan->a_in_place ? 0 : copy_cycles(&oriented->a, multiply_add->a_type));
-  costs.b = TYPE_BYTES(b.type) / 16.0 + (plan->b_in_place ? 0 : copy_cycles(&b, multiply_add->b_type));
-  if (multiply_add->group > 1 && !multiply_add->loops) costs.b += 0.5;
-  if (plan->route == ROUTE_PACKED && !matrix_has_contiguous_rows(&b))  // Each panel is a copy of its own.
-    costs.b += 80 * blocks / (k * multiply_add->panel_columns);
-  if (!plan->prefetches) costs.a *= 1.2;
-  const int copies = !plan->a_in_place + !plan->b_in_place;
-  const bool stacked = oriented->batch > 1 && plan->route != ROUTE_PACKED &&
-                       (plan->a_in_place || matrix_stacks(&oriented->a)) &&
-                       (plan->b_in_place || matrix_stacks(&b)) &&
-                       (plan->sums_in_out || matrix_stacks(&oriented->out));
-  costs.tile = blocks * ((plan->needs_scratch ? 40 : 15) + copies * (stacked ? 10 : 150) +
-                         (plan->route == ROUTE_PACKED ? 100 : 0));
-  if (streams_rows(plan, oriented)) costs.tile += 30 * k;  // The hardware must pick up each row anew.
-  return costs;
-}
-
-static double tile_cycles(const CycleCosts *costs, int64_t rows, int64_t columns, int64_t k) {
-  return (double)rows * (double)columns * costs->result +
-         ((double)rows * costs->a + (double)columns * costs->b) * (double)k + costs->tile;
 }
 
 // How many tiles the result can be cut into before they grow inefficient.
@@ -271,12 +193,12 @@ static void choose_depths(CpuPlan *plan, const Oriented *oriented) {
   int64_t slices = 1;
   for (int64_t more = 2;
        tiles <= MOST_SLICES / more && k / more >= least && (double)more * bytes <= MOST_PARTIAL_BYTES &&
-       plan->cycles >= 4 * WORKER_CYCLES * (double)more;
+       plan->cycles >= SLICE_CYCLES * (double)more;
        more *= 2)
     slices = more;
   plan->slice_depth = slices == 1 ? k : ROUND_UP(DIVIDE_UP(k, slices), grain);
   plan->slices = slices == 1 ? 1 : DIVIDE_UP(k, plan->slice_depth);
-  plan->depth_block = even_part(plan->slice_depth, deepest_block(plan, oriented), grain);
+  plan->depth_block = even_part(plan->slice_depth, plan->depth_block, grain);
 }
 
 static int64_t widest_tile(const CpuPlan *plan, const Oriented *oriented) {
@@ -320,9 +242,9 @@ static void choose_tiles(CpuPlan *plan, const Oriented *oriented, const CycleCos
       const int64_t slots = (DIVIDE_UP(across * fewest_rows, workers) + extra_waves) * workers;
       const int64_t rows = ROUND_UP(DIVIDE_UP(m, spread ? slots / across : fewest_rows), row_grain);
       const int64_t row_tiles = DIVIDE_UP(m, rows);
-      // Threads that share cores never end together: count one more tile for the straggler.
+      // Threads that share cores never end together: count part of a tile for the straggler.
       const double full_waves = (double)(across * row_tiles) / (double)workers;
-      const double waves = (plan->triangle ? full_waves / 2 : ceil(full_waves)) + (workers > 1 ? 1.0 : 0);
+      const double waves = (plan->triangle ? full_waves / 2 : ceil(full_waves)) + (workers > 1 ? 0.4 : 0);
       const double cycles =
           waves * tile_cycles(&costs, MINIMUM(rows, m), MINIMUM(columns, n), plan->slice_depth);
       if (cycles >= best) continue;
@@ -339,7 +261,7 @@ int plan_useful_workers(const CpuPlan *plan, int threads) {
 }
 
 // With nothing to multiply, only the epilogue runs, along the rows of `out`.
-static void plan_epilogue(CpuPlan *plan, const Problem *problem, Route route) {
+static void plan_epilogue(CpuPlan *plan, const Problem *problem, Route route, int threads) {
   const bool transposed = !problem->epilogue.reduction &&
                           (problem->n == 1 || (problem->m > 1 && llabs(problem->out.row_stride) <
                                                                      llabs(problem->out.column_stride)));
@@ -353,12 +275,16 @@ static void plan_epilogue(CpuPlan *plan, const Problem *problem, Route route) {
       .tile_columns = columns,
       .cycles = (double)batch_count(&problem->batch) *
                 (100 + (double)problem->m * (double)problem->n * (2 + (program ? program->length : 0)))};
-  plan->workers = plan_useful_workers(plan, threads_available());
+  plan->workers = plan_useful_workers(plan, threads);
 }
 
-// A product so small that weighing the alternatives would take longer than multiplying.
-static bool plan_tiny(CpuPlan *plan, const Oriented *oriented) {
-  if (oriented->batch > 1 || (oriented->m | oriented->n | oriented->k) >= 32) return false;
+bool plan_tiny(CpuPlan *plan, const Problem *problem, Route route) {
+  if ((problem->m | problem->n | problem->k) >= 32 || problem->k == 0 || batch_count(&problem->batch) > 1 ||
+      (route != ROUTE_ANY && route != ROUTE_DIRECT))
+    return false;
+  Oriented as_given;
+  orient(&as_given, problem, false);
+  const Oriented *oriented = &as_given;
   choose_layouts(plan, oriented, ROUTE_DIRECT);
   plan->transposed = false;
   plan->slices = plan->row_tiles = plan->column_tiles = plan->workers = 1;
@@ -368,14 +294,13 @@ static bool plan_tiny(CpuPlan *plan, const Oriented *oriented) {
   return true;
 }
 
-void cpu_plan(CpuPlan *plan, const Problem *problem, Route route) {
+void plan_search(CpuPlan *plan, const Problem *problem, Route route, int threads) {
   if (problem->k == 0) {
-    plan_epilogue(plan, problem, route);
+    plan_epilogue(plan, problem, route, threads);
     return;
   }
   Oriented orientations[2];
   orient(&orientations[0], problem, false);
-  if ((route == ROUTE_ANY || route == ROUTE_DIRECT) && plan_tiny(plan, &orientations[0])) return;
   orient(&orientations[1], problem, true);
 
   CycleCosts costs = {0};
@@ -386,7 +311,9 @@ void cpu_plan(CpuPlan *plan, const Problem *problem, Route route) {
       if (route != ROUTE_ANY && route != tried) continue;
       CpuPlan candidate = {.transposed = transposed};
       choose_layouts(&candidate, oriented, tried);
-      const CycleCosts its = estimate_costs(&candidate, oriented);
+      candidate.streams_rows = streams_rows(&candidate, oriented);
+      candidate.depth_block = deepest_block(&candidate, oriented);
+      const CycleCosts its = cycles_estimate(&candidate, oriented);
       CycleCosts spent = its;
       if (candidate.triangle)
         spent.result *= 0.5 + 0.5 * (double)(candidate.band_rows + plan_skipped_together(&candidate)) /
@@ -396,12 +323,12 @@ void cpu_plan(CpuPlan *plan, const Problem *problem, Route route) {
     }
   }
   if (plan->multiply_add->loops && !processor_unit_is_granted()) {
-    cpu_plan(plan, problem, route);
+    plan_search(plan, problem, route, threads);
     return;
   }
   choose_depths(plan, &orientations[plan->transposed]);
   // A reduction's tiles decide the order of its sums, so they must not follow the threads.
-  const int workers = plan_useful_workers(plan, threads_available());
+  const int workers = plan_useful_workers(plan, threads);
   plan->workers = problem->epilogue.reduction ? 1 : workers;
   choose_tiles(plan, &orientations[plan->transposed], &costs);
   plan->workers = workers;
