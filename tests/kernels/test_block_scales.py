@@ -43,6 +43,15 @@ def test_each_block_has_its_scale(hopper, tile, a_block, b_block, scales):
     assert_array_equal(hopper.gemm(x, w.T, kernel=f"hopper_float8_{tile}"), a @ b.T)
 
 
+def test_a_huge_scale_and_a_tiny_one_cancel(hopper):
+    codes, scales = np.full((16, 128), 256, "float8_e4m3fn"), np.full((16, 1), 2.0**110, "float32")
+    x, w = (
+        cgemm.Quantized(hopper.put(codes), hopper.put(own), format="float8_e4m3fn", block=(1, 128))
+        for own in (scales, 1 / scales)
+    )
+    assert_array_equal(hopper.gemm(x, w.T, kernel="hopper_float8_64x64"), np.full((16, 16), 2.0**23))
+
+
 def test_weights_summed_over_their_rows(hopper):
     x, a = draw_scaled(hopper, (5, 1, 300), (1, 128))
     w, b = draw_scaled(hopper, (300, 200), (128, 128), seed=1)

@@ -85,10 +85,10 @@ INLINE void scales_add(const StageScales *scales, Real *totals, const Real *sums
     if (SCALE_COLUMNS == 1)
       vector_load(pair, (const char *)(scales->columns + column + 8 * block + lane_column()), sizeof pair);
     UNROLL (i, 4) {
-      const Real sum = sums[4 * block + i];
-      Real *total = totals + 4 * block + i;
-      *total = SCALE_COLUMNS > 1 ? fmaf(sum, scales->section[i / 2], *total)
-                                 : fmaf(sum * scales->rows[i / 2], float_from_bits(pair[i % 2]), *total);
+      // The scales meet first: by one alone, a sum could overflow or vanish where the result does not.
+      const float scale =
+          SCALE_COLUMNS > 1 ? scales->section[i / 2] : scales->rows[i / 2] * float_from_bits(pair[i % 2]);
+      totals[4 * block + i] = fmaf(sums[4 * block + i], scale, totals[4 * block + i]);
     }
   }
 }
