@@ -1,41 +1,44 @@
-"""Fits the constants in csrc/cuda/plan/cost/costs.c to sweeps made on an H100, and rewrites them there.
+"""Fits the constants in csrc/cuda/plan/cost/costs.c to tools/timings.txt, and rewrites them there.
 
-    python -m cgemm bench --group random --seed 1 --candidates 2 --seconds 0.002 --csv sweep.csv
-    python tools/fit_costs.py sweep.csv
+    python tools/fit_costs.py           # After time_kernels.py, or a change to the model.
+    python tools/fit_costs.py --check   # Only says how well they fit.
 
-A sweep that is named twice counts twice. It needs SciPy and gcc.
+It needs SciPy and gcc.
 """
 
-import csv
+import argparse
 import ctypes
 import os
 import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 from scipy.optimize import least_squares
+from timings import TIMINGS, parse_line
 
-from cgemm._bench.cases import PRECISIONS, Case
+from cgemm._bench.cases import PRECISIONS, SCOREBOARD, read_cases
 
 ROOT = Path(__file__).resolve().parents[1]
 PLAN = ROOT / "csrc/cuda/plan"
+COSTS = PLAN / "cost/costs.c"
 INITIALIZER = re.compile(r"(?<=Costs costs = \{).*?(?=\n\};)", re.DOTALL)
 NUMBER = re.compile(r"(?<![\w.])\d[\d.]*(?:e[-+]?\d+)?")
 
-# Choosing well matters most, so some of the error that a case's kernels share is forgiven.
-SHARED_ERROR_FORGIVEN = 0.4
-SHARPNESS = 30
+# Choosing well matters most, and the clock drifts from case to case. So some of the error that a case's
+# kernels share is forgiven.
+SHARED_ERROR_FORGIVEN = 0.6
+SHARPNESS = 40
 LOSS_WEIGHT = 5
-# Keeps constants that the sweeps hardly touch near their old values.
+SCOREBOARD_WEIGHT = 8  # On the loss: its round sizes are what users run most.
+# Keeps constants that the timings hardly touch near their old values.
 INERTIA = 1
-# `mma.sync` never fills an H100's tensor cores, so its sweeps say little about their efficiency. On GPUs
+# `mma.sync` never fills an H100's tensor cores, so its timings say little about their efficiency. On GPUs
 # with smaller ones it decides between the units, and must not drift.
-HELD = re.compile(r"\.portable = \{\.efficiency = \{[^,]*(,[^}]*)")
+HELD = re.compile(r"\.warp_efficiency = ([^,]*)")
 HELD_INERTIA = 31
 
 
@@ -50,7 +53,7 @@ def build_planner(folder: Path) -> ctypes.CDLL:
     sources += [folder / "cuda/plan/cost/costs.c", ROOT / "tools/weigh.c", *ROOT.glob("csrc/core/*.c")]
     includes = [f"-I{path}" for path in (folder, ROOT / "csrc")]
     subprocess.run(
-        ["gcc", "-O2", "-shared", "-fPIC", *includes, *sources, "-lm", "-o", folder / "planner.so"],
+        ["gcc", "-O1", "-shared", "-fPIC", *includes, *sources, "-lm", "-o", folder / "planner.so"],
         check=True,
     )
     planner = ctypes.CDLL(str(folder / "planner.so"), os.RTLD_LAZY)
@@ -58,72 +61,96 @@ def build_planner(folder: Path) -> ctypes.CDLL:
     return planner
 
 
-def read_samples(planner: ctypes.CDLL, paths: list[str]) -> Iterator[tuple[int, Case, float]]:
-    for number, path in enumerate(paths):
-        for row in csv.DictReader(Path(path).read_text().splitlines()):
-            case = Case.parse(row)
-            sample = planner.sample_of(
-                *(
-                    case.operand_type.encode(),
-                    case.result_type.encode(),
+class Samples:
+    """The timings of those kernels that the planner still offers, and its estimates of them."""
+
+    def __init__(self, planner: ctypes.CDLL, lines: list[str]) -> None:
+        self.planner = planner
+        count = ctypes.c_int.in_dll(planner, "cost_count").value
+        self.constants = np.ctypeslib.as_array((ctypes.c_double * count).in_dll(planner, "costs"))
+        rows, timed = [], list(map(parse_line, lines))
+        for number, (gpu, case, microseconds) in enumerate(timed):
+            for kernel, time in microseconds.items():
+                if handle := planner.sample_of(
+                    *(text.encode() for text in (gpu, case.operand_type, case.result_type)),
                     PRECISIONS.index(case.precision or ""),
-                ),
-                (ctypes.c_int64 * 4)(case.batch, case.m, case.n, case.k),
-                *(case.layout.encode(), row["kernel"].encode()),
-            )
-            if sample and row["status"] == "ok" and not case.epilogue:
-                yield sample, replace(case, group=f"{case.group} {number}"), float(row["cgemm_us"]) / 1e6
+                    (ctypes.c_int64 * 4)(case.batch, case.m, case.n, case.k),
+                    *(case.layout.encode(), kernel.encode()),
+                ):
+                    rows.append((handle, number, kernel, time / 1e6))
+        handles, self.lines, self.kernels, seconds = zip(*rows, strict=True)
+        self.handles, self.measured = (ctypes.c_void_p * len(handles))(*handles), np.array(seconds)
+        _, self.starts, self.case = np.unique(self.lines, return_index=True, return_inverse=True)
+        self.slowness = self.measured / np.minimum.reduceat(self.measured, self.starts)[self.case]
+        scoreboard = {(case.dtype, case.shape, case.layout) for case in read_cases(SCOREBOARD)}
+        cases = [timed[self.lines[start]][1] for start in self.starts]
+        listed = [(case.dtype, case.shape, case.layout) in scoreboard for case in cases]
+        self.loss_weights = LOSS_WEIGHT * np.where(listed, SCOREBOARD_WEIGHT, 1.0)
+        # The more cases there are of a kind, the less each counts.
+        kinds = [self.kernels[start].split("_")[1] for start in self.starts]
+        counts = Counter(kinds)
+        self.importance = np.array([(len(kinds) / len(counts) / counts[kind]) ** 0.125 for kind in kinds])
+
+    def estimates(self) -> np.ndarray:
+        estimated = np.empty(len(self.measured))
+        self.planner.weigh(ctypes.c_void_p(estimated.ctypes.data), self.handles, len(estimated))
+        return estimated
+
+    def mean(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.bincount(self.case, values * weights) / np.bincount(self.case, weights)
+
+    def residuals(self) -> np.ndarray:
+        errors, weights = np.log(self.estimates() / self.measured), self.slowness**-2
+        shared = self.mean(errors, weights)[self.case]
+        # What each case would lose by a random choice among the kernels that seem nearly the best.
+        seeming = errors + np.log(self.slowness)
+        odds = np.exp(SHARPNESS * (np.minimum.reduceat(seeming, self.starts)[self.case] - seeming))
+        losses = self.mean(np.log(self.slowness), odds)
+        misfits = weights * (errors - SHARED_ERROR_FORGIVEN * shared)
+        return np.concatenate(
+            [misfits * self.importance[self.case], self.loss_weights * losses * self.importance]
+        )
+
+    def chosen(self) -> np.ndarray:
+        return np.lexsort((self.estimates(), self.case))[self.starts]
+
+    def summary(self) -> str:
+        error = np.median(abs(self.estimates() / self.measured - 1))
+        loss = np.exp(np.log(self.slowness[self.chosen()]).mean()) - 1
+        return f"median error {error:.1%}; the choice is {loss:.1%} slower than the best"
 
 
-def main(paths: list[str]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        planner = build_planner(Path(folder))
-    samples, cases, seconds = zip(*read_samples(planner, paths), strict=True)
-    measured, handles = np.array(seconds), (ctypes.c_void_p * len(samples))(*samples)
-    numbers: dict[Case, int] = {}
-    group = np.array([numbers.setdefault(case, len(numbers)) for case in cases])
-    members = [np.flatnonzero(group == number) for number in numbers.values()]
-    best = np.array([measured[indices].min() for indices in members])
-    weights = best[group] / measured
-
+def fit(samples: Samples, rounds: int) -> None:
     # The initializer lists every field, in order, and each is a double.
-    source = (PLAN / "cost/costs.c").read_text()
+    source = COSTS.read_text()
     (initializer,) = INITIALIZER.findall(source)
-    count = ctypes.c_int.in_dll(planner, "cost_count").value
     places = [number.start() for number in NUMBER.finditer(initializer)]
-    if len(places) != count:
-        sys.exit(f"costs.c must give all {count} numbers of costs.h")
-    constants = np.ctypeslib.as_array((ctypes.c_double * count).in_dll(planner, "costs"))
-    old = constants.copy()
+    old = samples.constants.copy()
+    if len(places) != len(old):
+        sys.exit(f"costs.c must give all {len(old)} numbers of costs.h")
     (held,) = HELD.finditer(initializer)
     inertia = np.where([place in range(*held.span(1)) for place in places], HELD_INERTIA, INERTIA)
 
-    def estimates(changes: np.ndarray) -> np.ndarray:
-        constants[:] = old * np.exp(changes)
-        estimated = np.empty(len(samples))
-        planner.weigh(ctypes.c_void_p(estimated.ctypes.data), handles, len(samples))
-        return estimated
-
     def residuals(changes: np.ndarray) -> np.ndarray:
-        errors = np.log(estimates(changes) / measured)
-        shared = np.bincount(group, errors * weights) / np.bincount(group, weights)
-        # What each case would lose by a random choice among the kernels that seem nearly the best.
-        odds = (np.exp(errors) * measured / best[group]) ** -SHARPNESS
-        losses = np.bincount(group, odds * np.log(measured / best[group])) / np.bincount(group, odds)
-        misfits = weights * (errors - SHARED_ERROR_FORGIVEN * shared[group])
-        return np.concatenate([misfits, LOSS_WEIGHT * losses, inertia * changes])
+        samples.constants[:] = old * np.exp(changes)
+        return np.concatenate([samples.residuals(), inertia * changes])
 
-    fitted = least_squares(residuals, np.zeros(len(old)), max_nfev=20).x
-    for label, changes in ("before", 0 * fitted), ("after", fitted):
-        estimated = estimates(changes)
-        chosen = np.array([measured[indices[estimated[indices].argmin()]] for indices in members])
-        error, loss = np.median(abs(estimated / measured - 1)), np.exp(np.log(chosen / best).mean()) - 1
-        print(f"{label}: median error {error:.1%}; the choice is {loss:.1%} slower than the best")
-    values = iter(constants)
-    (PLAN / "cost/costs.c").write_text(
-        source.replace(initializer, NUMBER.sub(lambda _: f"{next(values):.3g}", initializer))
-    )
+    residuals(least_squares(residuals, np.zeros(len(old)), max_nfev=rounds).x)
+    values = iter(samples.constants)
+    COSTS.write_text(source.replace(initializer, NUMBER.sub(lambda _: f"{next(values):.3g}", initializer)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--check", action="store_true")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        samples = Samples(build_planner(Path(folder)), TIMINGS.read_text().splitlines())
+    print(f"{len(samples.measured)} timings of {len(samples.starts)} cases: {samples.summary()}")
+    if not options.check:
+        fit(samples, rounds=12)
+        print(f"fitted: {samples.summary()}")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

@@ -17,8 +17,15 @@ typedef struct {
   Candidate best, ready;  // The second is the first or its stand-in, and has its functions here.
   int64_t looked_at;      // What background_ended was when the best kernels were last missed, or -1.
   double lost_seconds;    // By its stand-in so far, as estimated.
+  // Tiles fitted to a shape are too many to compile for every shape that passes. So at first `best` has a
+  // common tile in its place, and this is marked as fitted until it has taken over.
+  Candidate fitted;
+  double forgone_seconds;  // By that tile so far, as estimated.
   CUfunction functions[PLAN_MOST_STEPS];
 } KnownPlan;
+static_assert(sizeof(KnownPlan) <= PLAN_VALUE_BYTES, "the cache holds it");
+
+static const double WORTH_FITTING_SECONDS = 1e-3;
 
 // One call.
 typedef struct {
@@ -61,8 +68,15 @@ static Status meet_new_problem(Execution *run, Urgency urgency) {
   KnownPlan *known = &run->known;
   const Hardware *hardware = &run->device->hardware;
   TRY(planner_choose(&known->best, hardware, &run->outline, &run->options));
-  Candidate stand_in;
+  Candidate common, stand_in;
   bool taken = false;
+  known->fitted.method.fitted = false, known->forgone_seconds = 0, known->looked_at = -1;
+  if (urgency != COMPILE_NOW && !run->options.kernel && !gpu_uses_only_stand_ins &&
+      planner_choose_common(&common, &known->best, hardware, &run->outline, run->options.workspace_limit)) {
+    TRY(try_candidate(&taken, run, &known->best, COMPILE_NOTHING));
+    if (taken) return STATUS_OK;
+    known->fitted = known->best, known->best = common;
+  }
   if (urgency == COMPILE_NOW ||
       !candidate_stand_in(&stand_in, &known->best, hardware, &run->outline, stand_in_limit(run)))
     return try_candidate(&taken, run, &known->best, COMPILE_NOW);
@@ -91,16 +105,38 @@ static Status replace_stand_in(Execution *run, Urgency urgency) {
   return looked_at == known->looked_at ? STATUS_OK : try_candidate(&taken, run, &known->best, urgency);
 }
 
+static Status replace_common_tile(Execution *run, Urgency urgency) {
+  KnownPlan *known = &run->known;
+  known->forgone_seconds += known->best.seconds - known->fitted.seconds;
+  if (urgency != COMPILE_NOW) {
+    if (known->ready.general) return replace_stand_in(run, urgency);
+    const int64_t looked_at = known->looked_at;
+    known->looked_at = known->forgone_seconds < WORTH_FITTING_SECONDS ? -1 : background_ended();
+    if (known->looked_at < 0 || looked_at == known->looked_at) return STATUS_OK;
+  }
+  bool taken;
+  TRY(try_candidate(&taken, run, &known->fitted, urgency));
+  if (taken) known->best = known->fitted, known->fitted.method.fitted = false;
+  return STATUS_OK;
+}
+
+// Whether another plan with the same bits is to replace the ready one.
+static bool is_provisional(const KnownPlan *known) {
+  return known->ready.general || known->fitted.method.fitted;
+}
+
 static Status prepare(Execution *run) {
   PlanKey key;
   KnownPlan *known = &run->known;
   plan_key_make(&key, &run->outline, &run->problem,
                 gpu_uses_only_stand_ins ? PLANNED_STAND_INS : PLANNED_LAUNCHES, run->device, &run->options);
   const bool is_known = plan_cache_find(known, &key);
-  if (is_known && !known->ready.general) return STATUS_OK;
+  if (is_known && !is_provisional(known)) return STATUS_OK;
   Urgency urgency = COMPILE_NOW;
   if (!run->waits) TRY(choose_urgency(&urgency, run->stream));
-  TRY(is_known ? replace_stand_in(run, urgency) : meet_new_problem(run, urgency));
+  TRY((!is_known                     ? meet_new_problem
+       : known->fitted.method.fitted ? replace_common_tile
+                                     : replace_stand_in)(run, urgency));
   plan_cache_store(&key, known,
                    offsetof(KnownPlan, functions) + known->ready.step_count * sizeof(CUfunction));
   return STATUS_OK;
@@ -138,7 +174,7 @@ Status gpu_multiply_reducing(const Device *device, CUstream stream, const Proble
     if (status != STATUS_MEMORY_ERROR || ((options->kernel || tally) && !run.known.ready.general))
       return status;
     // Another plan would have other bits, so a stand-in first gives way to the kernels that it stands for.
-    if (!run.known.ready.general) run.options.workspace_limit = bytes / 4;
+    if (!is_provisional(&run.known)) run.options.workspace_limit = bytes / 4;
     run.waits = true;
   }
 }

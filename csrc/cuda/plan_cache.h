@@ -8,7 +8,7 @@
 // whether a panel's multiply reduces it.
 typedef enum { PLANNED_LAUNCHES, PLANNED_STAND_INS, PLANNED_STREAMING, PLANNED_CONDENSING } Planned;
 
-enum { PLAN_VALUE_BYTES = 2688 };
+enum { PLAN_VALUE_BYTES = 3072 };
 
 typedef struct {
   size_t length;

@@ -151,7 +151,8 @@ typedef struct {
   TensorMap maps[MAP_COUNT];
   int stages;
   int ring_offset;  // In shared memory: past the sink's, or 0 where a block has one tile and they take turns.
-  int run_stages;   // How many stages the tensor cores sum before their sums are moved out.
+  int relay_stages;  // A tile's last, which the warpgroups take one after the other.
+  int run_stages;    // How many stages the tensor cores sum before their sums are moved out.
   bool streamed;  // Whether the result is too large to stay in the L2, and should not push the operands out.
   MultiplyParameters multiply;
 } HopperParameters;

@@ -1,6 +1,7 @@
 """Compiling in the background ends in the best kernel, whatever the program does meanwhile."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -181,6 +182,29 @@ def fail_once():
 def test_a_failure_is_reported_once_and_the_stand_in_goes_on(held, tmp_path):
     (tmp_path / "fail").touch()
     call_in_process(fail_once, **held)
+
+
+def earn_a_fitted_tile():
+    def kernels():
+        finish()
+        return set(Path(os.environ["CGEMM_CACHE_DIR"]).glob("*.kernel"))
+
+    # Common tiles would leave much of the emulator's four multiprocessors idle.
+    a, b = (cgemm.to_device(np.ones(shape, np.float16)) for shape in [(384, 4096), (4096, 272)])
+    rows, columns = re.search(r"(\d+)x(\d+)", cgemm.explain(a, b).kernel).groups()
+    out = cgemm.gemm(a, b)
+    common, before, calls = kernels(), (count("stand_ins"), count("waited")), 0
+    while kernels() == common and calls < 2000:
+        cgemm.gemm(a, b, out=out)
+        calls += 1
+    (fitted,) = kernels() - common
+    assert calls > 10 and f"TILE_ROWS {rows}\n#define TILE_COLUMNS {columns}".encode() in fitted.read_bytes()
+    cgemm.gemm(a, b, out=out)
+    assert (count("stand_ins"), count("waited")) == before
+
+
+def test_a_fitted_tile_is_compiled_only_for_a_shape_that_keeps_coming(held):
+    call_in_process(earn_a_fitted_tile, **held, EMULATOR_SKIP_KERNELS=1)
 
 
 def lose_patience():

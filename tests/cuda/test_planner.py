@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 
 import _cgemm
 import numpy as np
@@ -9,7 +10,10 @@ import pytest
 from support import ALL_TYPES
 from support.hardware import B300, GTX1660, HARDWARE
 
+from cgemm._bench.cases import middling_cases
+
 H100 = HARDWARE["h100"]
+COMMON_TILE = re.compile(r"hopper_half_(64|128)x(64|128|160|192|256)(_cluster|_twin)?(_parts\d+)?")
 
 
 def stand_in(shape, dtype, layout="n"):
@@ -112,8 +116,23 @@ def test_a_broadcast_operand_is_folded_into_one_product():
 
 def test_many_values_of_m_share_a_few_kernels():
     a, b = stand_in((5000, 4096), "bfloat16"), stand_in((4096, 4096), "bfloat16")
-    plans = (_cgemm._plan(H100, a[:m], b) for m in range(1, 5001, 10))
+    plans = []
+    for m in range(1, 5001, 10):  # A shape that does not recur runs on the best common tile.
+        names = (name for name, _ in _cgemm._plan(H100, a[:m], b)["candidates"])
+        plans.append(_cgemm._plan(H100, a[:m], b, kernel=next(filter(COMMON_TILE.fullmatch, names))))
     assert len({(step["name"], step["definitions"]) for found in plans for step in found["steps"]}) <= 14
+
+
+def test_middling_products_fill_their_last_wave_and_seldom_pack():
+    fills, packs = [], 0
+    for case in middling_cases(60, 9):
+        found = plan(case.dtype, case.m, case.n, case.k, case.layout)
+        packs += "pack" in steps(found)
+        if case.m * case.n > 2e6:
+            rows, columns = map(int, re.search(r"(\d+)x(\d+)", found["kernel"]).groups())
+            waves = math.ceil(math.ceil(case.m / rows) * math.ceil(case.n / columns) / 132)
+            fills.append(case.m * case.n / (waves * 132 * rows * columns))
+    assert np.mean(fills) > 0.88 and packs < 6
 
 
 @pytest.mark.parametrize("model", HARDWARE)

@@ -53,6 +53,29 @@ def test_boxes_outside_an_operand_are_left_out(gpu, multiprocessors, tile, layou
         gpu.check(a, b, out_dtype="float32", kernel=f"hopper_half_{tile}", bound="exact")
 
 
+@pytest.mark.parametrize(
+    ("tile", "layout", "out_dtype", "align"),
+    [
+        ("192x168_square", "nt", "float16", 16),
+        ("192x104_abreast", "tn", "float32", 16),
+        ("256x136_cluster", "tt", "float16", 2),  # Its rows are not for the copy engine to store.
+        ("256x176_square", "nn", "float16", 16),
+        ("64x24_abreast", "nn", "float16", 16),
+    ],
+)
+def test_fitted_tiles(gpu, multiprocessors, tile, layout, out_dtype, align):
+    """In one wave and in several, in place, and with each count of steps in the last stage."""
+    rows, columns = map(int, tile.split("_")[0].split("x"))
+    for m, n, k in [
+        (rows + 8, 2 * columns - 8, 520),
+        (2 * rows - 8, columns + 8, 88),
+        (rows * multiprocessors // 2 + 72, 2 * columns + 16, 424),
+    ]:
+        a, b = operands(m, n, k, "float16", layout=layout, values="whole", align=16)
+        c = place(draw((m, n), out_dtype, "whole"), align=align)
+        check_with(gpu, f"hopper_half_{tile}", a, b, 1, 2, c, out=c)
+
+
 @pytest.mark.parametrize("m", [300, 385])
 @pytest.mark.parametrize("tile", ["128x128", "128x256"])
 def test_clusters_of_a_triangle_that_have_nothing_to_share(gpu, multiprocessors, tile, m):

@@ -1,48 +1,33 @@
-"""The tool that fits the cost model, on made-up timings and a copy of the sources."""
+"""The cost model against the timings in the repository, and the tool that fits it."""
 
-import csv
-import dataclasses
 import re
 import shutil
 
-import _cgemm
 import pytest
 from support import ROOT, run_python
-from support.hardware import HARDWARE
 
-from cgemm._bench.arrays import make_products
-from cgemm._bench.cases import random_cases
-from cgemm._bench.plans import placeholder
-
-SLOWER_LAUNCH_SECONDS = 2e-6
+SUMMARY = r"median error ([\d.]+)%; the choice is ([\d.]+)% slower"
 
 
-def sweep():
-    """Of a GPU that is as the model has it, but that takes longer to launch a kernel."""
-    for case in random_cases(60, 1):
-        (product,) = make_products(case, 1, placeholder, placeholder)
-        arguments = HARDWARE["h100"], *product.operands()
-        for kernel, seconds in _cgemm._plan(*arguments, out=product.out)["candidates"][:6]:
-            launches = len(_cgemm._plan(*arguments, out=product.out, kernel=kernel)["steps"])
-            microseconds = 1e6 * (seconds + launches * SLOWER_LAUNCH_SECONDS)
-            yield dataclasses.asdict(case) | {"kernel": kernel, "status": "ok", "cgemm_us": microseconds}
-
-
-def launch_seconds(root):
-    source = (root / "csrc/cuda/plan/cost/costs.c").read_text()
-    return float(re.search(r"\.launch_seconds = (.*),", source)[1])
-
-
-def test_it_finds_the_constant_that_is_wrong(tmp_path):
+def test_the_constants_fit_the_timings_and_a_wrong_one_is_found(tmp_path):
     pytest.importorskip("scipy")
     for folder in "csrc", "tools":
         shutil.copytree(ROOT / folder, tmp_path / folder)
-    rows = list(sweep())
-    with (tmp_path / "sweep.csv").open("w") as file:
-        writer = csv.DictWriter(file, rows[0])
-        writer.writeheader()
-        writer.writerows(rows)
-    printed = run_python(tmp_path / "tools/fit_costs.py", tmp_path / "sweep.csv")
-    before, after = map(float, re.findall(r"median error ([\d.]+)%", printed))
-    assert before > 15 and after < 3
-    assert launch_seconds(tmp_path) - launch_seconds(ROOT) == pytest.approx(SLOWER_LAUNCH_SECONDS, rel=0.3)
+    costs, timings = tmp_path / "csrc/cuda/plan/cost/costs.c", tmp_path / "tools/timings.txt"
+
+    def fit(*options):
+        printed = run_python(tmp_path / "tools/fit_costs.py", *options)
+        return [tuple(map(float, figures)) for figures in re.findall(SUMMARY, printed)]
+
+    def launch_seconds():
+        return re.search(r"(?<=\.launch_seconds = ).*(?=,)", costs.read_text())[0]
+
+    ((error, loss),) = fit("--check")
+    assert error < 7 and loss < 2
+
+    right = launch_seconds()
+    costs.write_text(costs.read_text().replace(f".launch_seconds = {right}", ".launch_seconds = 4e-06"))
+    timings.write_text("\n".join(timings.read_text().splitlines()[::8]))
+    before, after = fit()
+    assert before[0] > 10 and after[0] < 7
+    assert 4e-6 - float(launch_seconds()) == pytest.approx(4e-6 - float(right), rel=0.3)

@@ -17,15 +17,22 @@ typedef struct {
   const char *variant;  // NULL, or what tells it from another tile of its size in a kernel's name.
   bool general;  // Whether it is a stand-in's: the same kernel for every shape and layout, and not in the
                  // table.
-  bool abreast;  // Hopper: whether a cluster's tiles are side by side and share a. Else they share b.
+  bool abreast;  // Hopper: whether a cluster's tiles stand side by side in pairs.
 } Tile;
 
 // A cluster's blocks across the result, which share a, and down it, which share b.
 INLINE int tile_blocks_across(const Tile *tile) {
-  return tile->abreast ? tile->cluster : 1;
+  return tile->abreast ? 2 : 1;
 }
 INLINE int tile_blocks_down(const Tile *tile) {
-  return tile->abreast ? 1 : tile->cluster;
+  return tile->cluster >> tile->abreast;
+}
+
+// How many run at once. A cluster stays within one group of multiprocessors, of up to 18, and each group
+// may have two that a cluster of four cannot use.
+INLINE int tile_clusters(const Hardware *hardware, const Tile *tile) {
+  return MAXIMUM(
+      (hardware->multiprocessors - (tile->cluster > 2) * hardware->multiprocessors / 11) / tile->cluster, 1);
 }
 
 // The operand that the Hopper kernel's threads copy, in place of the copy engine.
@@ -103,6 +110,7 @@ struct Method {
   int64_t part_depth;  // Under k, the sink stores partial sums, and a finish step adds them.
   int repacks;  // Bit 0 for a, bit 1 for b: pack it, though the family would take it, slowly, as it is.
   Copies copies;
+  bool fitted;  // Whether its tile is among the family's FittedTiles.
 };
 
 // The planner's side of the parts in kernels/source/, schedule/ and sink/. They are listed in parts/parts.h.

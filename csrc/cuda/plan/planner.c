@@ -31,6 +31,13 @@ int planner_candidates(Candidate *candidates, int most, const Hardware *hardware
   return list.count;
 }
 
+bool planner_choose_common(Candidate *common, const Candidate *fitted, const Hardware *hardware,
+                           const Problem *problem, int64_t workspace_limit) {
+  Shortlist list = empty_list(common, 1, hardware, problem, workspace_limit);
+  shortlist_search_common(&list, fitted);
+  return list.count > 0;
+}
+
 Status planner_choose(Candidate *chosen, const Hardware *hardware, const Problem *problem,
                       const PlanOptions *options) {
   if (!options->kernel && planner_candidates(chosen, 1, hardware, problem, options->workspace_limit))

@@ -17,3 +17,8 @@ Status planner_choose(Candidate *chosen, const Hardware *hardware, const Problem
 
 // Whether a source takes the problem's quantised factors as they are, and `kernel` is NULL or names its tile.
 bool planner_reads_codes(const Hardware *hardware, const Problem *problem, const char *kernel);
+
+// The best with the same bits as a candidate whose tile is fitted to its shape, among the few tiles that many
+// shapes share. False if there is none, or the tile is not fitted.
+bool planner_choose_common(Candidate *common, const Candidate *fitted, const Hardware *hardware,
+                           const Problem *problem, int64_t workspace_limit);

@@ -44,6 +44,7 @@ static void consider_parts(Shortlist *list, Candidate *candidate, const Problem 
   int64_t tried = 0;
   for (int i = 0; i < COUNT_OF(wishes); i++) {
     if (i >= 3 && wishes[i] > 8) break;
+    if (method->fitted && i != 0 && i != 2) continue;  // Its width fills one.
     const int64_t wish = MAXIMUM(MINIMUM(wishes[i], MOST_PARTS), 1);
     method->part_depth = MINIMUM(ROUND_UP(DIVIDE_UP(problem->k, wish), granule), deepest);
     const int64_t parts = DIVIDE_UP(problem->k, method->part_depth);
@@ -53,8 +54,14 @@ static void consider_parts(Shortlist *list, Candidate *candidate, const Problem 
 }
 
 static bool is_worth_copying(const Problem *problem, const Method *method) {
-  return method->family->has_copiers &&
+  return method->family->has_copiers && !method->fitted &&
          view_rows_are_crowded(method->copies == COPIES_A ? &problem->a : &problem->b);
+}
+
+// Fitted tiles are many, and packing seldom saves one that is behind without it.
+static bool is_worth_packing(const Shortlist *list, const Shortlist *variants) {
+  return list->name || list->count == 0 ||
+         (variants->count > 0 && variants->candidates[0].seconds < 1.1 * list->candidates[0].seconds);
 }
 
 // A tile's variants, with their parts and packs, would crowd the list: only the best few stay.
@@ -63,10 +70,12 @@ static void consider_variants(Shortlist *list, Candidate *candidate, const Probl
   Shortlist variants = *list;
   variants.candidates = best, variants.count = 0, variants.most = MINIMUM(list->most, COUNT_OF(best));
   Method *method = &candidate->method;
-  for (method->repacks = 0; method->repacks < 4; method->repacks++)
+  for (method->repacks = 0; method->repacks < 4; method->repacks++) {
     for (method->copies = COPIES_NEITHER; method->copies <= COPIES_B; method->copies++)
       if (!method->copies || is_worth_copying(list->problem, method))
         consider_parts(&variants, candidate, tiled);
+    if (method->fitted && !is_worth_packing(list, &variants)) break;
+  }
   for (int i = 0; i < variants.count; i++) shortlist_consider(list, &best[i]);
 }
 
@@ -86,18 +95,18 @@ static bool may_be_named(const Tile *tile, const char *name) {
   return cross && strtol(cross + 1, NULL, 10) == tile->columns;
 }
 
-static void consider_fitted_tiles(Shortlist *list, Candidate *candidate) {
-  Method *method = &candidate->method;
+static void consider_fitted_tiles(Shortlist *list, Candidate candidate) {
+  Method *method = &candidate.method;
   const FittedTiles *fitted = method->family->fitted;
   if (!fitted || method->source != &dense_source || list->problem->epilogue.reduction ||
-      list->problem->cut.axis || !list->name)
+      list->problem->cut.axis)
     return;
-  method->schedule = &grid_schedule, method->sink = grid_schedule.sink;
+  method->schedule = &grid_schedule, method->sink = grid_schedule.sink, method->fitted = true;
   for (int i = 0; i < fitted->count; i++) {
     const Tile *tile = method->tile = &fitted->tiles[i];
     if (tile->arithmetics >> method->arithmetic & 1 &&
         (list->name ? may_be_named(tile, list->name) : fitted->suits(list->hardware, list->problem, tile)))
-      consider_variants(list, candidate, list->problem);
+      consider_variants(list, &candidate, list->problem);
   }
 }
 
@@ -133,7 +142,7 @@ static void consider_tiles(Shortlist *list, Candidate *candidate, const Problem 
       if (method->schedule->offers(list->problem, method)) consider_variants(list, candidate, tiled);
     }
   }
-  consider_fitted_tiles(list, candidate);
+  consider_fitted_tiles(list, *candidate);
   consider_grouped_tiles(list, candidate);
 }
 
@@ -158,4 +167,16 @@ static void consider_source(Shortlist *list, const Source *source) {
 void shortlist_search(Shortlist *list) {
   if (list->problem->k == 0) shortlist_consider(list, &(Candidate){0});
   for (int i = 0; list->problem->k > 0 && i < COUNT_OF(sources); i++) consider_source(list, sources[i]);
+}
+
+void shortlist_search_common(Shortlist *list, const Candidate *fitted) {
+  Candidate candidate = *fitted;
+  Method *method = &candidate.method;
+  const Family *family = method->family;
+  if (!method->fitted) return;
+  method->fitted = false;
+  for (method->tile = family->tiles; method->tile < family->tiles + family->tile_count; method->tile++)
+    for (method->repacks = 0; method->repacks < 4; method->repacks++)
+      for (method->copies = COPIES_NEITHER; method->copies <= COPIES_B; method->copies++)
+        if (method->tile->arithmetics >> method->arithmetic & 1) shortlist_consider(list, &candidate);
 }

@@ -15,5 +15,8 @@ typedef struct {
 // Weighs a candidate, and lists it if it suits the problem and is among the best.
 void shortlist_consider(Shortlist *list, Candidate *candidate);
 
+// Where the candidate has a fitted tile, considers the family's common ones with the same bits.
+void shortlist_search_common(Shortlist *list, const Candidate *fitted);
+
 // Considers all that need no scheme.
 void shortlist_search(Shortlist *list);

@@ -50,7 +50,7 @@ INLINE void barrier_arrive_in_block(Barrier *barrier, int rank) {
       : "memory");
 }
 
-// One of a block's first two warpgroups waits for its turn, or gives the other its own. Barrier 0 is the
+// A warpgroup waits for its turn, or gives another its own. Barrier 0 is the
 // block's.
 INLINE void turn_await(int warpgroup) {
   asm volatile("bar.sync %0, 256;" ::"r"(1 + warpgroup) : "memory");

@@ -10,21 +10,21 @@ INLINE void tensor_map_prefetch(const TensorMap *map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
 }
 
-// Loads a box, whose bytes count towards `barrier`. With `blocks` above 1, the box lands and is counted in
-// the same places in that many blocks of the cluster.
+// Loads a box, whose bytes count towards `barrier`. A `shared` box lands and is counted in
+// the same places in several blocks of the cluster, whose `ranks` are one bit each.
 INLINE void tensor_load(char *destination, const TensorMap *map, const int at[5], int rank, Barrier *barrier,
-                        int blocks) {
+                        bool shared, int ranks) {
 #define LOAD(dimensions, multicast, coordinates, mask)                                                      \
   asm volatile("cp.async.bulk.tensor." dimensions                                                           \
                ".shared::cluster.global.mbarrier::complete_tx::bytes" multicast " [%0], [%1, {" coordinates \
                "}], [%2]" mask ";" ::"r"(shared_address(destination)),                                      \
-               "l"(map), "r"(shared_address(barrier)), "h"((uint16_t)((1 << blocks) - 1)), "r"(at[0]),      \
-               "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])                                               \
+               "l"(map), "r"(shared_address(barrier)), "h"((uint16_t)ranks), "r"(at[0]), "r"(at[1]),        \
+               "r"(at[2]), "r"(at[3]), "r"(at[4])                                                           \
                : "memory")
-  if (rank == 2 && blocks == 1) LOAD("2d", "", "%4, %5", "");
-  if (rank == 2 && blocks > 1) LOAD("2d", ".multicast::cluster", "%4, %5", ", %3");
-  if (rank == 5 && blocks == 1) LOAD("5d", "", "%4, %5, %6, %7, %8", "");
-  if (rank == 5 && blocks > 1) LOAD("5d", ".multicast::cluster", "%4, %5, %6, %7, %8", ", %3");
+  if (rank == 2 && !shared) LOAD("2d", "", "%4, %5", "");
+  if (rank == 2 && shared) LOAD("2d", ".multicast::cluster", "%4, %5", ", %3");
+  if (rank == 5 && !shared) LOAD("5d", "", "%4, %5, %6, %7, %8", "");
+  if (rank == 5 && shared) LOAD("5d", ".multicast::cluster", "%4, %5, %6, %7, %8", ", %3");
 #undef LOAD
 }
 

@@ -2,15 +2,15 @@
 // warpgroups multiply them with wgmma, 64 rows each, and hand the sums to the sink. In the tallest tile each
 // warp has two such SHARES, half a tile apart.
 //
-// The blocks of a cluster take tiles one above the other, and each loads its share of b for all of them. Or
-// they stand ABREAST, and share a.
+// Two blocks of a cluster take tiles one above the other, and each loads half of b for both. Or they stand
+// ABREAST, and share a. Four do both.
 //
 // Where tiles are brief, a block SWEEPS several along its rows for each unit of work that it finds. Its two
 // warpgroups then start in turn, so that one's sink hides behind the other's multiplies.
 //
-// Macros: TILE_ROWS, TILE_COLUMNS, CLUSTER, THREADS, RESIDENTS; SHIFTS_REGISTERS, from a whole warpgroup of
-// producers to the consumers, who then have CONSUMER_REGISTERS and leave PRODUCER_REGISTERS; the headers of
-// the parts, and their macros.
+// Macros: TILE_ROWS, TILE_COLUMNS, CLUSTER, RELAYS, THREADS, RESIDENTS; SHIFTS_REGISTERS, from a whole
+// warpgroup of producers to the consumers, who then have CONSUMER_REGISTERS and leave PRODUCER_REGISTERS; the
+// headers of the parts, and their macros.
 #define WARP_ROWS 16
 #define WARP_COLUMNS TILE_COLUMNS
 // clang-format off: each may use those before it.
@@ -24,6 +24,9 @@
 
 #ifndef SUMS_EACH_STAGE  // Whether the multiply-add must finish a stage before it starts the next.
 #define SUMS_EACH_STAGE 0
+#endif
+#ifndef multiply_add_limit  // Unless it can leave out the end of a stage.
+#define multiply_add_limit(state, depth) (void)0
 #endif
 
 static_assert(!(SWEEPS && SUMS_EACH_STAGE), "a turn ends while stages are in flight");
@@ -40,6 +43,11 @@ INLINE void multiply_tile(MultiplyAddState state[SHARES], Ring *ring, const Hopp
   UNROLL (share, SHARES) multiply_add_begin(state + share);
   const int lead = SWEEPS ? MINIMUM(LEADING_STAGES, stages) : 1;
   if (SWEEPS) turn_await(warp / 4);
+  UNROLL (share, SHARES) multiply_add_limit(state + share, (int)(work->depth_end - work->depth_begin));
+  // In a relay, the warpgroups take a tile's last stages one after the other, so that each one's sink but the
+  // last runs beside multiplies. The ring keeps the first from coming round twice.
+  const bool relays = RELAYS && parameters->relay_stages > 0 && stages > ring->stages;
+  const int pause = relays && warp >= 4 ? stages - parameters->relay_stages : -1;
   int done = 0;
   do {
     const int length = SUMS_IN_RUNS ? MINIMUM(parameters->run_stages, stages - done) : stages;
@@ -47,6 +55,7 @@ INLINE void multiply_tile(MultiplyAddState state[SHARES], Ring *ring, const Hopp
     ROLLED
     do {
       source_step(state, 0);
+      if (RELAYS && in_run == pause) turn_await(warp / 4);
       ring_wait_full(ring);
       if (COPIERS) shared_writes_publish();
 #if NOTE_BYTES
@@ -74,6 +83,7 @@ INLINE void multiply_tile(MultiplyAddState state[SHARES], Ring *ring, const Hopp
       previous = ring->stage;
       ring_increment_stage(ring);
     } while (++in_run < length);
+    if (relays && warp < CONSUMER_WARPS - 4) turn_give(warp / 4 + 1);
     WARPGROUP_WAIT(0);
     ring_release(ring, previous);
     UNROLL (share, SHARES) multiply_add_end_run(state + share);
@@ -136,7 +146,7 @@ KERNEL(THREADS, RESIDENTS) cgemm_hopper(PARAMETERS HopperParameters parameters) 
   if (producer) {
     if (!A_COPIED) tensor_map_prefetch(&parameters.maps[MAP_A]);
     if (!B_COPIED) tensor_map_prefetch(&parameters.maps[MAP_B]);
-    if (!B_DEPTH_MAJOR && LOADED(TILE_COLUMNS) % 64) tensor_map_prefetch(&parameters.maps[MAP_B_EDGE]);
+    if (!B_DEPTH_MAJOR && TILE_COLUMNS % 64) tensor_map_prefetch(&parameters.maps[MAP_B_EDGE]);
     const int row_bytes = TILE_COLUMNS / COLUMN_SPREAD * OUT_BYTES;
     if (STORE_BY_TMA && row_bytes >= SWIZZLE_BYTES) tensor_map_prefetch(&parameters.maps[MAP_OUT]);
     if (STORE_BY_TMA && row_bytes % SWIZZLE_BYTES) tensor_map_prefetch(&parameters.maps[MAP_OUT_EDGE]);

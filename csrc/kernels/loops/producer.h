@@ -11,7 +11,6 @@
 #include "kernels/loops/stage_ring.h"
 #include "kernels/loops/tile_iterator.h"
 
-#define LOADED(lines) ROUND_UP(lines, 64)
 enum { COPIERS = A_COPIED * TILE_ROWS + B_COPIED * TILE_COLUMNS };
 // Narrow weights meet narrow tiles where there are few other lines, and are then read once.
 enum { A_STREAMED = A_BITS < 8 * TYPE_BYTES(A_TYPE) && TILE_COLUMNS <= 64 };
@@ -35,6 +34,30 @@ INLINE int64_t unit_to_multiply(const Ring *ring, int64_t last) {
   return warp_read(*ring_unit(ring), 0);
 }
 
+// The blocks that load an operand's tile together, one or two. Their ranks in the cluster are `step` apart.
+typedef struct {
+  int blocks, step;
+} Sharers;
+
+INLINE Sharers a_sharers(void) {
+  const Sharers sharers = {A_SHARERS, 1};
+  return sharers;
+}
+INLINE Sharers b_sharers(void) {
+  const Sharers sharers = {B_SHARERS, A_SHARERS};
+  return sharers;
+}
+
+INLINE int own_place(Sharers sharers) {
+  return (int)((uint32_t)block_index() / sharers.step % sharers.blocks);
+}
+
+// One bit for each of their ranks.
+INLINE int sharers_mask(Sharers sharers) {
+  const int first = sharers.blocks == CLUSTER ? 0 : block_index() % CLUSTER & ~sharers.step;
+  return (1 | 1 << sharers.step) << first;
+}
+
 INLINE Work block_work(const ScheduleParameters *schedule, int64_t unit) {
   const BatchCoordinate first = {{0, 0, 0}};
   Work work = schedule_work(schedule, unit, B_SHARERS * TILE_ROWS, A_SHARERS * TILE_COLUMNS / COLUMN_SPREAD);
@@ -43,8 +66,8 @@ INLINE Work block_work(const ScheduleParameters *schedule, int64_t unit) {
   // A group's last rows are dealt out evenly, by warpgroups.
   const int share =
       CUT == CUT_ROWS ? ROUND_UP(DIVIDE_UP((int)(work.group_end - work.row), B_SHARERS), 64) : TILE_ROWS;
-  work.row += block_index() % B_SHARERS * share;
-  work.column += block_index() % A_SHARERS * TILE_COLUMNS / COLUMN_SPREAD;
+  work.row += own_place(b_sharers()) * share;
+  work.column += own_place(a_sharers()) * TILE_COLUMNS / COLUMN_SPREAD;
   if (CUT == CUT_ROWS) work.group_end = MINIMUM(work.group_end, work.row + share);
   if (CUT == CUT_DEPTH && work.depth_end == work.depth_begin) work.depth_end++;  // A stage of zeros.
   // TMA's coordinates fit 32 bits. Saying so frees two registers, without which NVRTC 12.6 spills the
@@ -65,7 +88,7 @@ INLINE bool sweep_on(Work *work, int *tiles) {
   return SWEEPS && --*tiles > 0;
 }
 
-// The copy engine's tile iterator, for an operand whose tile `blocks` blocks load together.
+// The copy engine's tile iterator.
 typedef struct {
   const TensorMap *map;
   int at[5];       // Of the tile's first line.
@@ -74,7 +97,8 @@ typedef struct {
 } BoxIterator;
 
 INLINE BoxIterator boxes_open(const TensorMap maps[2], const MatrixView *view, const Work *work, int64_t line,
-                              int lines, bool depth_major, int blocks, bool cut_lines) {
+                              int lines, bool depth_major, Sharers sharers, bool cut_lines) {
+  const int blocks = sharers.blocks;
   BoxIterator boxes;
   UNROLL (axis, BATCH_RANK) boxes.at[2 + axis] = view->batch_strides[axis] ? (int)work->batch.along[axis] : 0;
   boxes.at[depth_major] = (int)line, boxes.at[!depth_major] = 0;
@@ -88,30 +112,39 @@ INLINE BoxIterator boxes_open(const TensorMap maps[2], const MatrixView *view, c
     return boxes;
   }
   boxes.lines_left = shortened(view->rows - line);
-  const int most = depth_major ? HELD_LINES(lines, true, blocks) : LOADED(lines), share = most / blocks;
+  const int most = depth_major ? HELD_LINES(lines, true, blocks) : lines, share = most / blocks;
   boxes.lines = MINIMUM(loaded_lines(MAXIMUM(boxes.lines_left, 0), depth_major), most);
-  const int own_left = boxes.lines_left - block_index() % blocks * share;
+  const int own_left = boxes.lines_left - own_place(sharers) * share;
   boxes.map = maps + (depth_major && own_left > 0 && loaded_lines(own_left, true) < share);
   return boxes;
 }
 
-// Loads this block's share of a stage. That is some of the rows of each box: lines of a depth-major operand,
-// which has one box, or else some of the depth of every 64 lines.
+// This block's share of a stage is some of the rows of each box: lines of a depth-major operand, which has
+// one box, or else some of the depth of every 64 lines.
+INLINE int own_row(int lines, bool depth_major, Sharers sharers) {
+  return own_place(sharers) * ((depth_major ? HELD_LINES(lines, true, sharers.blocks) : 64) / sharers.blocks);
+}
+
+// Moves to a stage's `index`th box. It lies outside the operand if no lines are left.
+INLINE BoxIterator boxes_at(BoxIterator box, int index, int depth, int lines, bool depth_major,
+                            Sharers sharers) {
+  const int row = own_row(lines, depth_major, sharers), line = depth_major ? row : 64 * index;
+  box.at[depth_major] += line, box.at[!depth_major] += depth + (depth_major ? 0 : row);
+  box.map += !depth_major && line + 64 > lines;
+  box.lines_left -= line;
+  return box;
+}
+
 INLINE void boxes_load(const BoxIterator *boxes, char *tile, Barrier *full, int depth, int lines,
-                       bool depth_major, int blocks, bool streamed) {
-  const int rows = depth_major ? HELD_LINES(lines, true, blocks) : 64,
-            row = block_index() % blocks * (rows / blocks);
-  UNROLL (turn, depth_major ? 1 : DIVIDE_UP(lines, 64)) {
-    const int line = depth_major ? row : 64 * turn;
-    const bool narrow = !depth_major && line + 64 > LOADED(lines);
-    BoxIterator box = *boxes;
-    box.at[depth_major] += line, box.at[!depth_major] += depth + (depth_major ? 0 : row);
-    char *destination = tile + (64 * turn + row) * SWIZZLE_BYTES;
-    if (line >= box.lines_left) continue;
+                       bool depth_major, Sharers sharers, bool streamed) {
+  UNROLL (i, depth_major ? 1 : DIVIDE_UP(lines, 64)) {
+    const BoxIterator box = boxes_at(*boxes, i, depth, lines, depth_major, sharers);
+    char *destination = tile + (64 * i + own_row(lines, depth_major, sharers)) * SWIZZLE_BYTES;
+    if (box.lines_left <= 0) continue;
     if (streamed)
-      tensor_load_streamed(destination, box.map + narrow, box.at, MAP_RANK, full);
+      tensor_load_streamed(destination, box.map, box.at, MAP_RANK, full);
     else
-      tensor_load(destination, box.map + narrow, box.at, MAP_RANK, full, blocks);
+      tensor_load(destination, box.map, box.at, MAP_RANK, full, sharers.blocks > 1, sharers_mask(sharers));
   }
 }
 
@@ -121,11 +154,11 @@ INLINE void load_stage(const BoxIterator *a, const BoxIterator *b, const Ring *r
       full, !A_COPIED * a->lines * A_LINE_BYTES + !B_COPIED * b->lines * B_SLICES * SWIZZLE_BYTES);
   if (!A_COPIED)
     boxes_load(a, ring_tile(ring), full, A_BITS == 4 ? depth >> 1 : depth, TILE_ROWS, A_DEPTH_MAJOR,
-               A_SHARERS, A_STREAMED);
+               a_sharers(), A_STREAMED);
   if (!B_COPIED)
     UNROLL (slice, B_SLICES)
       boxes_load(b, ring_tile(ring) + A_STAGE_BYTES + slice * B_SLICE_BYTES, full,
-                 depth + slice * SLICE_DEPTH, TILE_COLUMNS, B_DEPTH_MAJOR, B_SHARERS, false);
+                 depth + slice * SLICE_DEPTH, TILE_COLUMNS, B_DEPTH_MAJOR, b_sharers(), false);
 }
 
 // Memory has little else to do while the previous kernel ends.
@@ -172,12 +205,12 @@ INLINE void produce(const HopperParameters *parameters, Ring ring, int index) {
     Work work = block_work(&multiply->schedule, unit);
     work_pin(&work);
     const BoxIterator a = boxes_open(&parameters->maps[MAP_A], &multiply->a, &work, work.row, TILE_ROWS,
-                                     A_DEPTH_MAJOR, A_SHARERS, CUT == CUT_ROWS);
+                                     A_DEPTH_MAJOR, a_sharers(), CUT == CUT_ROWS);
     int tiles = sweep_tiles(multiply, &work);
     do {
       const BoxIterator b =
           boxes_open(&parameters->maps[MAP_B], &multiply->b, &work, work.column * COLUMN_SPREAD, TILE_COLUMNS,
-                     B_DEPTH_MAJOR, B_SHARERS, CUT == CUT_COLUMNS);
+                     B_DEPTH_MAJOR, b_sharers(), CUT == CUT_COLUMNS);
       TileIterator copier;
       iterator_open(&copier, copied_layout(), A_COPIED ? &multiply->a : &multiply->b, &work,
                     (A_COPIED ? work.row : work.column) + first_line);

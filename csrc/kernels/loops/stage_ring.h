@@ -7,7 +7,7 @@
 #include "kernels/parameters.h"
 
 enum {
-  A_SHARERS = ABREAST ? CLUSTER : 1,  // The blocks that load an operand's tile together.
+  A_SHARERS = ABREAST ? 2 : 1,  // The blocks that load an operand's tile together.
   B_SHARERS = CLUSTER / A_SHARERS,
   CONSUMER_WARPS = TILE_ROWS / SHARES / 16,
   A_LINE_BYTES = TILE_DEPTH * A_BITS / 8,

@@ -159,11 +159,11 @@ static void move_box(const BoxCopy *copy, bool loading) {
 static Queue loads;
 
 void emulator_tensor_load(char *destination, const void *map, const int *at, int rank, uint64_t *barrier,
-                          int blocks) {
+                          bool shared, int ranks) {
   BoxCopy copy = describe_box(map, at, rank, destination);
   emulator_shared_address(barrier, sizeof *barrier, sizeof *barrier);
-  for (int i = 0; i < blocks; i++) {
-    const int target = blocks > 1 ? i : (int)(self->block - cluster);
+  for (int left = shared ? ranks : 1 << (self->block - cluster); left; left &= left - 1) {
+    const int target = __builtin_ctz(left);
     copy.block = &cluster[target], copy.barrier = shared_in_block(barrier, target);
     barrier_state(copy.barrier);
     memset(shared_in_block(destination, target), POISON, box_room(&copy));

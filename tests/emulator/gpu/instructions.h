@@ -34,7 +34,7 @@ void emulator_barrier_arrive_after_copies(uint64_t *barrier);
 void emulator_turn(int warpgroup, bool waiting);
 
 void emulator_tensor_load(char *destination, const void *map, const int *at, int rank, uint64_t *barrier,
-                          int blocks);
+                          bool shared, int ranks);
 void emulator_tensor_store(const void *map, const int *at, int rank, const char *source);
 void emulator_tensor_store_wait(int stores);
 

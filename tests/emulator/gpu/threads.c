@@ -158,7 +158,7 @@ static void start_cluster(int first_block) {
     Thread *members = &threads[(ptrdiff_t)rank * count];
     memset(block->shared, POISON, launch->shared_bytes);
     block->all = group_of(members, count), block->spare_registers = 0;
-    block->turns[0] = block->turns[1] = 0;
+    memset(block->turns, 0, sizeof block->turns);
     for (int i = 0; i < count; i++) {
       if (i % WARP == 0) block->warps[i / WARP] = group_of(&members[i], MINIMUM(WARP, count - i));
       if (i % WARPGROUP == 0)

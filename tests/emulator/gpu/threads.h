@@ -49,7 +49,7 @@ struct Block {
   Group all, warps[MOST_THREADS / WARP], warpgroups[MOST_THREADS / WARPGROUP];
   char *shared;
   uint32_t spare_registers;
-  uint32_t turns[2];  // The arrivals so far at the named barriers.
+  uint32_t turns[3];  // The arrivals so far at the named barriers.
 };
 
 extern Thread *self;

@@ -22,37 +22,43 @@ typedef struct {
   double queue_cycles;             // For which the blocks that want the same lines wait for each other.
 } StageTraffic;
 
-static StageTraffic stage_traffic(const LoopCosts *loop, const MatrixView *operand, int lines, int depth,
-                                  double readers, bool copied) {
+static StageTraffic stage_traffic(const BlockWork *block, const MatrixView *operand, int lines,
+                                  double readers, bool cached) {
   const MatrixView rows = view_by_nearest_axis(operand);
   const int64_t size = TYPE_BYTES(operand->type), pitch = llabs(rows.row_stride);
   const double spacing = (double)MINIMUM(MAXIMUM(llabs(rows.column_stride), size), 32);
-  const double bytes = spacing * (double)(MINIMUM(lines, operand->rows) * MINIMUM(depth, operand->columns));
-  // A stage takes a piece of each row, and loses a little at the ends of each piece.
-  const int along = view_is_row_major(operand) ? depth : lines;
-  const double ends = along < rows.columns ? 1 / (spacing * along) : 0;
-  StageTraffic traffic = {bytes, bytes, bytes, 1 + loop->piece_bytes * ends, 0};
-  if (pitch % 128 == 0) return traffic;
-  const RowCosts *row = copied ? &costs.copied_rows : pitch % 32 ? &loop->split_sectors : &loop->split_lines;
-  const double crowding = MAXIMUM(1, 128.0 / (double)pitch), overhang = 1 + loop->overhang_bytes * ends;
-  traffic.taken_in *= overhang * row->intake_factor * (1 + row->short_factor * (crowding - 1));
-  traffic.served *= overhang * row->l2_factor;
-  traffic.queue_cycles = readers * crowding * row->reader_cycles;
+  const double bytes =
+      spacing * (double)(MINIMUM(lines, operand->rows) * MINIMUM(block->depth, operand->columns));
+  // A stage takes a piece of each row. Threads lose a little at the ends of each piece.
+  const int along = view_is_row_major(operand) ? block->depth : lines;
+  const double ends = along < rows.columns && !block->loads_boxes ? 1 / (spacing * along) : 0;
+  StageTraffic traffic = {bytes, bytes, bytes, 1 + costs.piece_bytes * ends, 0};
+  const int64_t starts = pitch | (along < rows.columns ? along * size : 0);
+  if (pitch == 0 || starts % 128 == 0) return traffic;
+  if (!block->loads_boxes || cached) {
+    const double overhang = 1 + costs.overhang_bytes * ends;
+    traffic.taken_in *= block->loads_boxes ? costs.copied_intake : overhang;
+    if (!view_rows_are_crowded(operand)) traffic.served *= overhang * block->loop->split_line_factor;
+    return traffic;
+  }
+  const double crowding = MAXIMUM(1, 128.0 / (double)pitch);
+  traffic.taken_in *=
+      (starts % 32 ? costs.split_sector_intake : 1) * (1 + costs.short_row_factor * (crowding - 1));
+  traffic.served *= starts % 32 ? costs.split_sector_l2 : block->loop->split_line_factor;
+  traffic.queue_cycles = readers * crowding * costs.reader_cycles;
   return traffic;
 }
 
 static double epilogue_cycles(const Multiply *multiply, const BlockWork *block) {
   const Problem *problem = multiply->problem;
   const LoopCosts *loop = block->loop;
-  const double scattering = !block->scattered ? 0
-                            : block->staged   ? loop->scattered_result_cycles
-                                              : costs.unstaged_result_cycles;
+  const bool scattered = block->scattered && (block->loads_boxes || !block->staged);
   // A scheduler needs two warps to issue an instruction in every cycle.
   const double program =
       epilogue_instructions(problem) / 128 * MAXIMUM(1, 8.0 / (block->warps * block->residents));
-  const double each = loop->result_cycles + loop->result_byte_cycles * TYPE_BYTES(problem->out.type) +
-                      scattering + multiply->source_result_cycles + program +
-                      (block->staged && !block->by_copy_engine) * loop->carried_result_cycles;
+  const double each = loop->result_byte_cycles * TYPE_BYTES(problem->out.type) +
+                      scattered * costs.scattered_result_cycles + multiply->source_result_cycles + program +
+                      (block->staged && !block->by_copy_engine) * costs.carried_result_cycles;
   // Warps work side by side, so a few rows take nearly as long as many.
   const int64_t rows = MINIMUM(multiply->tile->rows, MAXIMUM(problem->m, 64));
   return (double)(rows * MINIMUM(multiply->tile->columns, ROUND_UP(problem->n, 32))) * each;
@@ -64,19 +70,20 @@ static double multiprocessor_cycles(const Multiply *multiply, const BlockWork *b
   const LoopCosts *loop = block->loop;
   const double intake = stage_bytes / loop->bytes_per_cycle, stage = overlapped(block->stage_cycles, intake);
   const double results = epilogue_cycles(multiply, block);
-  const double filling = MINIMUM(tiles, block->residents) * (block->stages - 1) * intake;
-  const double busy =
-      loop->filling_share * filling + tiles * overlapped(stages * stage, block->tile_cycles + results);
+  // Threads begin a tile with an empty pipeline, where the copy engine runs ahead.
+  const int unfilled = block->loads_boxes ? 0 : block->stages - 1;
+  const double busy = MINIMUM(tiles, block->residents) * unfilled * intake +
+                      tiles * overlapped(stages * stage, block->tile_cycles + results);
   // A warp uses one quarter of the multiprocessor.
   const double alone = MAXIMUM(1, 4.0 / block->warps);
-  const double lone_stage = overlapped(
-      stage * alone + block->stage_latency + (multiply->tile->cluster - 1) * costs.cluster_stage_cycles,
-      loop->load_latency / (block->stages - 1));
+  const double lone_stage =
+      overlapped(stage * alone + block->stage_latency, loop->load_latency / (block->stages - 1));
   const Problem *problem = multiply->problem;
   const double input_waits = problem->c.data || problem->epilogue.argument_count ? INPUT_WAIT_CYCLES : 0;
-  const double lone_tile = input_waits +
-                           (stages + loop->lone_filling_share * (block->stages - 1)) * lone_stage +
-                           results * alone * loop->lone_result_factor + loop->tile_cycles;
+  const double lone_tile =
+      input_waits + (stages + costs.filling_share * unfilled) * lone_stage +
+      results * (1 - block->put_off * (tiles - 1) / tiles) * alone * loop->lone_result_factor +
+      block->loads_boxes * costs.tile_cycles;
   const double waiting = ceil(tiles / block->residents) * lone_tile;
   return tiles > 1 && block->residents > 1 ? overlapped(busy, waiting) : waiting;
 }
@@ -87,7 +94,9 @@ static double result_bytes(const Multiply *multiply, const BlockWork *block) {
   const int piece =
       MINIMUM(multiply->tile->warp_columns * TYPE_BYTES(out->type), block->staged ? SWIZZLE_BYTES : 32);
   return epilogue_bytes(multiply->problem) * (double)multiply->parts *
-         (out->row_stride % 32 ? 1 + costs.split_result_bytes / piece : 1);
+         ((out->row_stride | multiply->tile->columns * TYPE_BYTES(out->type)) % 32
+              ? 1 + costs.split_result_bytes / piece
+              : 1);
 }
 
 // What a kernel waits for once.
@@ -95,11 +104,16 @@ static double start_seconds(const Multiply *multiply, const BlockWork *block, do
   const Tile *tile = multiply->tile;
   const Batch *batch = &multiply->problem->batch;
   // Code that runs once comes from memory as it goes, and a thread's results are most of it.
-  const double code = block->loop->code_seconds * tile->warp_rows * tile->warp_columns / 32;
+  const double code = costs.code_seconds * tile->warp_rows * tile->warp_columns / 32;
   // Blocks that find no room beside the previous kernel's start late.
-  const double late = MINIMUM(MAXIMUM(2 * waves - 1, 0) * 4, 1) * block->loop->late_seconds;
+  const double late = MINIMUM(MAXIMUM(2 * waves - 1, 0) * 4, 1) * block->loads_boxes * costs.late_seconds;
   return code + late + (tile->cluster - 1) * costs.cluster_seconds +
          unprefetched_seconds(MAXIMUM(view_bytes(&multiply->a, batch), view_bytes(&multiply->b, batch)));
+}
+
+// A block also takes in the share that another asks for, at less cost.
+static double shared_intake(const StageTraffic *traffic, int sharers) {
+  return (traffic->taken_in + (sharers - 1) * traffic->bytes * costs.shared_intake) / sharers;
 }
 
 double multiply_seconds(const Plan *plan, const Multiply *multiply, const BlockWork *block) {
@@ -108,29 +122,30 @@ double multiply_seconds(const Plan *plan, const Multiply *multiply, const BlockW
   const Tile *tile = multiply->tile;
   const LoopCosts *loop = block->loop;
   const Batch read = multiply_read_batch(multiply->problem), *batch = &read;
-  const int clusters = hardware->multiprocessors / tile->cluster;
+  const int clusters = tile_clusters(hardware, tile);
   const double share = (double)multiply_units(multiply) / clusters, tiles = ceil(share);
   const double stages = ceil((double)MINIMUM(multiply->part_depth, multiply->b.columns) / block->depth);
   const int64_t band = multiply_band_rows(hardware, multiply, block->residents),
                 across = MINIMUM(multiply_grid(multiply).columns, DIVIDE_UP(clusters, band));
-  const StageTraffic a =
-      stage_traffic(loop, &multiply->a, tile->rows, multiply->a_bits == 4 ? block->depth / 2 : block->depth,
-                    (double)across, multiply->copies == COPIES_A);
-  const StageTraffic b = stage_traffic(loop, &multiply->b, tile->columns + block->extra_columns, block->depth,
-                                       (double)MINIMUM(band, clusters), multiply->copies == COPIES_B);
+  const StageTraffic a = stage_traffic(block, &multiply->a, tile->rows, (double)across, block->a_cached);
+  const StageTraffic b =
+      stage_traffic(block, &multiply->b, tile->columns, (double)MINIMUM(band, clusters), block->b_cached);
   const double operand_bytes =
       view_bytes(&multiply->a, batch) * a.memory_factor +
       (problem_is_gram(multiply->problem) ? 0 : view_bytes(&multiply->b, batch) * b.memory_factor);
 
   // In a small L1, loads push out what others have yet to use.
-  const double l1 = l1_bytes(hardware, block), evicted = loop->l1_wanted_bytes / l1;
-  double cycles = block->tile_factor *
-                  multiprocessor_cycles(multiply, block, tiles, stages,
-                                        a.taken_in * (1 + block->a_cached * evicted) +
-                                            b.taken_in * (1 + block->b_cached * evicted) *
-                                                (tile->cluster > 1 ? costs.shared_intake_factor : 1));
+  const double l1 = l1_bytes(hardware, block), evicted = costs.l1_wanted_bytes / l1;
+  double cycles =
+
+      multiprocessor_cycles(multiply, block, tiles, stages,
+                            shared_intake(&a, tile_blocks_across(tile)) * (1 + block->a_cached * evicted) +
+                                shared_intake(&b, tile_blocks_down(tile)) * (1 + block->b_cached * evicted));
+  const double busy_share = (double)clusters * tile->cluster / hardware->multiprocessors;
   const double l2_cycles =
-      overlapped(share * stages * (a.served + b.served / tile->cluster) / loop->l2_bytes_per_cycle,
+      overlapped(busy_share * share * stages *
+                     (a.served / tile_blocks_across(tile) + b.served / tile_blocks_down(tile)) /
+                     loop->l2_bytes_per_cycle,
                  tiles * stages * (a.queue_cycles + b.queue_cycles));
   if (tiles > block->residents) cycles += costs.l2_power_share * l2_cycles;
 
@@ -142,7 +157,7 @@ double multiply_seconds(const Plan *plan, const Multiply *multiply, const BlockW
   const double own_bytes = operand_bytes / hardware->multiprocessors * tiles / share;
   cycles = overlapped(cycles, own_bytes / in_flight * loop->flight_latency);
   if (block->residents > 1 && share <= 1)
-    cycles *= 1 + share * (plan->step_count ? loop->later_crowding_loss : loop->crowding_loss);
+    cycles *= 1 + share * (plan->step_count ? costs.later_crowding_loss : loop->crowding_loss);
 
   const double waves = share / block->residents, tail = waves > 1 ? 1 - waves / ceil(waves) : 0;
   const double results = result_bytes(multiply, block);

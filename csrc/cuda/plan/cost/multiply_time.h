@@ -6,14 +6,14 @@
 typedef struct {
   const LoopCosts *loop;
   int depth, stages, residents;
-  double tile_factor;       // On all its cycles.
   double stage_cycles;      // For which a stage occupies the multiprocessor's busiest unit.
   double tile_cycles;       // Likewise, once a tile, beside the epilogue.
   double stage_latency;     // The cycles that a warp's own chain of instructions adds to a stage.
   int shared_bytes;         // That a multiprocessor's blocks take together.
   bool a_cached, b_cached;  // Whether each comes through the L1.
-  int extra_columns;        // That it loads and does not use.
   int warps;                // That multiply.
+  bool loads_boxes;         // Whether the copy engine loads what does not come through the L1.
+  double put_off;           // The share of a tile's results that leave while the next one is multiplied.
   bool staged;              // Whether results leave through shared memory.
   bool by_copy_engine;      // And whether they go on from there without the warps.
   bool scattered;           // Whether results are stored one by one.

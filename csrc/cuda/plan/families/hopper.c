@@ -53,7 +53,7 @@ static Intake intake(const Multiply *multiply, const MatrixView *operand, Elemen
 }
 
 static int64_t capacity(const Hardware *hardware, const Tile *tile) {
-  return (int64_t)hardware->multiprocessors / tile->cluster * tile->residents;
+  return (int64_t)tile_clusters(hardware, tile) * tile->residents;
 }
 
 // That the tensor cores make for each term.
@@ -119,8 +119,9 @@ static bool may_cluster(const Multiply *multiply) {
   const bool costly_rows = intake(multiply, &multiply->a, multiply->a_type) != TAKEN ||
                            intake(multiply, &multiply->b, multiply->b_type) != TAKEN;
   const Tile *tile = multiply->tile;
-  return (tile->abreast ? multiply->problem->n > tile->columns : multiply->problem->m > tile->rows) &&
-         (tile->rows >= 128 || costly_rows);
+  return (!tile->abreast || multiply->problem->n > tile->columns) &&
+         (tile_blocks_down(tile) == 1 || multiply->problem->m > tile->rows) &&
+         ((tile->rows >= 128 && tile->cluster == 2) || costly_rows);
 }
 
 static bool tile_suits(const Multiply *multiply) {
@@ -168,10 +169,20 @@ static double stage_cycles(const Hardware *hardware, const Multiply *multiply, i
   const double arithmetic = (double)tile->rows * tile->columns * depth /
                             peak_rate(hardware, multiply->arithmetic, TYPE_FLOAT32, true);
   const double reading = reads * tile->rows / 64 * (64 + tile->columns);
-  const double multiplying = overlapped(arithmetic, reading) / costs.hopper.efficiency[multiply->arithmetic],
+  const double efficiency = multiply->arithmetic == ARITHMETIC_FLOAT8    ? costs.float8_efficiency
+                            : multiply->arithmetic == ARITHMETIC_INTEGER ? costs.integer_efficiency
+                                                                         : costs.warpgroup_efficiency;
+  const double multiplying = overlapped(arithmetic, reading) / efficiency,
                decoding = multiply->source_cycles * tile->rows * depth;
   // A warp that waits to hand its registers to the tensor cores decodes nothing.
   return multiplying + decoding - 0.4 * MINIMUM(multiplying, decoding);
+}
+
+static double stage_latency(const Multiply *multiply) {
+  const Tile *tile = multiply->tile;
+  return (multiply->copies ? costs.copied_stage_cycles : 0) +
+         (tile->rows == 64 ? costs.lone_consumer_cycles : 0) +
+         (tile->cluster > 1 && multiply->arithmetic == ARITHMETIC_SPLIT ? costs.cluster_run_cycles : 0);
 }
 
 // A brief product starts sooner when its first stage does not queue behind many others. Copiers need room in
@@ -196,8 +207,14 @@ static SharedPlan shared_plan(int room, int warps, int boxes, bool apart, int st
   return (SharedPlan){boxes, ring_offset, stages, ring_offset + stages * stage_bytes + RING_CONTROL_BYTES};
 }
 
-// Large stages are few, and the sink makes way for them. A block's only tile leaves through the ring, which
-// is idle by then; else a warp makes do with one box.
+// Whether every tile is multiplied whole, as it is, and stored.
+static bool is_plain(const Multiply *multiply) {
+  return multiply->source == &dense_source && multiply->schedule == &grid_schedule &&
+         multiply->sink == &store_sink && !multiply->tile->general;
+}
+
+// Large stages are few, and the sink makes way for them: a warp makes do with one box, or a block's only tile
+// leaves through the ring, which is idle by then.
 static SharedPlan share_memory(const Hardware *hardware, const Multiply *multiply, int boxes, int depth,
                                int stage_bytes) {
   enum { FEW_STAGES = 4 };
@@ -206,16 +223,32 @@ static SharedPlan share_memory(const Hardware *hardware, const Multiply *multipl
                            hardware->multiprocessor_shared_bytes / tile->residents - RESERVED_SHARED_BYTES);
   const int wanted = stages_wanted(hardware, multiply, depth, stage_bytes);
   const SharedPlan roomy = shared_plan(room, consumer_warps(tile), boxes, true, stage_bytes, wanted);
-  if (multiply->schedule != &grid_schedule || multiply->sink != &store_sink ||
-      multiply->source != &dense_source || tile->general)
-    return roomy;
-  if (multiply_units(multiply) <= capacity(hardware, tile)) {
-    const SharedPlan in_turn = shared_plan(room, consumer_warps(tile), boxes, false, stage_bytes, wanted);
-    return in_turn.stages > roomy.stages ? in_turn : roomy;
-  }
+  if (roomy.stages >= FEW_STAGES || !is_plain(multiply)) return roomy;
   const SharedPlan tight =
-      shared_plan(room, consumer_warps(tile), MINIMUM(boxes, 1), true, stage_bytes, wanted);
-  return roomy.stages < FEW_STAGES && tight.stages > roomy.stages ? tight : roomy;
+                       shared_plan(room, consumer_warps(tile), MINIMUM(boxes, 1), true, stage_bytes, wanted),
+                   in_turn = shared_plan(room, consumer_warps(tile), boxes, false, stage_bytes, wanted);
+  if (in_turn.stages > tight.stages && multiply_units(multiply) <= capacity(hardware, tile)) return in_turn;
+  return tight.stages > roomy.stages ? tight : roomy;
+}
+
+// Whether the last stage may have steps of nothing but zeros. Every tile must leave those out, since they
+// would turn a sum of -0 into 0. Only for small ones is it worth a kernel of its own to be spared the test.
+static bool trims(const Multiply *multiply, int depth) {
+  const Tile *tile = multiply->tile;
+  return tile->general || tile->rows * tile->columns > 128 * 128 || multiply->problem->cut.axis ||
+         (multiply->a.columns - 1) % depth < depth * 3 / 4;
+}
+
+// Small tiles have little to hide, and wait for their loads.
+static bool relays(const Multiply *multiply) {
+  return is_plain(multiply) && 1 << multiply->arithmetic & WHOLE &&
+         multiply->tile->rows * multiply->tile->columns >= 128 * 160;
+}
+
+// The others hold up the ring meanwhile, which matters less where no tile follows.
+static int relay_stages(const Hardware *hardware, const Multiply *multiply, const SharedPlan *shared) {
+  const bool one_wave = multiply_units(multiply) <= capacity(hardware, multiply->tile);
+  return shared->ring_offset == 0 ? 0 : MINIMUM(shared->stages - 1, 3) - !one_wave;
 }
 
 static bool add_step(Plan *plan, const Multiply *multiply) {
@@ -243,21 +276,22 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const SharedPlan shared = share_memory(hardware, multiply, staged + by_tma, depth, stage_bytes);
   if (shared.stages < 2) return false;
 
-  const BlockWork block = {.loop = &costs.hopper,
-                           .depth = depth,
-                           .stages = shared.stages,
-                           .residents = tile->residents,
-                           .tile_factor = 1,
-                           .stage_cycles = stage_cycles(hardware, multiply, depth),
-                           .stage_latency = multiply->copies ? costs.copied_stage_cycles : 0,
-                           .warps = consumer_warps(tile),
-                           .shared_bytes = tile->residents * (shared.bytes + RESERVED_SHARED_BYTES),
-                           .a_cached = multiply->copies == COPIES_A,
-                           .b_cached = multiply->copies == COPIES_B,
-                           .staged = staged,
-                           .by_copy_engine = by_tma,
-                           .extra_columns = held_lines - tile->columns,
-                           .scattered = !(view_form(out) & FORM_VECTORS) || multiply->sink->images > 1};
+  const BlockWork block = {
+      .loop = &costs.hopper,
+      .depth = depth,
+      .stages = shared.stages,
+      .residents = tile->residents,
+      .stage_cycles = stage_cycles(hardware, multiply, depth),
+      .stage_latency = stage_latency(multiply),
+      .warps = consumer_warps(tile),
+      .shared_bytes = tile->residents * (shared.bytes + RESERVED_SHARED_BYTES),
+      .a_cached = multiply->copies == COPIES_A,
+      .b_cached = multiply->copies == COPIES_B,
+      .loads_boxes = true,
+      .put_off = MINIMUM(1, (backlog_room(multiply) + 1.0) * SWIZZLE_BYTES / row_bytes / shares(tile)),
+      .staged = staged,
+      .by_copy_engine = by_tma,
+      .scattered = !(view_form(out) & FORM_VECTORS) || multiply->sink->images > 1};
   Multiply by_tiles = *multiply;
   by_tiles.sweep = 0;
   Step *step = plan_add_step(plan, "hopper", multiply_seconds(plan, &by_tiles, &block));
@@ -286,6 +320,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   HopperParameters *parameters = STEP_PARAMETERS(step, HopperParameters);
   parameters->stages = shared.stages, parameters->ring_offset = shared.ring_offset;
   parameters->streamed = 2 * view_bytes(out, out_batch) > HOPPER_L2_BYTES;
+  parameters->relay_stages = relay_stages(hardware, multiply, &shared);
   parameters->run_stages = multiply->run_stages;
   multiply_attach(step, &parameters->multiply, plan, multiply, tile->residents);
   step_include(step, "MULTIPLY_ADD",
@@ -295,6 +330,8 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   step_define(step, "NOTE_BYTES", multiply->note_bytes);
   step_define(step, "CLUSTER", tile->cluster);
   step_define(step, "ABREAST", tile->abreast);
+  step_define(step, "RELAYS", relays(multiply));
+  step_define(step, "TRIMS", 1 << multiply->arithmetic & WHOLE && trims(multiply, depth));
   step_define(step, "SHARES", shares(tile));
   // Tiles that could share a multiprocessor are compiled for it, so that one kernel serves both ways.
   step_define(step, "RESIDENTS", sum_registers(multiply) * tile->rows <= 64 * 64 ? 2 : tile->residents);

@@ -31,7 +31,6 @@ static const Tile tiles[] = {
     {DOUBLE | NARROW, 16, 16, 16, 16, 512, .cluster = 1, .residents = 1, .layers = 4, .variant = "_layered"},
     TILE(UNSPLIT, 16, 16, 16, 16, 32),
 };
-static_assert(COUNT_OF(tiles) == PORTABLE_TILES, "each tile has a fitted factor");
 
 // The planner's side of the kernel's StageLayout.
 typedef struct {
@@ -168,6 +167,10 @@ static int multiply_add_registers(const Multiply *multiply) {
   }
 }
 
+static double efficiency(const Multiply *multiply) {
+  return multiply->arithmetic == ARITHMETIC_SCALAR ? 1 : costs.warp_efficiency;
+}
+
 // The cycles of a stage: its arithmetic, or its traffic through shared memory, 128 bytes a cycle.
 static double stage_cycles(const Hardware *hardware, const Multiply *multiply, int depth,
                            double load_cycles) {
@@ -185,9 +188,9 @@ static double stage_cycles(const Hardware *hardware, const Multiply *multiply, i
                                                                        : 0);
   const double reading_factor =
       multiply->arithmetic == ARITHMETIC_SCALAR ? costs.scalar_reading_factor : costs.reading_factor;
-  return overlapped(arithmetic / costs.portable.efficiency[multiply->arithmetic] + converting +
-                        multiply->source_cycles * tile->rows * depth,
-                    reading * reading_factor + load_cycles);
+  return overlapped(
+      arithmetic / efficiency(multiply) + converting + multiply->source_cycles * tile->rows * depth,
+      reading * reading_factor + load_cycles);
 }
 
 static void define_layout(Step *step, char operand, const OperandLayout *layout) {
@@ -276,7 +279,6 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
       .depth = depth,
       .stages = occupancy.stages,
       .residents = occupancy.residents,
-      .tile_factor = tile->general || multiply->source->tiles ? 1 : costs.tile_factors[tile - tiles],
       .stage_cycles =
           stage_cycles(hardware, multiply, depth, a.load_cycles + b.load_cycles) *
           (1 + shallow * costs.complex_wait * (2.0 / tile->warp_rows + 2.0 / tile->warp_columns) * 4) *

@@ -31,8 +31,9 @@ static SurveyedOperand add_survey_step(Plan *plan, const Problem *problem, const
   const double values = ceil((double)source->columns * lines / SURVEY_THREADS);
   const double instructions =
       6 + (TYPE_IS_COMPLEX(problem->sum_type) ? 14 : 2) * float64_instructions(hardware);
-  const double seconds = run_seconds(hardware, (double)blocks * SURVEY_THREADS, ceil(values / 16) + 1,
-                                     values * instructions / 4, view_bytes(source, &own) * costs.pack_factor);
+  const double seconds =
+      run_seconds(hardware, (double)blocks * SURVEY_THREADS, ceil(values / 16) + 1, values * instructions / 4,
+                  view_bytes(source, &own) * costs.plane_factor);
   Step *step = plan_add_step(plan, "survey", seconds);
   if (!step) return operand;
   step->blocks = blocks;

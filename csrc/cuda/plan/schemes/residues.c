@@ -144,7 +144,7 @@ static void add_rebuild_step(Plan *plan, const Problem *panel, const ResiduePlan
   const double runs = (double)batch_count(&panel->batch) * (double)panel->m * (double)row_runs;
   const double instructions =
       parts * (planes * LIMBS + 40 + 8 * float64_instructions(plan->hardware)) + epilogue_instructions(panel);
-  const double bytes = (runs * REBUILD_RUN * planes + epilogue_bytes(panel)) * costs.pack_factor;
+  const double bytes = (runs * REBUILD_RUN * planes + epilogue_bytes(panel)) * costs.plane_factor;
   Step *step = plan_add_step(plan, "rebuild",
                              run_seconds(plan->hardware, runs, 2, REBUILD_RUN * instructions / 4, bytes));
   if (!step) return;

@@ -50,7 +50,7 @@ Step *add_cut_step(Plan *plan, const char *name, const MatrixView *to, const Mat
                 row_runs = DIVIDE_UP(to->columns, run);
   const double threads = (double)batch_count(&own) * (double)(rows << lane_shift) * (double)row_runs;
   const double bytes = (view_bytes(from, &own) + threads * run * planes) *
-                       (transposes ? costs.transposing_factor : costs.pack_factor);
+                       (transposes ? costs.transposing_factor : costs.plane_factor);
   Step *step =
       plan_add_step(plan, name, run_seconds(plan->hardware, threads, 2, run * instructions / 4, bytes));
   if (!step) return NULL;

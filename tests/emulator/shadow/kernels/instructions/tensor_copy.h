@@ -5,7 +5,7 @@
 
 #define tensor_map_prefetch(map) ((void)(map))
 #define tensor_load emulator_tensor_load
-#define tensor_load_streamed(...) emulator_tensor_load(__VA_ARGS__, 1)
+#define tensor_load_streamed(...) emulator_tensor_load(__VA_ARGS__, false, 0)
 #define tensor_prefetch(map, at, rank) ((void)(map), (void)(at))
 #define shared_writes_publish() ((void)0)
 #define tensor_store(map, at, rank, source, streamed) emulator_tensor_store(map, at, rank, source)
