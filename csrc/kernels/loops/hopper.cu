@@ -106,7 +106,6 @@ INLINE void consume(const HopperParameters *parameters, Ring ring, int warp) {
   const MultiplyParameters *multiply = &parameters->multiply;
   SinkState sink =
       sink_open(shared_memory() + warp * SINK_WARP_BYTES, &parameters->maps[MAP_OUT], parameters->streamed);
-  multiply_add_open();
   if (SWEEPS && warp / 4 == 1) turn_give(0);
   for (int64_t unit = block_index() / CLUSTER; unit < schedule_units(&multiply->schedule);
        unit = unit_to_multiply(&ring, unit)) {
@@ -134,7 +133,6 @@ INLINE void consume(const HopperParameters *parameters, Ring ring, int warp) {
     } while (sweep_on(&work, &tiles));
   }
   if (SWEEPS && warp / 4 == 0) turn_await(0);
-  multiply_add_close();
   sink_close(&sink, multiply);
 }
 

@@ -35,9 +35,6 @@ typedef struct {
 #endif
 } MultiplyAddState;
 
-#define multiply_add_open()
-#define multiply_add_close()
-
 // Before the first stage, a section of zeros is moved out.
 INLINE void multiply_add_begin(MultiplyAddState *state) {
   accumulators_clear(&state->sums);

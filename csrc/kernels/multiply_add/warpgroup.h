@@ -17,10 +17,6 @@ typedef struct {
 // unless the macro TRIMS is 0.
 #define multiply_add_limit(state, depth) ((state)->steps = DIVIDE_UP(depth, 32 / TYPE_BYTES(A_TYPE)))
 
-// Before a block's first tile, and after its last.
-#define multiply_add_open()
-#define multiply_add_close()
-
 // The first multiply ignores the sums, but before 12.9 ptxas makes every wgmma synchronous if they are unset.
 INLINE void multiply_add_begin(MultiplyAddState *state) {
 #if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 9

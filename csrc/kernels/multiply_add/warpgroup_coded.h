@@ -22,8 +22,6 @@ typedef struct {
   uint32_t a[2][SECTION_STEPS][4];
 } MultiplyAddState;
 
-#define multiply_add_open()
-#define multiply_add_close()
 #define multiply_add_prepare(state, step) decoder_advance(&(state)->decoder, step)
 
 INLINE void multiply_add_begin(MultiplyAddState *state) {

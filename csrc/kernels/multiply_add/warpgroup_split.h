@@ -11,9 +11,6 @@ typedef struct {
   Real low[TILE_COLUMNS / 2];  // and all those of a high half and a low one, 2^11 too large.
 } MultiplyAddState;
 
-#define multiply_add_open()
-#define multiply_add_close()
-
 INLINE void multiply_add_begin(MultiplyAddState *state) {
   accumulators_clear(&state->sums);
   // The first multiply ignores these, but left unset they would hold their registers through the epilogue.
