@@ -141,9 +141,9 @@ def test_ctrl_c_is_not_lost_in_blas():
 def kernel_takes(dtype, m, n, k, batch=(), precision="ieee"):
     """Asks the kernel that PyTorch would call, with cgemm's own arrays for its tensors."""
     routine = ROUTINES.index("bmm" if batch else "mm")
-    kernel = _cgemm._torch_kernel(routine, False, lambda keys, a, b: None, lambda: precision)
+    kernel = _cgemm._torch_kernel(routine, False, lambda a, b: None, lambda: precision)
     a, b = (cgemm.to_device(np.empty((*batch, *shape), dtype)) for shape in ((m, k), (k, n)))
-    return kernel("keys", a, b) is not None
+    return kernel(a, b) is not None
 
 
 def choose_on_an_h100():
