@@ -1,9 +1,8 @@
 // The table WEIGHERS, for an instruction set that gives TARGET, the vector types Words and Floats, and:
 //   decode_words(levels, words, format, centred)  true, if it has a faster way than the one here
 //   FUSED(sum, x, y)                              a multiply-add
-//   spread(values, places, shift)                 the values at `places`, which are the lanes' numbers so
-//   shifted LEVEL_SCALE(format)                           the power of two by which those levels are too
-//   large
+//   spread(values, places, shift)                 the values at `places`: the lanes' numbers, so shifted
+//   LEVEL_SCALE(format)                           the power of two by which those levels are too large
 //
 // Each lane of a vector takes a word, so a scale applies once to all of a word's codes.
 #include "cpu/prefetch.h"
@@ -11,6 +10,10 @@
 #include "cpu/weigher.h"
 
 enum { LANES = sizeof(Floats) / sizeof(float), PREFETCH_BYTES = 2048 };
+
+// x is scaled so that sums are this much too large. Every level then counts as a whole number, and its
+// product with a subnormal x loses nothing before the block's scale applies.
+#define SUM_SCALE(format) MAXIMUM(LEVEL_SCALE(format), 0x1p9F)
 
 typedef uint32_t Codes __attribute__((vector_size(sizeof(Words))));
 
@@ -92,7 +95,7 @@ TARGET INLINE void weigh(float *sums, const CodedLine *line, const float *x, int
   }
   const Floats undefined = (Floats)((carries & 0x80808080) != 0);
   UNROLLED for (int row = 0; row < rows; row++) sums[row] =
-      sum_lanes(totals[row] + undefined, indices) / MAXIMUM(LEVEL_SCALE(format), 1);
+      sum_lanes(totals[row] + undefined, indices) / SUM_SCALE(format);
 }
 
 #define FOR_EACH_WEIGHER(X) X(INT4, 0) X(INT4, 1) X(INT8, 0) X(INT8, 1) X(FLOAT8, 0) X(FLOAT4, 0)
@@ -109,8 +112,7 @@ TARGET static void powers(float *restrict scales, const uint8_t *restrict bytes,
   for (int64_t i = 0; i < count; i++) scales[i] = power_scale(bytes[i]);
 }
 
-// Small levels are made up for in x, and large ones in the sum, so that neither brings an underflow.
 #define WEIGHER_ENTRY(NAME, zeros)                                                  \
   [FORMAT_##NAME][zeros] = {weigh_one_##NAME##_##zeros, weigh_few_##NAME##_##zeros, \
-                            1 / MINIMUM(LEVEL_SCALE(FORMAT_##NAME), 1)},
+                            SUM_SCALE(FORMAT_##NAME) / LEVEL_SCALE(FORMAT_##NAME)},
 const Weighers WEIGHERS = {{FOR_EACH_WEIGHER(WEIGHER_ENTRY)}, powers};

@@ -71,6 +71,12 @@ def decode_every_format():
     w = cgemm.Quantized(codes, np.ones((256, 1), "float32"), format="float8_e4m3fn", block=(1, 256))
     found = gemm(np.ones(256, "float32"), w.T, kernel="cpu_decode")
     np.testing.assert_array_equal(found, np.diag(codes).astype("float32"))
+    least = np.full(256, 2.0**-149, "float32")  # A large scale brings its products back into range.
+    w = cgemm.Quantized(codes, np.full((256, 1), 2.0**100, "float32"), format="float8_e4m3fn", block=(1, 256))
+    np.testing.assert_array_equal(gemm(least, w.T, kernel="cpu_decode"), found * 2.0**-49)
+    halves, scales = np.full((2, 128), 0x11, "uint8"), np.full((2, 8), 127 + 100, "uint8")
+    w = cgemm.Quantized(halves, scales, format="float4_e2m1fn", block=(1, 32))
+    np.testing.assert_array_equal(gemm(least, w.T, kernel="cpu_decode"), [128 * 2.0**-49] * 2)
 
 
 def print_complaint():
