@@ -183,3 +183,10 @@ def test_one_stand_in_serves_every_count_of_rows():
         )
         == 1
     )
+
+
+@pytest.mark.parametrize("depth", [256, 208])
+def test_the_sign_of_a_zero_is_the_stand_ins(gpu, family, depth):
+    """On a real GPU, `gemm` compares their bits."""
+    x, w = np.zeros((200, depth), "float16"), np.full((256, depth), -1, "int8")
+    assert not gpu.gemm(x, w.T, kernel=narrowest(family)).any()
