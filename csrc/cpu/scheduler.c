@@ -127,9 +127,11 @@ static Status run_schedule(TileQueue *schedule, double cycles, int workers) {
   const double claim = MAXIMUM(CLAIM_CYCLES, MINIMUM(cycles / (16 * workers), 1e6)) / cycles;
   const bool singly = workers > 1 && count <= 2 * (int64_t)workers;
   workers = workers > 1 && cycles < WAKING_CYCLES && !threads_in_demand() ? 1 : (int)MINIMUM(workers, count);
-  Deal deal;  // A triangle's tiles differ, and are taken in order.
+  // A triangle's tiles differ, and a long call's operands stay in no core's cache. Those are taken in order.
+  const bool in_order = schedule->worker.plan->triangle || cycles > LONG_CALL_CYCLES * workers;
+  Deal deal;
   deal_start(&deal, count, singly ? 1 : (int64_t)MAXIMUM(1, MINIMUM(claim, 1) * (double)count),
-             schedule->worker.plan->triangle ? 1 : workers);
+             in_order ? 1 : workers);
   schedule->deal = &deal;
   const Status status = threads_gather(work, schedule, workers);
   schedule->deal = NULL;

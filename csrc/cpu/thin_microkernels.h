@@ -90,7 +90,7 @@ TARGET INLINE void KERNEL(dot_short_columns)(const Strip *strip, int depth) {
        left -= LANES, sums += VECTOR_BYTES, b += depth * VECTOR_BYTES) {
     if (left < LANES)
       b = memcpy(memset(last, 0, depth * (size_t)VECTOR_BYTES), b, left * depth * sizeof(Lane));
-    Vector run[MOST_THIN_DEPTH];
+    Vector run[MOST_THIN_DEPTH] = {0};
     UNROLLED for (int v = 0; v < depth; v++) run[v] =
         KERNEL(load)((const char *)(repeated + v * LANES), VECTOR_BYTES) *
         KERNEL(load)(b + v * VECTOR_BYTES, VECTOR_BYTES);

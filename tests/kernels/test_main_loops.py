@@ -64,7 +64,7 @@ def test_boxes_outside_an_operand_are_left_out(gpu, multiprocessors, tile, layou
     ],
 )
 def test_fitted_tiles(gpu, multiprocessors, tile, layout, out_dtype, align):
-    """In one wave and in several, in place, and with each count of steps in the last stage."""
+    """In one wave and in several, in place, and with depths that end anywhere in the last stage."""
     rows, columns = map(int, tile.split("_")[0].split("x"))
     for m, n, k in [
         (rows + 8, 2 * columns - 8, 520),

@@ -2,25 +2,6 @@
 
 #include <stdlib.h>
 
-bool view_is_row_major(const MatrixView *view) {
-  if (view->rows == 1 || view->row_stride == 0) return true;
-  return view->columns > 1 && view->column_stride != 0 &&
-         llabs(view->column_stride) <= llabs(view->row_stride);
-}
-
-MatrixView view_by_nearest_axis(const MatrixView *view) {
-  return view_is_row_major(view) ? *view : matrix_transpose(view);
-}
-
-Form view_form(const MatrixView *view) {
-  const Form form = FORM_OF(view->type, view->flags);
-  if (view->columns > 1 && view->column_stride != TYPE_BYTES(view->type)) return form;
-  uint64_t offsets = (uintptr_t)view->data | view->row_stride;
-  for (int axis = 0; axis < BATCH_RANK; axis++) offsets |= view->batch_strides[axis];
-  const bool vectors = offsets % 16 == 0 && !(view->flags & (ELEMENT_BYTE_SWAPPED | ELEMENT_MISALIGNED));
-  return form | FORM_CONTIGUOUS | (vectors ? FORM_VECTORS : 0);
-}
-
 bool view_has_vectors_of(const MatrixView *view, ElementType type) {
   return view_form(view) == (type | FORM_CONTIGUOUS | FORM_VECTORS);
 }

@@ -1,17 +1,32 @@
 // What the planner reads off a view: its orientation, its alignment and its size.
 #pragma once
+#include <stdlib.h>
+
 #include "core/matrix_view.h"
 #include "cuda/plan/tensor_map_shape.h"
 #include "kernels/parameters.h"
 
 // Whether neighbours in a row are nearer than neighbours in a column.
-bool view_is_row_major(const MatrixView *view);
+INLINE bool view_is_row_major(const MatrixView *view) {
+  if (view->rows == 1 || view->row_stride == 0) return true;
+  return view->columns > 1 && view->column_stride != 0 &&
+         llabs(view->column_stride) <= llabs(view->row_stride);
+}
 
 // The view or its transpose, whichever is row-major.
-MatrixView view_by_nearest_axis(const MatrixView *view);
+INLINE MatrixView view_by_nearest_axis(const MatrixView *view) {
+  return view_is_row_major(view) ? *view : matrix_transpose(view);
+}
 
 // Its type and flags, and whether its rows are contiguous and take vectors.
-Form view_form(const MatrixView *view);
+INLINE Form view_form(const MatrixView *view) {
+  const Form form = FORM_OF(view->type, view->flags);
+  if (view->columns > 1 && view->column_stride != TYPE_BYTES(view->type)) return form;
+  uint64_t offsets = (uintptr_t)view->data | view->row_stride;
+  for (int axis = 0; axis < BATCH_RANK; axis++) offsets |= view->batch_strides[axis];
+  const bool vectors = offsets % 16 == 0 && !(view->flags & (ELEMENT_BYTE_SWAPPED | ELEMENT_MISALIGNED));
+  return form | FORM_CONTIGUOUS | (vectors ? FORM_VECTORS : 0);
+}
 
 // Whether its rows hold plain elements of `type` in aligned vectors.
 bool view_has_vectors_of(const MatrixView *view, ElementType type);

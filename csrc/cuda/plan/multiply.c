@@ -97,18 +97,7 @@ static ScheduleParameters schedule_of(const Multiply *multiply, int64_t band) {
                               .sweep = multiply->sweep};
 }
 
-void multiply_attach(Step *step, MultiplyParameters *parameters, const Plan *plan, const Multiply *multiply,
-                     int residents) {
-  parameters->prefetches[0] = prefetch_of(plan, step, &multiply->a, &multiply->problem->batch);
-  parameters->prefetches[1] = prefetch_of(plan, step, &multiply->b, &multiply->problem->batch);
-  parameters->condition = plan->condition;
-  parameters->schedule = schedule_of(multiply, multiply_band_rows(plan->hardware, multiply, residents));
-  parameters->schedule.cuts = plan->cuts;
-  if (multiply->schedule->attach) multiply->schedule->attach(&parameters->schedule, multiply);
-  if (multiply->problem->cut.axis) step_define(step, "CUT", (int)multiply->problem->cut.axis);
-  parameters->a = multiply->a, parameters->b = multiply->b;
-  if (multiply->source->attach) multiply->source->attach(step, parameters->source, plan->hardware, multiply);
-  if (multiply->sink->attach) multiply->sink->attach(step, parameters->epilogue.sink, multiply);
+static void define_parts(Step *step, const Multiply *multiply) {
   step_include(step, "SOURCE", multiply->source->header);
   step_include(step, "SCHEDULE", multiply->schedule->header);
   step_include(step, "SINK", multiply->sink->header);
@@ -123,6 +112,21 @@ void multiply_attach(Step *step, MultiplyParameters *parameters, const Plan *pla
   step_define(step, "SUM_TYPE", multiply->sum_type);
   step_define(step, "SELECTIVE", multiply->source->selective);
   step_define(step, "COLUMN_SPREAD", multiply->column_spread);
+}
+
+void multiply_attach(Step *step, MultiplyParameters *parameters, const Plan *plan, const Multiply *multiply,
+                     int residents) {
+  parameters->prefetches[0] = prefetch_of(plan, step, &multiply->a, &multiply->problem->batch);
+  parameters->prefetches[1] = prefetch_of(plan, step, &multiply->b, &multiply->problem->batch);
+  parameters->condition = plan->condition;
+  parameters->schedule = schedule_of(multiply, multiply_band_rows(plan->hardware, multiply, residents));
+  parameters->schedule.cuts = plan->cuts;
+  if (multiply->schedule->attach) multiply->schedule->attach(&parameters->schedule, multiply);
+  if (multiply->problem->cut.axis) step_define(step, "CUT", (int)multiply->problem->cut.axis);
+  parameters->a = multiply->a, parameters->b = multiply->b;
+  if (multiply->source->attach) multiply->source->attach(step, parameters->source, plan->hardware, multiply);
+  if (multiply->sink->attach) multiply->sink->attach(step, parameters->epilogue.sink, multiply);
+  if (step->definitions_length >= 0) define_parts(step, multiply);
   const bool in_pairs = multiply->arithmetic != ARITHMETIC_SCALAR && multiply->column_spread == 1 &&
                         multiply->sink->images == 1;
   epilogue_attach(step, &parameters->epilogue, multiply->problem, in_pairs);

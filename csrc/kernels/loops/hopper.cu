@@ -25,9 +25,6 @@
 #ifndef SUMS_EACH_STAGE  // Whether the multiply-add must finish a stage before it starts the next.
 #define SUMS_EACH_STAGE 0
 #endif
-#ifndef multiply_add_limit  // Unless it can leave out the end of a stage.
-#define multiply_add_limit(state, depth) (void)0
-#endif
 
 static_assert(!(SWEEPS && SUMS_EACH_STAGE), "a turn ends while stages are in flight");
 
@@ -43,7 +40,6 @@ INLINE void multiply_tile(MultiplyAddState state[SHARES], Ring *ring, const Hopp
   UNROLL (share, SHARES) multiply_add_begin(state + share);
   const int lead = SWEEPS ? MINIMUM(LEADING_STAGES, stages) : 1;
   if (SWEEPS) turn_await(warp / 4);
-  UNROLL (share, SHARES) multiply_add_limit(state + share, (int)(work->depth_end - work->depth_begin));
   // In a relay, the warpgroups take a tile's last stages one after the other, so that each one's sink but the
   // last runs beside multiplies. The ring keeps the first from coming round twice.
   const bool relays = RELAYS && parameters->relay_stages > 0 && stages > ring->stages;

@@ -10,12 +10,7 @@
 
 typedef struct {
   Accumulators sums;
-  int steps;  // In the whole tile.
 } MultiplyAddState;
-
-// After multiply_add_begin, a tile's depth. The zeros that fill its last stage need not be multiplied,
-// unless the macro TRIMS is 0.
-#define multiply_add_limit(state, depth) ((state)->steps = DIVIDE_UP(depth, 32 / TYPE_BYTES(A_TYPE)))
 
 // The first multiply ignores the sums, but before 12.9 ptxas makes every wgmma synchronous if they are unset.
 INLINE void multiply_add_begin(MultiplyAddState *state) {
@@ -30,18 +25,8 @@ INLINE void multiply_add_begin(MultiplyAddState *state) {
 INLINE void multiply_add_start(MultiplyAddState *state, const char *a_tile, const char *b_tile, int in_run,
                                int in_tile) {
   enum { A_STEP = A_DEPTH_MAJOR ? 32 : 16 * SWIZZLE_BYTES, B_STEP = B_DEPTH_MAJOR ? 32 : 16 * SWIZZLE_BYTES };
+  (void)in_tile;
   const uint64_t a = warpgroup_descriptor(a_tile), b = warpgroup_descriptor(b_tile);
-  if (TRIMS && 4 * in_tile + 4 > state->steps) {
-    int step = 0;
-    ROLLED
-    do {
-      warpgroup_begin();
-      warpgroup_multiply(state->sums.planes[0][0], warpgroup_advance(a, step * A_STEP),
-                         warpgroup_advance(b, step * B_STEP), in_run | step);
-      warpgroup_commit();
-    } while (++step < state->steps % 4);
-    return;
-  }
   warpgroup_begin();
   UNROLL (step, 4)
     warpgroup_multiply(state->sums.planes[0][0], warpgroup_advance(a, step * A_STEP),

@@ -231,14 +231,6 @@ static SharedPlan share_memory(const Hardware *hardware, const Multiply *multipl
   return tight.stages > roomy.stages ? tight : roomy;
 }
 
-// Whether the last stage may have steps of nothing but zeros. Every tile must leave those out, since they
-// would turn a sum of -0 into 0. Only for small ones is it worth a kernel of its own to be spared the test.
-static bool trims(const Multiply *multiply, int depth) {
-  const Tile *tile = multiply->tile;
-  return tile->general || tile->rows * tile->columns > 128 * 128 || multiply->problem->cut.axis ||
-         (multiply->a.columns - 1) % depth < depth * 3 / 4;
-}
-
 // Small tiles have little to hide, and wait for their loads.
 static bool relays(const Multiply *multiply) {
   return is_plain(multiply) && 1 << multiply->arithmetic & WHOLE &&
@@ -331,7 +323,6 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   step_define(step, "CLUSTER", tile->cluster);
   step_define(step, "ABREAST", tile->abreast);
   step_define(step, "RELAYS", relays(multiply));
-  step_define(step, "TRIMS", 1 << multiply->arithmetic & WHOLE && trims(multiply, depth));
   step_define(step, "SHARES", shares(tile));
   // Tiles that could share a multiprocessor are compiled for it, so that one kernel serves both ways.
   step_define(step, "RESIDENTS", sum_registers(multiply) * tile->rows <= 64 * 64 ? 2 : tile->residents);

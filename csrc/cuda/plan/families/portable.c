@@ -274,24 +274,25 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const int residents = (int)MINIMUM(occupancy.residents, DIVIDE_UP(units, hardware->multiprocessors));
   const int shared_bytes = MAXIMUM(occupancy.stages * (a.bytes + b.bytes) + staging_bytes,
                                    spreading_bytes(hardware, units, occupancy.residents));
-  const BlockWork block = {
-      .loop = &costs.portable,
-      .depth = depth,
-      .stages = occupancy.stages,
-      .residents = occupancy.residents,
-      .stage_cycles =
-          stage_cycles(hardware, multiply, depth, a.load_cycles + b.load_cycles) *
-          (1 + shallow * costs.complex_wait * (2.0 / tile->warp_rows + 2.0 / tile->warp_columns) * 4) *
-          (1 + costs.barrier_wait / occupancy.residents),
-      .tile_cycles = costs.warp_tile_cycles * threads / 32,
-      .warps = threads / 32,
-      .stage_latency =
-          costs.step_latency * depth / tile->layers / step_depth + costs.pass_latency * (a.passes + b.passes),
-      .shared_bytes = residents * (shared_bytes + RESERVED_SHARED_BYTES),
-      .a_cached = a.cached || a.run == 1,
-      .b_cached = b.cached || b.run == 1,
-      .staged = staged,
-      .scattered = multiply->sink->images > 1 || !vectors};
+  const double cycles =
+      plan->steps ? 0 : stage_cycles(hardware, multiply, depth, a.load_cycles + b.load_cycles);
+  const BlockWork block = {.loop = &costs.portable,
+                           .depth = depth,
+                           .stages = occupancy.stages,
+                           .residents = occupancy.residents,
+                           .stage_cycles = cycles *
+                                           (1 + shallow * costs.complex_wait *
+                                                    (2.0 / tile->warp_rows + 2.0 / tile->warp_columns) * 4) *
+                                           (1 + costs.barrier_wait / occupancy.residents),
+                           .tile_cycles = costs.warp_tile_cycles * threads / 32,
+                           .warps = threads / 32,
+                           .stage_latency = costs.step_latency * depth / tile->layers / step_depth +
+                                            costs.pass_latency * (a.passes + b.passes),
+                           .shared_bytes = residents * (shared_bytes + RESERVED_SHARED_BYTES),
+                           .a_cached = a.cached || a.run == 1,
+                           .b_cached = b.cached || b.run == 1,
+                           .staged = staged,
+                           .scattered = multiply->sink->images > 1 || !vectors};
   Step *step = plan_add_step(plan, "portable", multiply_seconds(plan, multiply, &block));
   if (!step) return true;
 
