@@ -47,7 +47,8 @@ TARGET INLINE void KERNEL(dot_step)(DotSums fragment, const char *a, int64_t a_r
                                     const char *const *b, int64_t offset, int rows, int first, int columns,
                                     int bytes) {
   Vector a_rows[DOT_ROWS];
-  UNROLLED for (int row = 0; row < rows * PARTS; row++) a_rows[row] =
+  // With a constant bound, or clang fails to unroll around the portable partial load.
+  UNROLLED for (int row = 0; row < DOT_ROWS; row++) if (row < rows * PARTS) a_rows[row] =
       row % PARTS ? KERNEL(exchange)(a_rows[row - row % PARTS], 1)
                   : KERNEL(load)(a + row / PARTS * a_row_stride + offset, bytes);
   UNROLLED for (int i = 0; i < columns; i++) {
