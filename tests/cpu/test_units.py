@@ -47,6 +47,7 @@ def test_edges_and_depths(cpu, dtype, out_dtype, shape, layout):
     cpu.check(*operands(*shape, dtype, layout=layout), out_dtype=out_dtype, kernel="cpu_packed")
 
 
+@pytest.mark.skipif("amx_int8" not in FLAGS, reason="only AMX slices them")
 @pytest.mark.parametrize("dtype", ["int32", "int64"])
 def test_a_few_rows_of_wide_integers_are_not_sliced(dtype):
     assert cgemm.explain(*operands(3, 400, 1000, dtype), device="cpu").kernel == "cpu_direct"

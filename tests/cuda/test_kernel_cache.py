@@ -106,4 +106,4 @@ def test_a_kernel_is_keyed_by_what_it_includes(tmp_path):
     for name in "cpu/planner.c", "kernels/emulation/cut.h":
         (tmp_path / name).write_text((tmp_path / name).read_text() + "\n")
     changed = {name for name, after in hashes().items() if after != before[name]}
-    assert changed == {"emulation/cut.h", "emulation/residues.cu", "emulation/slices.cu"}
+    assert changed == {f"emulation/{name}" for name in ("cut.h", "magnitudes.cu", "residues.cu", "slices.cu")}

@@ -327,9 +327,9 @@ def plan(model, m, n, k, **options):
 
 def test_residues_need_room_and_depth_and_permission():
     assert plan("h100", 8192, 8192, 8192)["kernel"].startswith("residues_hopper")
-    assert plan("rtx4090", 1024, 1024, 256)["kernel"].startswith("residues_portable")
+    assert plan("rtx4090", 2048, 2048, 256)["kernel"].startswith("residues_portable")
     for found in (
-        plan("rtx4090", 1024, 1024, 255),
+        plan("rtx4090", 2048, 2048, 255),
         plan("rtx4090", 1024, 1024, 1024, precision="native"),
         plan("rtx4090", 1024, 1024, 1024, memory_limit=1 << 20),
     ):

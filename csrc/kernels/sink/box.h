@@ -43,7 +43,7 @@ INLINE void box_compute(BoxFragment *fragment, const EpilogueState *epilogue, co
     if (box != across) continue;
     UNROLL (plane, PLANES)
       UNROLL (i, 2)
-        UNROLL (j, BOX_SUMS)
+        UNROLL (j, MINIMUM(BOX_SUMS, THREAD_COLUMNS))
           ACCUMULATOR(&chosen, plane, i, j) =
               box * BOX_SUMS + j < THREAD_COLUMNS
                   ? ACCUMULATOR(sums, plane, 2 * down + i, (box * BOX_SUMS + j) % THREAD_COLUMNS)
@@ -55,7 +55,8 @@ INLINE void box_compute(BoxFragment *fragment, const EpilogueState *epilogue, co
       Scalar values[RESULT_RUN];
       UNROLL (j, RESULT_RUN) {
         const int result = run * RESULT_RUN + j;
-        values[j] = epilogue_apply(epilogue, accumulators_sum(&chosen, i, result * COLUMN_SPREAD), SUM_TYPE,
+        const int held = MINIMUM(result, RESULT_COLUMNS - 1);  // A box may be wider than the share.
+        values[j] = epilogue_apply(epilogue, accumulators_sum(&chosen, i, held * COLUMN_SPREAD), SUM_TYPE,
                                    row_offset(2 * down + i), across * BOX_COLUMNS + result_column(result));
       }
       run_encode(fragment->runs[run][i], values, RESULT_RUN, PROGRAM_TYPE, OUT_FORM);

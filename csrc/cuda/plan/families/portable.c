@@ -261,6 +261,9 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
       a.asynchronous && b.asynchronous && !last_resort && (multiply->b.columns > depth || tile->general);
   Occupancy occupancy =
       occupancy_of(hardware, threads, registers, staging_bytes, a.bytes + b.bytes, loads_ahead);
+  // A scalar fallback also carries its search for tiles, and would spill beside more blocks.
+  if (multiply->source->selective && multiply->arithmetic == ARITHMETIC_SCALAR)
+    occupancy.residents = MINIMUM(occupancy.residents, MAXIMUM(2, 256 / threads));
   // A general kernel is the same on every GPU of its kind.
   if (tile->general) occupancy.stages = MINIMUM(occupancy.stages, 3);
   const int joining_bytes = (tile->layers - 1) * tile->rows * tile->columns * TYPE_BYTES(multiply->sum_type);
