@@ -1,6 +1,9 @@
 """What the C module asks about tensors, off the common path."""
 
 import ctypes
+import functools
+import operator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -9,14 +12,31 @@ PLAIN_CLASSES = frozenset({torch.Tensor, torch.nn.Parameter})
 has_names = getattr(torch.Tensor, "has_names", lambda _: False)  # Later releases have no named tensors.
 
 
-def _handle_offset(tensor: Any) -> int:
-    """Where a tensor's object holds `_cdata`. Reading that attribute would add 0.1 us for each operand."""
-    word = ctypes.sizeof(ctypes.c_void_p)
-    words = (ctypes.c_void_p * (torch._C.TensorBase.__basicsize__ // word)).from_address(id(tensor))
-    return word * list(words).index(tensor._cdata)
+def _offsets_of(value: int, address: int, most_bytes: int) -> Iterator[int]:
+    offsets = range(0, most_bytes, ctypes.sizeof(ctypes.c_uint64))
+    return (each for each in offsets if ctypes.c_uint64.from_address(address + each).value == value)
 
 
-def torch_parts(tensor: Any) -> tuple[Any, ...]:
+def _layout() -> tuple[int, int]:
+    """Where a tensor's object holds its implementation, and that its dispatch keys. Asking takes 0.1 us."""
+    probe = torch._C._dynamo.guards._empty_strided_cpu((), (), torch.float32)
+    handle = next(_offsets_of(probe._cdata, id(probe), torch._C.TensorBase.__basicsize__))
+    # A word that was never written may hold any keys, but does not follow a change.
+    for offset in _offsets_of(torch._C._dispatch_keys(probe).raw_repr(), probe._cdata, 256):
+        torch._C._set_neg(probe, True)
+        follows = ctypes.c_uint64.from_address(probe._cdata + offset).value & _keys("Negative")
+        torch._C._set_neg(probe, False)
+        if follows:
+            return handle, offset
+    raise TypeError("this PyTorch lays its tensors out in an unknown way: upgrade cgemm")
+
+
+def _keys(*names: str) -> int:
+    sets = (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)) for name in names)
+    return functools.reduce(operator.or_, sets).raw_repr()
+
+
+def torch_parts() -> tuple[Any, ...]:
     """What csrc/python/torch.c keeps at hand."""
     stable_interface = ctypes.CDLL(torch._C.__file__)
     storage_functions = (
@@ -36,10 +56,12 @@ def torch_parts(tensor: Any) -> tuple[Any, ...]:
         torch._C._dynamo.guards._empty_strided_cpu,
         torch._C._dynamo.guards._empty_strided_cuda,
         getattr(torch._C, "_cuda_getDevice", None),  # A build without CUDA has none.
-        torch._C.TensorBase.is_neg,
         torch._C.TensorBase.requires_grad,
         torch.Tensor.__dlpack_c_exchange_api__,
-        _handle_offset(tensor),
+        *_layout(),
+        _keys("Negative"),
+        _keys("Conjugate"),
+        _keys("CPU", "CUDA", "ADInplaceOrView", "AutogradCPU", "AutocastCPU", "AutocastCUDA"),
         *(ctypes.cast(function, ctypes.c_void_p).value for function in storage_functions),
     )
 

@@ -110,7 +110,9 @@ typedef struct {
   Condition condition;
   ScheduleParameters schedule;
   MatrixView a, b;
-  uint64_t source[SOURCE_WORDS];  // The source's own, which it alone can read.
+#if !defined(BARE_SOURCE)
+  uint64_t source[SOURCE_WORDS];  // The source's own. If it has none, the epilogue's take their place.
+#endif
   EpilogueParameters epilogue;
 } MultiplyParameters;
 

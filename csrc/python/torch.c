@@ -11,24 +11,27 @@ static struct {
   PyObject *is_autocasting, *has_storage, *plain_classes, *dtypes[TYPE_COUNT];
   PyObject *allocators[2];  // For the host, and for a GPU.
   PyObject *current_gpu;
-  PyObject *is_negated, *requires_gradient;  // The class's descriptors, which spare each operand a search.
+  PyObject *requires_gradient;  // The class's descriptor, which spares each operand a search.
   const DlpackExchange *exchange;
   StorageQuery storage_offset, storage_bytes;
   Py_ssize_t handle_offset;  // Of that pointer, in a tensor's object.
-  bool has_refused;          // Whether it has failed to describe a tensor.
+  Py_ssize_t keys_offset;    // Of its dispatch keys, in the implementation.
+  unsigned long long negated_key, conjugated_key, ordinary_keys;
 } torch;
 
-static Status torch_start(PyObject *tensor) {
+static Status torch_start(void) {
   static const char TABLE_NAME[] = "dlpack_exchange_api";
-  OWNED PyObject *parts = call_function("cgemm._torch.tensors", "torch_parts", "(O)", tensor);
+  OWNED PyObject *parts = call_function("cgemm._torch.tensors", "torch_parts", "()");
   PyObject *module = NULL, *table = NULL;
   unsigned long long storage_offset = 0, storage_bytes = 0;
-  TRY_PYTHON(parts && PyArg_ParseTuple(parts, "OOOOOOOOOOOOOOOnKK", &module, &torch.forward_mode,
-                                       &torch.is_grad_enabled, &torch.increment_version, &torch.is_tracing,
-                                       &torch.count_modes, &torch.is_autocasting, &torch.has_storage,
-                                       &torch.plain_classes, &torch.allocators[0], &torch.allocators[1],
-                                       &torch.current_gpu, &torch.is_negated, &torch.requires_gradient,
-                                       &table, &torch.handle_offset, &storage_offset, &storage_bytes));
+  TRY_PYTHON(parts &&
+             PyArg_ParseTuple(parts, "OOOOOOOOOOOOOOnnKKKKK", &module, &torch.forward_mode,
+                              &torch.is_grad_enabled, &torch.increment_version, &torch.is_tracing,
+                              &torch.count_modes, &torch.is_autocasting, &torch.has_storage,
+                              &torch.plain_classes, &torch.allocators[0], &torch.allocators[1],
+                              &torch.current_gpu, &torch.requires_gradient, &table, &torch.handle_offset,
+                              &torch.keys_offset, &torch.negated_key, &torch.conjugated_key,
+                              &torch.ordinary_keys, &storage_offset, &storage_bytes));
   TRY_PYTHON(torch.exchange = PyCapsule_GetPointer(table, TABLE_NAME));
   if (torch.exchange->major != 1 || !torch.exchange->borrow)
     return fail(STATUS_TYPE_ERROR, "this PyTorch lends no tensors through DLPack 1: upgrade cgemm");
@@ -47,6 +50,17 @@ static Status is_true(bool *yes, PyObject *answer) {
   return STATUS_OK;
 }
 
+static void *handle_of(PyObject *tensor) {
+  return (char *)tensor + torch.handle_offset;
+}
+
+// They tell at once what would take a call for each question.
+static uint64_t dispatch_keys(PyObject *tensor) {
+  uint64_t keys;
+  memcpy(&keys, *(const char **)handle_of(tensor) + torch.keys_offset, sizeof keys);
+  return keys;
+}
+
 // Where PyTorch cannot describe the tensor, it raises.
 static Status describe(Operand *operand) {
   DlpackTensor tensor;
@@ -58,7 +72,7 @@ static Status describe(Operand *operand) {
 // zeros, has a size and no memory.
 static Status check_storage(bool *has_memory, const Operand *operand) {
   const TensorView *view = &operand->view;
-  void *tensor = (char *)operand->object + torch.handle_offset;
+  void *tensor = handle_of(operand->object);
   int64_t offset = 0, bytes = 0;
   if (torch.storage_offset(tensor, &offset) != 0 || torch.storage_bytes(tensor, &bytes) != 0)
     return fail(STATUS_TYPE_ERROR, "%s is a tensor without a storage", operand->name);
@@ -78,10 +92,9 @@ static Status check_storage(bool *has_memory, const Operand *operand) {
 // Exports skip PyTorch's own guards: its lazy signs, and gradients in either direction.
 static Status read_lazy_state(Operand *operand) {
   PyObject *tensor = operand->object;
-  bool conjugated = false, negated = false;
-  if (TYPE_IS_COMPLEX(operand->view.type))
-    TRY(is_true(&conjugated, PyObject_CallMethodNoArgs(tensor, names.is_conj)));
-  TRY(is_true(&negated, PyObject_CallOneArg(torch.is_negated, tensor)));
+  const uint64_t keys = dispatch_keys(tensor);
+  const bool conjugated = TYPE_IS_COMPLEX(operand->view.type) && keys & torch.conjugated_key,
+             negated = keys & torch.negated_key;
   operand->view.flags = (conjugated ? ELEMENT_CONJUGATED : 0) | (negated ? ELEMENT_NEGATED : 0);
 
   const descrgetfunc get = Py_TYPE(torch.requires_gradient)->tp_descr_get;
@@ -95,20 +108,20 @@ static Status read_lazy_state(Operand *operand) {
                  call_function("cgemm._torch.tensors", "has_tangent", "(O)", tensor));
 }
 
-// A refusal costs a millisecond, and asking beforehand a tenth of a microsecond. So a program that has met
-// one, as under torch.func, asks from then on.
+// A refusal costs a millisecond, so unusual tensors, such as torch.func's, are asked beforehand.
 static Status try_to_describe(bool *described, Operand *operand) {
   *described = true;
-  if (torch.has_refused) TRY(is_true(described, PyObject_CallOneArg(torch.has_storage, operand->object)));
+  if (dispatch_keys(operand->object) & ~torch.ordinary_keys)
+    TRY(is_true(described, PyObject_CallOneArg(torch.has_storage, operand->object)));
   const Status status = *described ? describe(operand) : STATUS_OK;
   if (status != STATUS_RAISED || !PyErr_ExceptionMatches(PyExc_Exception)) return status;
   PyErr_Clear();
-  *described = false, torch.has_refused = true;
+  *described = false;
   return STATUS_OK;
 }
 
 Status torch_read(Operand *operand) {
-  if (!torch.module) TRY(torch_start(operand->object));
+  if (!torch.module) TRY(torch_start());
   bool described = false;
   TRY(try_to_describe(&described, operand));
   if (!described) {

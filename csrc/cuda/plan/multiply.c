@@ -124,10 +124,15 @@ void multiply_attach(Step *step, MultiplyParameters *parameters, const Plan *pla
   if (multiply->schedule->attach) multiply->schedule->attach(&parameters->schedule, multiply);
   if (multiply->problem->cut.axis) step_define(step, "CUT", (int)multiply->problem->cut.axis);
   parameters->a = multiply->a, parameters->b = multiply->b;
-  if (multiply->source->attach) multiply->source->attach(step, parameters->source, plan->hardware, multiply);
-  if (multiply->sink->attach) multiply->sink->attach(step, parameters->epilogue.sink, multiply);
+  const Source *source = multiply->source;
+  EpilogueParameters *epilogue = source->attach ? &parameters->epilogue : (void *)parameters->source;
+  if (source->attach)
+    source->attach(step, parameters->source, plan->hardware, multiply);
+  else
+    step_define(step, "BARE_SOURCE", true);
+  if (multiply->sink->attach) multiply->sink->attach(step, epilogue->sink, multiply);
   if (step->definitions_length >= 0) define_parts(step, multiply);
   const bool in_pairs = multiply->arithmetic != ARITHMETIC_SCALAR && multiply->column_spread == 1 &&
                         multiply->sink->images == 1;
-  epilogue_attach(step, &parameters->epilogue, multiply->problem, in_pairs);
+  epilogue_attach(step, epilogue, multiply->problem, in_pairs);
 }
