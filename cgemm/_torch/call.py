@@ -14,10 +14,10 @@ from torch import Tensor
 from .._epilogue.activations import ACTIVATIONS
 from .._epilogue.numbers import is_pythons
 from .._epilogue.reducing import as_matrices
-from . import layers, operator, routes  # noqa: F401  Importing it implements the operator.
+from . import operator, routes  # noqa: F401  Importing it implements the operator.
 from .result_types import result_type, trace_function, working_type
 from .schema import Operands, Options, torch_type
-from .tensors import PLAIN_CLASSES, has_names, torch_makes_a_graph, without_names
+from .tensors import PLAIN_CLASSES, autocast_type, has_names, torch_makes_a_graph, without_names
 
 _NUMBERS = type(None), int, float, complex, torch.SymInt, torch.SymFloat
 _FLOAT32 = torch.finfo(torch.float32)
@@ -38,13 +38,8 @@ def gemm(
 ) -> Any:
     """The C module has checked the options."""
     is_autocasting = torch._C._is_any_autocast_enabled()
-    is_bare = not options and alpha is beta is out is stream is progress is None
     if is_autocasting:
-        if is_bare and layers.is_layer(a, b, c, is_narrowed=True) and (dtype := _autocast_type(a)):
-            return layers.apply_autocast(a, b, c, dtype)[0]
         a, b, c = autocast(a, b, c, out is not None or "out_dtype" in options)
-    if is_bare and layers.is_layer(a, b, c):
-        return layers.apply(a, b, c)
     if is_autocasting and not (torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()):
         others = {"epilogue_args": epilogue_args, "out": out, "stream": stream, "progress": progress}
         result = _cgemm._gemm_here(a, b, alpha, beta, c, **others, **options)
@@ -77,18 +72,11 @@ def gemm(
         return routes.multiply(operands, options)
 
 
-def _autocast_type(x: Tensor) -> torch.dtype | None:
-    kind = "cuda" if x.is_cuda else "cpu" if x.is_cpu else None
-    return torch.get_autocast_dtype(kind) if kind and torch.is_autocast_enabled(kind) else None
-
-
 def autocast(a: Any, b: Any, c: Any, has_result_type: bool) -> tuple[Any, Any, Any]:
     """As for `torch.addmm`. Converting `c` only keeps it from widening the result."""
 
     def convert(x: Any) -> Any:
-        if not isinstance(x, Tensor) or not x.is_floating_point() or x.dtype == torch.float64:
-            return x
-        return x.to(dtype) if (dtype := _autocast_type(x)) else x
+        return x.to(dtype) if isinstance(x, Tensor) and (dtype := autocast_type(x)) else x
 
     return convert(a), convert(b), c if has_result_type else convert(c)
 

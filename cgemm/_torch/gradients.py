@@ -202,10 +202,10 @@ def _refuse_freed(x: Tensor) -> None:
             pass
 
 
-def unpack(ctx: Any, *incoming: Tensor) -> list[Any]:
-    """Any gradient, then the saved tensors."""
-    found = [*incoming, *ctx.saved_tensors]
-    for x in found[len(incoming) :]:
+def make_ready(saved: Sequence[Any], *incoming: Tensor) -> list[Any]:
+    """Any gradient, then the saved tensors, as PyTorch's own operations may take them."""
+    found = [*incoming, *saved]
+    for x in saved:
         if x is not None:
             _refuse_freed(x)
     if not torch.is_grad_enabled():
@@ -238,7 +238,7 @@ def _through_formula(
 
 def backward(ctx: Any, gradient: Any) -> list[Tensor | None]:
     """A gradient, or None, for each operand."""
-    gradient, *saved = unpack(ctx, gradient)
+    gradient, *saved = make_ready(ctx.saved_tensors, gradient)
     factors = ctx.layouts[0][1], ctx.layouts[1][1]
     return of_operands(ctx, gradient, with_numbers(ctx, saved[:-2]), factors, *saved[-2:])
 

@@ -11,7 +11,7 @@ from .._call.arguments import PARAMETERS, POSITIONAL
 from .._composite import call as composite
 from .._epilogue import tracing
 from .._epilogue.reducing import Unpacking, as_matrices
-from . import call
+from . import call, layers
 from .schema import Operands, call_operator
 
 _NAMES = tuple(PARAMETERS)
@@ -77,5 +77,5 @@ def substitute_in_graphs() -> None:
     call.gemm, _gemm_between_graphs, tracing.trace = map(
         torch.compiler.disable, (call.gemm, _gemm_between_graphs, tracing.trace)
     )
-    composite.gemm = torch.compiler.disable(composite.gemm)
+    composite.gemm, layers.offer = map(torch.compiler.disable, (composite.gemm, layers.offer))
     torch.compiler.substitute_in_graph(_cgemm.gemm)(_gemm_in_graph)

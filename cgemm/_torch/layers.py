@@ -1,4 +1,4 @@
-"""A linear layer, `x @ w + bias` in one float type, with gradients.
+"""A linear layer, `x @ w + bias` in one float type, with gradients. csrc/python/layer.c recognises it.
 
 Models make this call far more often than any other, and often wait for the host. It needs little of what the
 general backward pass keeps and checks, which takes several times as long as queueing a product.
@@ -7,47 +7,33 @@ general backward pass keeps and checks, which takes several times as long as que
 import math
 from typing import Any
 
-import _cgemm
 import torch
+from _cgemm import _gemm_here, _input_gradient, _weights_gradient
 from torch import Tensor
-from torch._C import _has_storage
 
-from . import gradients, routes
-from .tensors import PLAIN_CLASSES, has_names
+from . import gradients, operator, routes  # noqa: F401  Importing it implements the operator.
+from .tensors import autocast_type, without_names
 
-_NARROWED = frozenset({torch.float16, torch.bfloat16, torch.float32})
-_FLOATS = _NARROWED | {torch.float64}
+ByColumns = tuple[bool, bool]  # Whether x and w are stored so.
 
 
-def is_layer(x: Any, w: Any, bias: Any, is_narrowed: bool = False) -> bool:
-    """Autocast gives operands that it narrows one type, whichever they have."""
-    if type(x) not in PLAIN_CLASSES or (dtype := x.dtype) not in _FLOATS:
-        return False
-    device, needs_gradient, dtypes = x.device, False, _NARROWED if is_narrowed else (dtype,)
-    for each in (x, w) if bias is None else (x, w, bias):
-        if type(each) not in PLAIN_CLASSES or each.dtype not in dtypes or each.device != device:
-            return False
-        if has_names(each) or not _has_storage(each):
-            return False
-        needs_gradient = needs_gradient or each.requires_grad
-    return (
-        needs_gradient
-        and x.ndim >= w.ndim == 2
-        and (bias is None or (bias.ndim == 1 and bias.numel() > 1))
-        and routes.is_only_recording()
-    )
+def offer(x: Tensor, w: Tensor, bias: Tensor | None, by_columns: ByColumns, has_one_type: bool) -> Any:
+    if routes.is_watched():
+        return NotImplemented
+    if torch._C._is_any_autocast_enabled() and (dtype := autocast_type(x)):
+        return _apply_autocast(x, w, bias, by_columns, dtype)[0]
+    return _apply(x, w, bias, by_columns) if has_one_type else NotImplemented
+
+
+def _forward(ctx: Any, x: Tensor, w: Tensor, bias: Tensor | None, by_columns: ByColumns) -> Tensor:
+    wanted = ctx.needs_input_grad
+    ctx.save_for_backward(x if wanted[1] else None, w if wanted[0] else None)
+    ctx.by_columns = by_columns
+    return _gemm_here(x, w, None, None, bias)
 
 
 def _as_rows(x: Tensor) -> Tensor:
-    return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-
-
-def _forward(ctx: Any, x: Tensor, w: Tensor, bias: Tensor | None) -> Tensor:
-    for_x, for_w = ctx.needs_input_grad[:2]
-    ctx.save_for_backward(x if for_w else None, w if for_x else None)
-    ctx.by_columns = gradients.is_by_columns(x.stride()), gradients.is_by_columns(w.stride())
-    result = _cgemm._gemm_here(x, w, None, None, bias)
-    return routes.dispatch((x, w, None, None, bias), {}) if result is NotImplemented else result
+    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
 def _product(left: Tensor, right: Tensor, by_columns: bool, dtype: torch.dtype) -> Tensor:
@@ -56,23 +42,37 @@ def _product(left: Tensor, right: Tensor, by_columns: bool, dtype: torch.dtype) 
     return routes.multiply((left, right, None, None, None), {"out_dtype": dtype})
 
 
-def _backward(ctx: Any, gradient: Tensor, dtypes: tuple[Any, ...]) -> tuple[Tensor | None, ...]:
-    gradient, x, w = gradients.unpack(ctx, gradient)
-    for_x, for_w, for_bias = ctx.needs_input_grad[:3]
-    rows = _as_rows(gradient) if for_w or for_bias else gradient
-    return (
-        _product(gradient, w.mT, ctx.by_columns[0], dtypes[0]) if for_x else None,
-        _product(_as_rows(x).mT, rows, ctx.by_columns[1], dtypes[1]) if for_w else None,
-        rows.sum(0, dtype=dtypes[2]) if for_bias else None,  # PyTorch adds 16-bit floats in float32.
-    )
+def _through_views(ctx: Any, gradient: Tensor, saved: tuple[Any, Any], dtypes: tuple[Any, ...]) -> list[Any]:
+    """For a backward pass that PyTorch must see, or that must copy a factor's rows together."""
+    x_type, w_type = (dtype or gradient.dtype for dtype in dtypes[:2])
+    gradient, x, w = gradients.make_ready([x if x is None else without_names(x) for x in saved], gradient)
+    return [
+        None if w is None else _product(gradient, w.mT, ctx.by_columns[0], x_type),
+        None if x is None else _product(_as_rows(x).mT, _as_rows(gradient), ctx.by_columns[1], w_type),
+        gradient,
+    ]
+
+
+def _backward(ctx: Any, gradient: Tensor, dtypes: tuple[Any, ...] = (None,) * 3) -> tuple[Any, ...]:
+    """`dtypes` are those of the operands, where they may differ from the gradient's."""
+    x, w = saved = ctx.saved_tensors
+    of_x: Any = NotImplemented
+    of_w: Any = NotImplemented
+    if not (torch.is_grad_enabled() or routes.is_watched()):
+        of_w = x if x is None else _weights_gradient(ctx.by_columns[1], x, gradient, out_dtype=dtypes[1])
+    if of_w is not NotImplemented:
+        of_x = w if w is None else _input_gradient(ctx.by_columns[0], gradient, w, out_dtype=dtypes[0])
+    if of_x is NotImplemented:
+        of_x, of_w, gradient = _through_views(ctx, gradient, saved, dtypes)
+    if not ctx.needs_input_grad[2]:
+        return of_x, of_w, None, None
+    # PyTorch adds 16-bit floats in float32.
+    return of_x, of_w, gradient.sum(tuple(range(gradient.ndim - 1)), dtype=dtypes[2]), None
 
 
 class CgemmLayer(torch.autograd.Function):  # type: ignore[misc]
     forward = staticmethod(_forward)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return _backward(ctx, gradient, (gradient.dtype, gradient.dtype, None))
+    backward = staticmethod(_backward)
 
 
 class CgemmAutocastLayer(torch.autograd.Function):  # type: ignore[misc]
@@ -82,21 +82,21 @@ class CgemmAutocastLayer(torch.autograd.Function):  # type: ignore[misc]
     """
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, w: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Any:
+    def forward(ctx: Any, x: Tensor, w: Tensor, bias: Any, by_columns: ByColumns, dtype: torch.dtype) -> Any:
         ctx.set_materialize_grads(False)
         ctx.dtypes = x.dtype, w.dtype, None if bias is None else bias.dtype
         narrow_x, narrow_w = x.to(dtype), w.to(dtype)
-        result = _forward(ctx, narrow_x, narrow_w, None if bias is None else bias.to(dtype))
+        result = _forward(ctx, narrow_x, narrow_w, None if bias is None else bias.to(dtype), by_columns)
         return result, None if narrow_x is x else narrow_x, None if narrow_w is w else narrow_w
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor | None, *of_narrow: Tensor | None) -> tuple[Tensor | None, ...]:
-        found = [None] * 3 if gradient is None else list(_backward(ctx, gradient, ctx.dtypes))
+        found = [None] * 4 if gradient is None else list(_backward(ctx, gradient, ctx.dtypes))
         for i, more in enumerate(of_narrow):
             if more is not None:
                 found[i] = more if found[i] is None else found[i] + more
         return *found, None
 
 
-apply = super(torch.autograd.Function, CgemmLayer).apply  # As in `routes`.
-apply_autocast = super(torch.autograd.Function, CgemmAutocastLayer).apply
+_apply = super(torch.autograd.Function, CgemmLayer).apply  # As in `routes`.
+_apply_autocast = super(torch.autograd.Function, CgemmAutocastLayer).apply

@@ -33,7 +33,7 @@ def save(ctx: Any, operands: Operands, options: Options, results: Sequence[Tenso
 
 
 def backward(ctx: Any, incoming: Sequence[Any]) -> list[Any]:
-    panels = _TorchPanels(ctx, gradients.unpack(ctx))
+    panels = _TorchPanels(ctx, gradients.make_ready(ctx.saved_tensors))
     return panels.gradients(incoming, ctx.wanted)  # Autograd rounds them.
 
 

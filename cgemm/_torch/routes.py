@@ -47,12 +47,13 @@ def multiply(operands: Operands, options: Options) -> Any:
     return _compute(operands, options)
 
 
-def is_only_recording() -> bool:
-    """Whether autograd is on, and nothing else that must see a product."""
-    return (
-        torch.is_grad_enabled()
-        and forward_ad._current_level < 0
-        and not (_are_functorch_transforms_active() or _len_torch_dispatch_stack() or _is_tracing())
+def is_watched() -> bool:
+    """Whether something other than autograd's recording must see a product."""
+    return bool(
+        forward_ad._current_level >= 0
+        or _are_functorch_transforms_active()
+        or _len_torch_dispatch_stack()
+        or _is_tracing()
     )
 
 

@@ -70,15 +70,22 @@ def torch_makes_a_graph() -> bool:
     return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
 
 
+def autocast_type(tensor: Any) -> Any:
+    """What autocast converts it to, or None."""
+    kind = "cuda" if tensor.is_cuda else "cpu" if tensor.is_cpu else None
+    is_eligible = kind and tensor.is_floating_point() and tensor.dtype != torch.float64
+    return torch.get_autocast_dtype(kind) if is_eligible and torch.is_autocast_enabled(kind) else None
+
+
 def without_names(tensor: Any) -> Any:
     """Most of PyTorch's operations refuse a named tensor."""
     return tensor.rename(None) if has_names(tensor) else tensor
 
 
-def empty_beside(tensor: Any, shape: tuple[int, ...], dtype: Any) -> Any:
-    """`new_empty` alone refuses names, and torch.func's transforms would wrap its result."""
+def empty_beside(tensor: Any, shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any) -> Any:
+    """`new_empty_strided` alone refuses names, and torch.func's transforms would wrap its result."""
     with torch._C._DisableFuncTorch():
-        return without_names(tensor).new_empty(shape, dtype=dtype)
+        return without_names(tensor).new_empty_strided(shape, strides, dtype=dtype)
 
 
 def refuse_unless_lazy(tensor: Any, name: str) -> None:

@@ -111,7 +111,8 @@ static Status lend(const void *model, Loan *loan) {
   Operand block;
   operand_start(&block, NULL, "temporary GPU memory");
   block.device = ((const Operand *)model)->device;
-  block.view.type = TYPE_UINT8, block.view.rank = 1, block.view.sizes[0] = loan->bytes;
+  block.view.type = TYPE_UINT8, block.view.rank = 1, block.view.sizes[0] = loan->bytes,
+  block.view.strides[0] = 1;
   const Status status = WITH_GIL(allocate_like(&block, loan->bytes, model, NULL));
   loan->owner = block.object, loan->address = block.view.data;
   return status;

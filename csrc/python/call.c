@@ -229,9 +229,11 @@ __attribute__((noinline)) static PyObject *answer_call(const Entry *entry, PyObj
   if (call.delegate && (product->groups || product->coded[0] || product->coded[1]))
     call.delegate = LIBRARY_QUANTIZED;
   if (status == STATUS_OK && !call.delegate) status = entry->answer(&result, &call);
+  if (status == STATUS_OK && call.delegate == LIBRARY_TORCH_OPERATOR && entry->offer)
+    status = entry->offer(&result, &call);
   if (status != STATUS_OK) raise_status(status);
   call_release(&call);
-  return status == STATUS_OK && call.delegate ? delegate(&call) : result;
+  return status == STATUS_OK && call.delegate && !result ? delegate(&call) : result;
 }
 
 PyObject *call_enter(const Entry *entry, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {

@@ -27,11 +27,14 @@ typedef struct Entry {
   const char *name;
   // Makes what it returns, from a call that has been read as far as the types.
   Status (*answer)(PyObject **answer, Call *call);
+  // If there is one, it may take a call that is bound for PyTorch's operator, by giving an answer.
+  Status (*offer)(PyObject **answer, const Call *call);
   enum {
     LEADS_NOTHING,
     LEADS_HARDWARE,
     LEADS_SUMS,
-    LEADS_MASKS
+    LEADS_MASKS,
+    LEADS_ORDER
   } leads;               // After sums, `a` and `b` are types.
   bool keeps_gradients;  // Only such a call may be handed to PyTorch, JAX or Dask.
   bool

@@ -26,6 +26,9 @@ typedef PyObject *Function(PyObject *module, PyObject *arguments);
 Function configure_function, hook_blas_function, hook_matmul_function, torch_kernel_function, ledger_function,
     clear_ledger_function;
 
+// layer.c.
+LikeGemm input_gradient_function, weights_gradient_function;
+
 // quantized.c.
 Function check_quantized_function, dequantize_function, quantize_function;
 

@@ -3,6 +3,7 @@
 #include "python/call.h"
 #include "python/functions.h"
 #include "python/keep_alive.h"
+#include "python/layer.h"
 #include "python/progress.h"
 #include "python/torch.h"
 #include "python/view.h"
@@ -101,6 +102,6 @@ static Status run(PyObject **result, Call *call) {
   return call_multiply(result, call);
 }
 
-DEFINE_ENTRY(gemm_function, .name = "gemm", .answer = run, .keeps_gradients = true)
+DEFINE_ENTRY(gemm_function, .name = "gemm", .answer = run, .offer = layer_offer, .keeps_gradients = true)
 DEFINE_ENTRY(gemm_here_function, .name = "gemm", .answer = run, .keeps_gradients = true, .stays_here = true)
 DEFINE_ENTRY(finish_function, .name = "_finish", .answer = run, .leads = LEADS_SUMS)

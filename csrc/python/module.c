@@ -19,6 +19,8 @@ static PyMethodDef functions[] = {
     // For the package's Python, its tests and its benchmark. _cgemm-stubs describes them.
     {"_types", AS_METHOD(types_function), FAST, NULL},
     {"_gemm_here", AS_METHOD(gemm_here_function), FAST, NULL},
+    {"_input_gradient", AS_METHOD(input_gradient_function), FAST, NULL},
+    {"_weights_gradient", AS_METHOD(weights_gradient_function), FAST, NULL},
     {"_axes", axes_function, METH_VARARGS, NULL},
     {"_finish", AS_METHOD(finish_function), FAST, NULL},
     {"_plan", AS_METHOD(plan_function), FAST, NULL},

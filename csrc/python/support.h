@@ -61,7 +61,7 @@ INLINE void release_reference(PyObject **reference) {
 // clang-format off
 #define INTERNED_NAMES(NAME)                                                                                \
   NAME(__array__) NAME(__cuda_array_interface__) NAME(__cuda_stream__) NAME(__dlpack_device__)              \
-  NAME(_current_level) NAME(cuda_stream) NAME(data) NAME(dtype) NAME(mask)       \
+  NAME(_current_level) NAME(cuda_stream) NAME(data) NAME(dtype) NAME(mask) NAME(offer)        \
   NAME(ptr) NAME(shape) NAME(stream) NAME(strides) NAME(typestr)
 // clang-format on
 typedef struct {

@@ -155,6 +155,10 @@ Status torch_intervenes(bool *intervenes) {
   return STATUS_OK;
 }
 
+bool torch_is_plain(PyObject *tensor) {
+  return PySet_Contains(torch.plain_classes, (PyObject *)Py_TYPE(tensor)) == 1;
+}
+
 static Status find_data(Operand *array) {
   TRY_PYTHON(array->object);
   OWNED_OPERAND made;
@@ -181,22 +185,20 @@ Status torch_allocate(Operand *array, PyObject *model) {
   PyObject **dtype = &torch.dtypes[view->type];
   if (!*dtype) TRY_PYTHON(*dtype = PyObject_GetAttrString(torch.module, type_name(view->type)));
   int64_t steps[COUNT_OF(view->sizes)];
-  for (int axis = view->rank - 1; axis >= 0; axis--)
-    steps[axis] = axis == view->rank - 1 ? 1 : steps[axis + 1] * MAXIMUM(view->sizes[axis + 1], 1);
+  for (int axis = 0; axis < view->rank; axis++) steps[axis] = view->strides[axis] / TYPE_BYTES(view->type);
   OWNED PyObject *shape = tuple_of_integers(view->sizes, view->rank);
   OWNED PyObject *strides = shape ? tuple_of_integers(steps, view->rank) : NULL;
   TRY_PYTHON(strides);
   bool is_current = false;
   TRY(is_on_current_device(&is_current, array));
-  if (is_current && !tensor_is_empty(view) &&
-      PySet_Contains(torch.plain_classes, (PyObject *)Py_TYPE(model)) == 1) {
+  if (is_current && !tensor_is_empty(view) && torch_is_plain(model)) {
     PyObject *const arguments[] = {shape, strides, *dtype};
     array->object = PyObject_Vectorcall(torch.allocators[operand_on_gpu(array)], arguments, 3, NULL);
     TRY(find_data(array));
     if (view->data) return STATUS_OK;
   }
   Py_XSETREF(array->object,
-             call_function("cgemm._torch.tensors", "empty_beside", "(OOO)", model, shape, *dtype));
+             call_function("cgemm._torch.tensors", "empty_beside", "(OOOO)", model, shape, strides, *dtype));
   TRY(find_data(array));
   if (!view->data && !tensor_is_empty(view))
     return fail(STATUS_TYPE_ERROR,

@@ -8,7 +8,10 @@ Status torch_read(Operand *operand);
 // Whether torch.jit.trace, a dispatch mode or autocast is on. Only after torch_read.
 Status torch_intervenes(bool *intervenes);
 
-// A new tensor like `model`, with the shape, type and device of `array`, whose object and data it sets.
+// Whether it is a Tensor or a Parameter, and of no other subclass. Only after torch_read.
+bool torch_is_plain(PyObject *tensor);
+
+// A new tensor like `model`, with the layout, type and device of `array`, whose object and data it sets.
 Status torch_allocate(Operand *array, PyObject *model);
 
 // Tells autograd that the tensor has changed, so that it will not use a value saved from it.

@@ -7,6 +7,8 @@ import pytest
 import cgemm
 
 torch = pytest.importorskip("torch")
+checkpoint = pytest.importorskip("torch.utils.checkpoint").checkpoint
+FlopCounterMode = pytest.importorskip("torch.utils.flop_counter").FlopCounterMode
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)], autouse=True)
@@ -40,6 +42,50 @@ def test_gradients_and_their_strides(shape, dtype):
         upstream = torch.randint(0, 8, (*shape[:-1], 16)).to(dtype)
         both = [torch.autograd.grad(f(*operands), inputs, upstream) for f in (layer, general)]
         torch.testing.assert_close(*both, rtol=0, atol=0, check_stride=0 not in shape)
+
+
+ARRANGEMENTS = {
+    "by columns": lambda x: x.mT.contiguous().mT,
+    "rows apart": lambda x: x.transpose(0, 1).contiguous().transpose(0, 1),
+    "padded": lambda x: torch.cat([x, x], -1)[..., : x.shape[-1]],
+    "broadcast": lambda x: x[:1].expand_as(x),
+    "negated lazily": lambda x: x._neg_view(),
+}
+
+
+@pytest.mark.parametrize("leading", [(5, 3), (4, 1), (1, 4), (6,)], ids=str)
+def test_any_strides_of_the_input_and_the_gradient(leading):
+    x, upstream, w = (torch.randint(-3, 4, size).float() for size in [(*leading, 8), (*leading, 4), (8, 4)])
+    for of_x, of_upstream in itertools.product(ARRANGEMENTS.values(), repeat=2):
+        inputs = [of_x(x).detach().requires_grad_(), w.requires_grad_()]
+        results = layer(*inputs, None), torch.matmul(*inputs)
+        both = [torch.autograd.grad(y, inputs, of_upstream(upstream)) for y in results]
+        torch.testing.assert_close(*both, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("freed", [0, 1])
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_a_factor_that_has_been_freed_is_refused(freed, create_graph):
+    inputs = [torch.ones(3, 2, 4).transpose(0, 1).requires_grad_(), torch.ones(4, 4, requires_grad=True)]
+    loss = layer(*inputs, None).sum()
+    inputs[freed].untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="PyTorch storage, which has 0"):
+        torch.autograd.grad(loss, inputs, create_graph=create_graph)
+
+
+@pytest.mark.parametrize("swapped", [False, True])
+def test_a_checkpoint_is_unpacked_once(swapped):
+    x, w = torch.ones(2, 2, 4), torch.ones(4, 4, requires_grad=True)
+    x = x.transpose(0, 1) if swapped else x
+    checkpoint(layer, x, w, None, use_reentrant=False).sum().backward()
+    assert (w.grad == 4).all()
+
+
+def test_a_mode_that_starts_after_the_forward_pass_sees_the_backward_pass():
+    loss = layer(torch.ones(2, 3, requires_grad=True), torch.ones(3, 5, requires_grad=True), None).sum()
+    with FlopCounterMode(display=False) as counter:
+        loss.backward()
+    assert counter.get_total_flops() == 2 * (2 * 2 * 3 * 5)
 
 
 def test_higher_and_batched_gradients():

@@ -157,3 +157,6 @@ def test_named_tensors(needs_gradient, device):
     assert result.names == (None, None) and result.device == x.device and (result == 3).all()
     if needs_gradient:
         assert (torch.autograd.grad(result.sum(), x)[0] == 5).all()
+        for create_graph in False, True:
+            total = cgemm.gemm(named, named).sum()
+            assert (torch.autograd.grad(total, x, create_graph=create_graph)[0] == 4).all()
