@@ -1,6 +1,7 @@
 """How each library is hooked. A hook adds what undoes it to a stack, and raises if it cannot be placed."""
 
 import functools
+import itertools
 import os
 import sys
 import warnings
@@ -14,6 +15,7 @@ from typing import NamedTuple
 import _cgemm
 
 from .._libraries.versions import refusal
+from . import named_tensors
 from .ledger import ROUTINES
 
 # For tests. "cpu" or "cuda": where every host product goes, whatever it gains. Every tensor's is taken too.
@@ -55,20 +57,21 @@ def _hook_torch(torch: ModuleType, undo: ExitStack) -> None:
     # cgemm meets its first tensor in Python, which torch.compile would try to compile.
     _cgemm._types(*[torch.empty(1, device="cpu")] * 2)
     get_precision = functools.partial(torch._C._get_fp32_precision_getter, "cuda", "matmul")
-    library = torch.library.Library("aten", "IMPL")
-    undo.callback(library._destroy)
-    with warnings.catch_warnings(action="ignore"):  # That a kernel is overridden.
-        for key in keys:
-            # No key is left below this one, and PyTorch takes a microsecond to pass the call's own.
-            last_key = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
-            for name in _OPERATORS.split():
-                original = functools.partial(
-                    torch.library.get_kernel(f"aten::{name}", key).call_boxed, last_key
-                )
-                routine = ROUTINES.index(name.removesuffix(".out").removesuffix("_"))
-                kernel = _cgemm._torch_kernel(routine, name.endswith("_"), original, get_precision)
-                library.impl(name, kernel, key)
-                _torch_kernels.append(torch.library.get_kernel(f"aten::{name}", key))
+    gates = itertools.count()
+    for key in keys:
+        library = torch.library.Library("aten", "IMPL", key)
+        undo.callback(library._destroy)
+        # No key is left below this one, and PyTorch takes a microsecond to pass the call's own.
+        last_key = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
+        for name in _OPERATORS.split():
+            original = torch.library.get_kernel(f"aten::{name}", key)
+            routine = ROUTINES.index(name.removesuffix(".out").removesuffix("_"))
+            decline = functools.partial(original.call_boxed, last_key)
+            with warnings.catch_warnings(action="ignore"):  # That a kernel is overridden.
+                library.impl(name, _cgemm._torch_kernel(routine, name.endswith("_"), decline, get_precision))
+            _torch_kernels.append(torch.library.get_kernel(f"aten::{name}", key))
+            if torch.__version__.startswith(named_tensors.RELEASES):
+                named_tensors.place_gate(torch, library, name, original, next(gates))
 
 
 class Hook(NamedTuple):

@@ -21,10 +21,10 @@ PyObject *threads_function(PyObject *module, PyObject *arguments);
 PyObject *compilations_function(PyObject *module, PyObject *unused);
 PyObject *only_stand_ins_function(PyObject *module, PyObject *only);
 
-// accelerate.c and accelerate_torch.c.
+// accelerate.c, accelerate_torch.c and named_tensors.c.
 typedef PyObject *Function(PyObject *module, PyObject *arguments);
-Function configure_function, hook_blas_function, hook_matmul_function, torch_kernel_function, ledger_function,
-    clear_ledger_function;
+Function configure_function, hook_blas_function, hook_matmul_function, torch_kernel_function,
+    gate_kernel_function, ledger_function, clear_ledger_function;
 
 // layer.c.
 LikeGemm input_gradient_function, weights_gradient_function;

@@ -38,6 +38,7 @@ static PyMethodDef functions[] = {
     {"_hook_blas", hook_blas_function, METH_VARARGS, NULL},
     {"_hook_matmul", hook_matmul_function, METH_VARARGS, NULL},
     {"_torch_kernel", torch_kernel_function, METH_VARARGS, NULL},
+    {"_gate_kernel", gate_kernel_function, METH_VARARGS, NULL},
     {"_ledger", ledger_function, METH_NOARGS, NULL},
     {"_clear_ledger", clear_ledger_function, METH_NOARGS, NULL},
     {"_xla_description", AS_METHOD(xla_description_function), FAST, NULL},

@@ -169,6 +169,42 @@ def test_what_lies_above_the_kernels_still_works(device, name):
         assert assert_same(lambda: USES[name](a, b)).taken > 0
 
 
+NAMED = {
+    "mm": lambda a, b: torch.mm(a, b),
+    "matmul": lambda a, b: a @ b,
+    "linear": lambda a, b: torch.nn.functional.linear(a, b.t(), b[0]),
+    "scaled": lambda a, b: torch.addmm(b[0], a, b, beta=2, alpha=3),
+    "only c": lambda a, b: torch.addmm(
+        a, a.rename(None), b.rename(None), out=torch.empty_like(a.rename(None))
+    ),
+    "only out": lambda a, b: torch.mm(a.rename(None), b.rename(None), out=a.clone()),
+    "in place": lambda a, b: a.rename(None).clone().addmm_(a, b),
+    "bmm": lambda a, b: torch.bmm(a.align_to("n", ...), b.align_to("n", ...)),
+    "baddbmm": lambda a, b: torch.baddbmm(b[0], a.align_to("n", ...), b.align_to("n", ...)),
+    "clashing names": lambda a, b: torch.addmm(b, a, b),
+    "gradient": lambda a, b: torch.autograd.grad(torch.mm(a.requires_grad_(), b).sum(), a)[0],
+}
+
+
+@pytest.mark.skipif(not hasattr(torch.Tensor, "refine_names"), reason="this PyTorch has no named tensors")
+@pytest.mark.filterwarnings("ignore:Named tensors")
+@pytest.mark.parametrize("name", NAMED)
+def test_named_tensors_give_what_they_give_without_it(device, name):
+    a, b = torch.arange(18.0, device=device).view(2, 3, 3)
+
+    def compute():
+        result = NAMED[name](a.refine_names("i", "k"), b.refine_names("k", "j"))
+        return result.names, result.rename(None).tolist()
+
+    expected = outcome(compute)
+    assert (expected[0] is RuntimeError) == (name in ("baddbmm", "clashing names"))
+    with cgemm.accelerate(numpy=False) as acceleration:
+        assert outcome(compute) == expected
+        taken = acceleration.taken
+        torch.mm(a, b)
+        assert acceleration.taken == taken + 1
+
+
 def test_stopping_gives_the_kernels_back():
     kernel = repr(torch.library.get_kernel("aten::addmm", "CUDA"))
     with cgemm.accelerate():
