@@ -28,7 +28,7 @@
 
 static_assert(!(SWEEPS && SUMS_EACH_STAGE), "a turn ends while stages are in flight");
 
-enum { SHARE_STEP = TILE_ROWS / SHARES, LEADING_STAGES = 2 };
+enum { SHARE_STEP = TILE_ROWS / SHARES, LEADING_STAGES = 2, BRIEF = SWEEPS && SUMS_IN_RUNS };
 
 // The main loop. Each stage is started before the one before it is waited for, so the tensor cores never
 // idle.
@@ -98,6 +98,42 @@ INLINE void pass_tile(Ring *ring, const Work *work) {
   }
 }
 
+INLINE void start_run(MultiplyAddState *state, const Ring *ring, int warp, int in_tile) {
+  ring_wait_full(ring);
+  multiply_add_start(state, ring_tile(ring) + warp / 4 * 64 * A_LINE_BYTES, ring_tile(ring) + A_STAGE_BYTES,
+                     0, in_tile);
+}
+
+// The main loop of a sweep whose sums are in runs, which are then of one stage. The other warpgroup is in its
+// sink, so this one hides its own waits: it ends each run while the stage's other products are made, and the
+// source looks at its lines during the first. Gives what the source has learnt.
+INLINE bool multiply_brief_tile(MultiplyAddState *state, Ring *ring, const MultiplyParameters *multiply,
+                                const Work *work, int warp) {
+  const int stages = DIVIDE_UP((int)(work->depth_end - work->depth_begin), TILE_DEPTH);
+  multiply_add_begin(state);
+  turn_await(warp / 4);
+  start_run(state, ring, warp, 0);
+  const bool learnt = source_begin(multiply, work, work->row + warp * WARP_ROWS, work->column);
+  WARPGROUP_WAIT(1);
+  multiply_add_end_run(state);
+  int previous = ring->stage;
+  ring_increment_stage(ring);
+  ROLLED
+  for (int done = 1; done < stages; done++) {
+    start_run(state, ring, warp, 1);
+    if (done == stages - 1) turn_give(1 - warp / 4);
+    WARPGROUP_WAIT(1);
+    ring_release(ring, previous);
+    multiply_add_end_run(state);
+    previous = ring->stage;
+    ring_increment_stage(ring);
+  }
+  WARPGROUP_WAIT(0);
+  ring_release(ring, previous);
+  multiply_add_end(state);
+  return learnt;
+}
+
 INLINE void consume(const HopperParameters *parameters, Ring ring, int warp) {
   const MultiplyParameters *multiply = &parameters->multiply;
   SinkState sink =
@@ -113,9 +149,10 @@ INLINE void consume(const HopperParameters *parameters, Ring ring, int warp) {
     }
     int tiles = sweep_tiles(multiply, &work);
     do {
-      const bool learnt = source_begin(multiply, &work, row, work.column);
       MultiplyAddState state[SHARES];
-      multiply_tile(state, &ring, parameters, &work, warp, &sink);
+      const bool learnt = BRIEF ? multiply_brief_tile(state, &ring, multiply, &work, warp)
+                                : source_begin(multiply, &work, row, work.column);
+      if (!BRIEF) multiply_tile(state, &ring, parameters, &work, warp, &sink);
       if (CUT == CUT_ROWS && row >= work.group_end) continue;
       if (SINK_WARP_BYTES > 0 && parameters->ring_offset == 0) ring_wait_idle(&ring);
       UNROLL (share, SHARES) {

@@ -24,6 +24,7 @@ INLINE void multiply_add_start(MultiplyAddState *state, const char *a_tile, cons
   UNROLL (step, 2)
     warpgroup_multiply(state->run, warpgroup_advance(a, step * 32), warpgroup_advance(b, step * 32),
                        in_run | step);
+  if (SWEEPS) warpgroup_commit();  // So that they can be waited for alone.
   UNROLL (step, 4)
     warpgroup_multiply(state->low, warpgroup_advance(a, step * 32), warpgroup_advance(b, (step ^ 2) * 32),
                        in_tile | step);
