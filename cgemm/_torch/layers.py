@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from _cgemm import _gemm_here, _input_gradient, _weights_gradient
 from torch import Tensor
+from torch._C import _is_any_autocast_enabled, _is_tracing, _len_torch_dispatch_stack, is_grad_enabled
 
 from . import gradients, operator, routes  # noqa: F401  Importing it implements the operator.
 from .tensors import autocast_type, without_names
@@ -20,7 +21,7 @@ ByColumns = tuple[bool, bool]  # Whether x and w are stored so.
 def offer(x: Tensor, w: Tensor, bias: Tensor | None, by_columns: ByColumns, has_one_type: bool) -> Any:
     if routes.is_watched():
         return NotImplemented
-    if torch._C._is_any_autocast_enabled() and (dtype := autocast_type(x)):
+    if _is_any_autocast_enabled() and (dtype := autocast_type(x)):
         return _apply_autocast(x, w, bias, by_columns, dtype)[0]
     return _apply(x, w, bias, by_columns) if has_one_type else NotImplemented
 
@@ -54,20 +55,25 @@ def _through_views(ctx: Any, gradient: Tensor, saved: tuple[Any, Any], dtypes: t
 
 
 def _backward(ctx: Any, gradient: Tensor, dtypes: tuple[Any, ...] = (None,) * 3) -> tuple[Any, ...]:
-    """`dtypes` are those of the operands, where they may differ from the gradient's."""
+    """`dtypes` are those of the operands, where they may differ from the gradient's.
+
+    For a GPU this runs on a thread that has just woken, where each further call costs microseconds.
+    """
     x, w = saved = ctx.saved_tensors
+    x_order, w_order = ctx.by_columns
     of_x: Any = NotImplemented
-    of_w: Any = NotImplemented
-    if not (torch.is_grad_enabled() or routes.is_watched()):
-        of_w = x if x is None else _weights_gradient(ctx.by_columns[1], x, gradient, out_dtype=dtypes[1])
-    if of_w is not NotImplemented:
-        of_x = w if w is None else _input_gradient(ctx.by_columns[0], gradient, w, out_dtype=dtypes[0])
+    if not (is_grad_enabled() or _len_torch_dispatch_stack() or _is_tracing()):
+        # They decline a tensor that has a tangent, or that a transform has wrapped.
+        of_w = x if x is None else _weights_gradient(w_order, x, gradient, out_dtype=dtypes[1])
+        if of_w is not NotImplemented:
+            of_x = w if w is None else _input_gradient(x_order, gradient, w, out_dtype=dtypes[0])
     if of_x is NotImplemented:
         of_x, of_w, gradient = _through_views(ctx, gradient, saved, dtypes)
     if not ctx.needs_input_grad[2]:
         return of_x, of_w, None, None
-    # PyTorch adds 16-bit floats in float32.
-    return of_x, of_w, gradient.sum(tuple(range(gradient.ndim - 1)), dtype=dtypes[2]), None
+    rank = gradient.ndim
+    rows = 0 if rank == 2 else tuple(range(rank - 1))
+    return of_x, of_w, gradient.sum(rows, dtype=dtypes[2]), None  # PyTorch adds 16-bit floats in float32.
 
 
 class CgemmLayer(torch.autograd.Function):  # type: ignore[misc]
@@ -98,5 +104,6 @@ class CgemmAutocastLayer(torch.autograd.Function):  # type: ignore[misc]
         return *found, None
 
 
+CgemmLayer._backward_cls.apply = _backward  # Which would only look for `backward`, and call it.
 _apply = super(torch.autograd.Function, CgemmLayer).apply  # As in `routes`.
 _apply_autocast = super(torch.autograd.Function, CgemmAutocastLayer).apply

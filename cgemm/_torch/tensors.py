@@ -33,7 +33,7 @@ def _layout() -> tuple[int, int]:
 
 def _keys(*names: str) -> int:
     sets = (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)) for name in names)
-    return functools.reduce(operator.or_, sets).raw_repr()
+    return int(functools.reduce(operator.or_, sets).raw_repr())
 
 
 def torch_parts() -> tuple[Any, ...]:

@@ -88,6 +88,25 @@ def test_a_mode_that_starts_after_the_forward_pass_sees_the_backward_pass():
     assert counter.get_total_flops() == 2 * (2 * 2 * 3 * 5)
 
 
+def test_transforms_and_tangents_that_start_after_the_forward_pass():
+    x, w, upstream = (torch.randint(-3, 4, size).float() for size in [(2, 3), (3, 4), (5, 2, 4)])
+    inputs, forward = (x.requires_grad_(), w.requires_grad_()), torch.autograd.forward_ad
+
+    def derivatives(result):
+        def pull(gradient):
+            return torch.autograd.grad(result, inputs, gradient, retain_graph=True)
+
+        with forward.dual_level():
+            tangents = [forward.unpack_dual(y).tangent for y in pull(forward.make_dual(*upstream[:2]))]
+        return (
+            tangents,
+            torch.vmap(pull)(upstream),
+            torch.vmap(lambda y: pull(upstream[0])[0] * y[0, 0])(upstream),
+        )
+
+    torch.testing.assert_close(derivatives(layer(x, w, None)), derivatives(x @ w), rtol=0, atol=0)
+
+
 def test_higher_and_batched_gradients():
     inputs = [
         torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in [(2, 3, 4), (4, 5), (5,)]
