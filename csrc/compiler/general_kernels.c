@@ -8,7 +8,7 @@
 #include "cuda/nvrtc_library.h"
 #include "cuda/plan/planner.h"
 
-enum { MOST_KERNELS = 128 };
+enum { MOST_KERNELS = 160 };
 
 // Hopper; Ampere with fast float64; and Ampere and Ada without it. The last two share their cubins.
 #define GPU(number, shared_kib, slowdown)             \

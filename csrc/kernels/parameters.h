@@ -166,6 +166,7 @@ typedef struct {
   MatrixView a, b;
   int64_t part_depth;  // Of the direct kernel,
   int strip_rows;      // and of the outer one.
+  bool is_brief;
   EpilogueParameters epilogue;
 } UntiledParameters;
 

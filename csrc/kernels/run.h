@@ -109,10 +109,15 @@ INLINE Scalar scalar_exchange(Scalar value, ElementType type, int lane_mask) {
   return scalar_decode(run_get(words, 0, type), type);
 }
 
-// The sum over each aligned group of `lanes` lanes, in a fixed order. The whole warp must call it.
-INLINE Scalar lanes_sum(Scalar value, ElementType type, int lanes) {
+// Sums each of a few values over each aligned group of `lanes` lanes, in a fixed order. The whole warp must
+// call it.
+INLINE void lanes_add_up(Scalar *values, int count, ElementType type, int lanes) {
   ROLLED
   for (int mask = 1; mask < lanes; mask *= 2)
-    value = scalar_add(value, scalar_exchange(value, type, mask), type);
+    UNROLL (i, count) values[i] = scalar_add(values[i], scalar_exchange(values[i], type, mask), type);
+}
+
+INLINE Scalar lanes_sum(Scalar value, ElementType type, int lanes) {
+  lanes_add_up(&value, 1, type, lanes);
   return value;
 }

@@ -97,7 +97,8 @@ typedef struct {
   const FittedTiles *fitted;  // Or NULL.
 } Family;
 
-extern const Family hopper_family, portable_family, shallow_family, direct_family, outer_family, tall_family;
+extern const Family hopper_family, portable_family, shallow_family, direct_family, outer_family, tall_family,
+    slim_family;
 
 // One way to multiply: a family, a tile and a multiply-add, and the three parts around the main loop.
 struct Method {

@@ -22,6 +22,10 @@ Prefetch prefetch_of(const Plan *plan, const Step *step, const MatrixView *opera
   return (Prefetch){start, (int)bytes, (int)ROUND_UP(DIVIDE_UP(bytes, blocks), 1024)};
 }
 
+bool step_is_brief(double operand_bytes) {
+  return operand_bytes <= 256 << 10;
+}
+
 double unprefetched_seconds(double bytes) {
   return bytes > MOST_BYTES ? costs.cold_seconds : 0;
 }

@@ -8,6 +8,7 @@
 
 enum {
   MOST_PARTS = 2048,
+  LONG_PART = 4096,  // Beside so much of the depth, adding one more part takes no time.
   MOST_VARIANTS = 4,
 };
 
@@ -43,7 +44,7 @@ static void consider_parts(Shortlist *list, Candidate *candidate, const Problem 
                           : PART_GRANULE;
   int64_t tried = 0;
   for (int i = 0; i < COUNT_OF(wishes); i++) {
-    if (i >= 3 && wishes[i] > 8) break;
+    if (i >= 3 && wishes[i] > MAXIMUM(8, problem->k / LONG_PART)) break;
     if (method->fitted && i != 0 && i != 2) continue;  // Its width fills one.
     const int64_t wish = MAXIMUM(MINIMUM(wishes[i], MOST_PARTS), 1);
     method->part_depth = MINIMUM(ROUND_UP(DIVIDE_UP(problem->k, wish), granule), deepest);
@@ -147,8 +148,8 @@ static void consider_tiles(Shortlist *list, Candidate *candidate, const Problem 
 }
 
 static void consider_source(Shortlist *list, const Source *source) {
-  static const Family *const families[] = {&hopper_family, &portable_family, &shallow_family,
-                                           &direct_family, &outer_family,    &tall_family};
+  static const Family *const families[] = {&hopper_family, &portable_family, &shallow_family, &direct_family,
+                                           &outer_family,  &tall_family,     &slim_family};
   Candidate candidate = {.method.source = source};
   Method *method = &candidate.method;
   if (problem_is_coded(list->problem) && !source->reads_codes) return;

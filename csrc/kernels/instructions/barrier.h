@@ -50,6 +50,20 @@ INLINE void barrier_arrive_in_block(Barrier *barrier, int rank) {
       : "memory");
 }
 
+// Writes 4 or 8 bytes to the same place in block `rank` of the cluster, where they count towards its barrier.
+INLINE void cluster_send(void *destination, const void *value, int bytes, Barrier *barrier, int rank) {
+#define SEND(type, word)                                                                                 \
+  asm volatile(                                                                                          \
+      "{ .reg .b32 to, far; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 far, %1, %2; " \
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes." type                                 \
+      " [to], %3, [far]; }" ::"r"(shared_address(destination)),                                          \
+      "r"(shared_address(barrier)), "r"(rank), word                                                      \
+      : "memory")
+  if (bytes == 4) SEND("f32", "f"(*(const float *)value));
+  if (bytes == 8) SEND("f64", "d"(*(const double *)value));
+#undef SEND
+}
+
 // A warpgroup waits for its turn, or gives another its own. Barrier 0 is the
 // block's.
 INLINE void turn_await(int warpgroup) {

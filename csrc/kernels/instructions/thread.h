@@ -94,6 +94,14 @@ INLINE void follow_previous_kernel(void) {
 #endif
 }
 
+// Lets it start sooner still, behind a kernel that takes less time than a launch does. Its own wait then
+// covers both, since this kernel cannot end before the previous one.
+INLINE void admit_next_kernel(void) {
+#if GENERATION >= 90
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 // One access of 4, 8 or 16 bytes, aligned to its size.
 INLINE void vector_load(uint32_t *words, const char *address, int bytes) {
   if (bytes == 4) words[0] = *(const uint32_t *)address;

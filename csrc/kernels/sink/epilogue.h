@@ -53,11 +53,10 @@ INLINE Scalar coefficient_read(const Coefficient *coefficient, Form form) {
   return scalar_load(coefficient->address, FORM_TYPE(form), FORM_FLAGS(form), EPILOGUE_TYPE);
 }
 
-INLINE void epilogue_open(EpilogueState *epilogue, const EpilogueParameters *parameters, const Work *work,
-                          int64_t row, int64_t column) {
+// The half of epilogue_open that reads no memory, and so may come before the wait for the previous kernel.
+INLINE void epilogue_locate(EpilogueState *epilogue, const EpilogueParameters *parameters, const Work *work,
+                            int64_t row, int64_t column) {
   epilogue->parameters = parameters, epilogue->has_every_column = false;
-  epilogue->alpha = coefficient_read(&parameters->alpha, ALPHA_FORM);
-  epilogue->beta = coefficient_read(&parameters->beta, BETA_FORM);
   epilogue->rows = shortened(work_end(work, CUT_ROWS, parameters->out.rows) - row);
   epilogue->columns = shortened(work_end(work, CUT_COLUMNS, parameters->out.columns) - column);
   epilogue->out = window_open(&parameters->out, OUT_FORM, work->out_batch, row, column);
@@ -69,6 +68,17 @@ INLINE void epilogue_open(EpilogueState *epilogue, const EpilogueParameters *par
   epilogue->arguments[i] = input_open(&parameters->arguments[i], form, work->batch, row, column);
   ARGUMENTS(ARGUMENT)
 #undef ARGUMENT
+}
+
+INLINE void epilogue_read_coefficients(EpilogueState *epilogue, const EpilogueParameters *parameters) {
+  epilogue->alpha = coefficient_read(&parameters->alpha, ALPHA_FORM);
+  epilogue->beta = coefficient_read(&parameters->beta, BETA_FORM);
+}
+
+INLINE void epilogue_open(EpilogueState *epilogue, const EpilogueParameters *parameters, const Work *work,
+                          int64_t row, int64_t column) {
+  epilogue_read_coefficients(epilogue, parameters);
+  epilogue_locate(epilogue, parameters, work, row, column);
 }
 
 INLINE bool epilogue_contains(const EpilogueState *epilogue, int row, int column) {
@@ -163,7 +173,7 @@ INLINE void epilogue_store(const EpilogueState *epilogue, const Scalar *values, 
 // Ends a kernel without tiles: adds up what the lanes of a run hold, and has the first store the results.
 INLINE void epilogue_finish_run(const EpilogueParameters *parameters, const RunGrid *grid, const Work *work,
                                 bool present, Scalar *sums, int count, ElementType sum_type) {
-  UNROLL (i, count) sums[i] = lanes_sum(sums[i], sum_type, run_lanes(grid));
+  lanes_add_up(sums, count, sum_type, run_lanes(grid));
   if (!present || run_lane(grid) > 0) return;
   EpilogueState epilogue;
   epilogue_open(&epilogue, parameters, work, work->row, work->column);

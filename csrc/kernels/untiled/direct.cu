@@ -10,6 +10,7 @@
 enum { DEPTH_RUN = RUN == 1 ? MAXIMUM(4, 16 / MAXIMUM(FORM_BYTES(A_FORM), FORM_BYTES(B_FORM))) : 4 };
 
 KERNEL(256, 1) cgemm_direct(PARAMETERS UntiledParameters parameters) {
+  if (parameters.is_brief) admit_next_kernel();
   step_prefetch(parameters.prefetches, 2);
   const RunGrid *grid = &parameters.grid;
   Work work;

@@ -2,6 +2,7 @@
 #include "kernels/untiled/tall.h"
 
 KERNEL(ROW_SUMS_THREADS, 1) cgemm_row_sums(PARAMETERS TallParameters parameters) {
+  step_prefetch(parameters.prefetches, 2);
   const Seat seat = seat_of(&parameters);
   int64_t index = block_index();
   const int64_t first = divide(&index, &parameters.blocks) * parameters.block_rows;
@@ -14,7 +15,7 @@ KERNEL(ROW_SUMS_THREADS, 1) cgemm_row_sums(PARAMETERS TallParameters parameters)
   // The vector comes first. An odd pitch spreads the rows over the banks.
   const int pitch = seat.columns | 1;
   uint32_t words[AT_ONCE][4], factor[4];
-  passes_fetch(words, matrix.data + first * matrix.row_stride + seat.column * matrix.column_stride,
+  passes_fetch(words, AT_ONCE, matrix.data + first * matrix.row_stride + seat.column * matrix.column_stride,
                matrix.row_stride, seat, matrix.rows - first, MATRIX_FORM);
   run_fetch_from(factor, &vector, 0, seat.column, seat.row == 0 ? seat.columns : 0, 1, VECTOR_FORM);
   if (seat.row == 0) shared_put(seat.column, run_value(factor, 0, VECTOR_FORM, SUM_TYPE));

@@ -20,13 +20,13 @@ INLINE Seat seat_of(const TallParameters *parameters) {
   return seat;
 }
 
-// One element from each of AT_ONCE passes, and zeros once `left` rows are used up.
-INLINE void passes_fetch(uint32_t (*words)[4], const char *address, int64_t row_stride, Seat seat,
+// One element from each of some passes, and zeros once `left` rows are used up.
+INLINE void passes_fetch(uint32_t (*words)[4], int passes, const char *address, int64_t row_stride, Seat seat,
                          int64_t left, Form form) {
   const int64_t stride = seat.rows * row_stride;
   const int valid = seat.row < seat.rows ? (int)MINIMUM(left, TALL_MOST_ROWS) - seat.row : 0;
   address += seat.row * row_stride;
-  UNROLL (i, AT_ONCE) run_fetch(words[i], address, 0, 1, i * seat.rows < valid, form), address += stride;
+  UNROLL (i, passes) run_fetch(words[i], address, 0, 1, i * seat.rows < valid, form), address += stride;
 }
 
 INLINE void shared_put(int index, Scalar value) {

@@ -13,6 +13,7 @@ enum {
 #define TALL_AT_ONCE(sum_type) (TYPE_BYTES(sum_type) == 4 ? 16 : 48 / TYPE_BYTES(sum_type))
 
 typedef struct {
+  Prefetch prefetches[2];
   Condition condition;
   Batch batch;
   Divisor blocks;             // For each matrix.

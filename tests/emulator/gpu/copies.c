@@ -72,6 +72,13 @@ void emulator_barrier_arrive(uint64_t *barrier, int rank, int expected_bytes) {
   barrier_update(rank < 0 ? barrier : shared_in_block(barrier, rank), 1, expected_bytes);
 }
 
+void emulator_cluster_send(void *destination, const void *value, int bytes, uint64_t *barrier, int rank) {
+  emulator_shared_address(destination, bytes, bytes);
+  emulator_shared_address(barrier, sizeof *barrier, sizeof *barrier);
+  memcpy(shared_in_block(destination, rank), value, bytes);
+  barrier_update(shared_in_block(barrier, rank), 0, -bytes);
+}
+
 // Copies that no thread waits for. One of no bytes stands for the arrival that follows them.
 static Queue handed_over;
 

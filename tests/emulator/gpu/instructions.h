@@ -31,6 +31,7 @@ void emulator_barrier_wait(uint64_t *barrier, uint32_t parity);
 // `rank` is a block of the cluster, or -1 for this one.
 void emulator_barrier_arrive(uint64_t *barrier, int rank, int expected_bytes);
 void emulator_barrier_arrive_after_copies(uint64_t *barrier);
+void emulator_cluster_send(void *destination, const void *value, int bytes, uint64_t *barrier, int rank);
 void emulator_turn(int warpgroup, bool waiting);
 
 void emulator_tensor_load(char *destination, const void *map, const int *at, int rank, uint64_t *barrier,

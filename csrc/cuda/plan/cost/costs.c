@@ -78,6 +78,17 @@ const Costs costs = {
     .transposing_factor = 2.22,
     .split_factor = 2.17,
     .plane_factor = 0.454,
+    .slim_load_cycles = 4.42,
+    .slim_warp_cycles = 39.4,
+    .slim_round_cycles = 355,
+    .slim_lone_factor = 6.87,
+    .slim_pass_cycles = 102,
+    .slim_join_cycles = 51.9,
+    .slim_cluster_cycles = 622,
+    .slim_crowding_loss = 0.382,
+    .slim_byte_cycles = 0.00987,
+    .slim_piece_cycles = 0.175,
+    .slim_byte_factor = 1.19,
 };
 
 static double scalar_rate(const Hardware *hardware, ElementType type) {

@@ -75,6 +75,17 @@ typedef struct {
   double outer_row_cycles, outer_product_factor, outer_byte_factor;
   double finish_round_cycles, finish_lane_cycles;  // For a round of parts, and each doubling of lanes.
   double pack_factor, transposing_factor, split_factor, plane_factor;  // On the time of a plain copy.
+
+  // The slim kernel.
+  double slim_load_cycles, slim_warp_cycles;  // For a warp's load, and for it to find and end a tile.
+  double slim_round_cycles;                   // For the steps in flight to come from memory.
+  double slim_lone_factor;                    // On a step's cycles when a warp runs alone.
+  double slim_pass_cycles,
+      slim_join_cycles;  // For a thread to store a result, and for each doubling of its terms.
+  double slim_cluster_cycles;
+  double slim_crowding_loss;
+  double slim_byte_cycles, slim_piece_cycles;  // Of the L2, for each byte and each piece of a row.
+  double slim_byte_factor;                     // On its time in memory.
 } Costs;
 
 extern const Costs costs;

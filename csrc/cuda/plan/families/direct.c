@@ -74,6 +74,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   parameters->grid = run_grid(step, &problem->batch, problem->m, row_runs, multiply->parts, lane_shift);
   parameters->prefetches[0] = prefetch_of(plan, step, &multiply->a, &problem->batch);
   parameters->prefetches[1] = prefetch_of(plan, step, &b, &problem->batch);
+  parameters->is_brief = step_is_brief(bytes) && step->blocks <= hardware->multiprocessors / 8;
   parameters->a = multiply->a, parameters->b = b;
   parameters->part_depth = multiply->part_depth;
   step_define(step, "RUN", run);

@@ -2,6 +2,7 @@
 #include "cuda/plan/epilogue_part.h"
 #include "cuda/plan/forms.h"
 #include "cuda/plan/multiply.h"
+#include "cuda/plan/prefetch.h"
 #include "kernels/untiled/tall_parameters.h"
 
 enum { LEAST_ELEMENTS = 1 << 16 };  // Of a matrix. Fewer would leave its blocks half empty.
@@ -64,6 +65,8 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   step->blocks = (int64_t)blocks, step->threads = threads;
   step->shared_bytes = (by_rows ? (1 + round_rows) * (columns | 1) : threads) * TYPE_BYTES(problem->sum_type);
   TallParameters *parameters = STEP_PARAMETERS(step, TallParameters);
+  parameters->prefetches[0] = prefetch_of(plan, step, &matrix, &problem->batch);
+  parameters->prefetches[1] = prefetch_of(plan, step, vector, &problem->batch);
   parameters->condition = plan->condition;
   parameters->batch = problem->batch, parameters->blocks = divisor_of(matrix_blocks);
   parameters->matrix = matrix, parameters->vector = *vector;

@@ -11,6 +11,7 @@ typedef uint64_t Barrier;
 #define barrier_arrive_expecting(barrier, bytes) emulator_barrier_arrive(barrier, -1, bytes)
 #define barrier_arrive_in_block(barrier, rank) emulator_barrier_arrive(barrier, rank, 0)
 #define barrier_arrive_after_copies emulator_barrier_arrive_after_copies
+#define cluster_send emulator_cluster_send
 #define turn_await(warpgroup) emulator_turn(warpgroup, true)
 #define turn_give(warpgroup) emulator_turn(warpgroup, false)
 #define cluster_synchronize emulator_cluster_synchronize

@@ -102,5 +102,6 @@ INLINE void prefetch_range(const void *start, int bytes) {
   prefetch_near(start), prefetch_near((const char *)start + bytes - 1);
 }
 
+#define admit_next_kernel() ((void)0)
 #define disguised(value) (value)
 #define lesser(x, y) MINIMUM(x, y)
