@@ -63,9 +63,19 @@ bool multiply_cuts_lines(const Multiply *multiply, const MatrixView *operand) {
   return multiply->problem->cut.axis == (operand == &multiply->a ? CUT_ROWS : CUT_COLUMNS);
 }
 
-// Tiles that run together cover about a square of the result, which asks the least of memory.
+bool multiply_has_short_depth(const Multiply *multiply) {
+  return multiply->arithmetic == ARITHMETIC_DOUBLE && !TYPE_IS_COMPLEX(multiply->sum_type) &&
+         multiply->part_depth <= 512;
+}
+
+// Tiles that run together cover about a square of the result, which asks the least of memory. But where
+// results are most of the traffic, and b stays in the L2, they are best written row after row.
 int64_t multiply_band_rows(const Hardware *hardware, const Multiply *multiply, int residents) {
+  enum { RESIDENT_BYTES = 4 << 20 };
   const UnitGrid grid = multiply_grid(multiply);
+  if (multiply_has_short_depth(multiply) && !multiply->problem->cut.axis &&
+      (double)multiply->b.rows * (double)multiply->b.columns * TYPE_BYTES(multiply->b_type) <= RESIDENT_BYTES)
+    return 1;
   const double area =
       (double)hardware->multiprocessors * residents * multiply->tile->rows * multiply->tile->columns;
   return MINIMUM(MAXIMUM((int64_t)sqrt(area) / grid.side, 1), grid.rows);

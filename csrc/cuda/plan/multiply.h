@@ -176,6 +176,9 @@ int hopper_sweep(const Hardware *hardware, const Method *method, const Problem *
 
 UnitGrid multiply_grid(const Multiply *multiply);
 
+// Whether the float64 tensor cores spend so little on a tile that its start and end count.
+bool multiply_has_short_depth(const Multiply *multiply);
+
 // How many of the grid's rows are worked on together.
 int64_t multiply_band_rows(const Hardware *hardware, const Multiply *multiply, int residents);
 

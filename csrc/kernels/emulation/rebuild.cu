@@ -32,31 +32,36 @@ INLINE double rebuild(const Remainders *remainders, int part, const uint32_t *pa
   return fma(fma((double)high, 0x1p32, (double)(uint32_t)middle), 0x1p32, (double)(uint32_t)low);
 }
 
-KERNEL(256, 1) cgemm_rebuild(PARAMETERS RebuildParameters parameters) {
+INLINE void rebuild_run(const RebuildParameters *parameters, int64_t block) {
   Work work;
-  if (!step_begin(&parameters.condition) || !schedule_run(&work, &parameters.grid, REBUILD_RUN, 0, 0)) return;
+  if (!schedule_run_in(&work, &parameters->grid, block, REBUILD_RUN, 0, 0)) return;
   // Rows of sums and of shifts are padded to whole runs.
-  const MatrixView planes = matrix_select(&parameters.sums, work.batch);
+  const MatrixView planes = matrix_select(&parameters->sums, work.batch);
   const char *address = planes.data + work.row * planes.row_stride + work.column;
   uint32_t pairs[REBUILD_RUN / 2][PAIRS];
   UNROLL (pair, PAIRS) {
     uint32_t words[2];
-    UNROLL (i, 2) vector_load(&words[i], address, 4), address += parameters.plane_stride;
+    UNROLL (i, 2) vector_load(&words[i], address, 4), address += parameters->plane_stride;
     pairs[0][pair] = bytes_permute(words[0], words[1], 0x5140);
     pairs[1][pair] = bytes_permute(words[0], words[1], 0x7362);
   }
-  const int row_shift = *line_shift(&parameters.a_shifts, work.batch, work.row);
-  const int16_t *column_shifts = line_shift(&parameters.b_shifts, work.batch, work.column);
+  const int row_shift = *line_shift(&parameters->a_shifts, work.batch, work.row);
+  const int16_t *column_shifts = line_shift(&parameters->b_shifts, work.batch, work.column);
 
   EpilogueState epilogue;
-  epilogue_open(&epilogue, &parameters.epilogue, &work, work.row, work.column);
+  epilogue_open(&epilogue, &parameters->epilogue, &work, work.row, work.column);
   Scalar values[REBUILD_RUN];
   UNROLL (i, REBUILD_RUN) {
     const double scale = double_power_of_two(-row_shift - column_shifts[i]);
     double parts[2] = {0, 0};
     UNROLL (part, TYPE_IS_COMPLEX(SUM_TYPE) ? 2 : 1)
-      parts[part] = rebuild(&parameters.remainders, part, pairs[i / 2], i % 2) * scale;
+      parts[part] = rebuild(&parameters->remainders, part, pairs[i / 2], i % 2) * scale;
     values[i] = epilogue_apply(&epilogue, scalar_double(parts[0], parts[1]), SUM_TYPE, 0, i);
   }
   epilogue_store(&epilogue, values, REBUILD_RUN, 0, 0);
+}
+
+KERNEL(256, 1) cgemm_rebuild(PARAMETERS RebuildParameters parameters) {
+  if (!step_begin(&parameters.condition)) return;
+  FOR_RUN_BLOCKS(block, &parameters.grid) rebuild_run(&parameters, block);
 }

@@ -2,8 +2,8 @@
 // load and multiply: tile iterators fill stages ahead of the shared load stream, which feeds the
 // multiply-add.
 //
-// Macros: THREADS and RESIDENTS; PERSISTENT, when a block takes several tiles; the headers of the parts, and
-// their macros.
+// Macros: THREADS and RESIDENTS; PERSISTENT, when a block takes several tiles; SHORT_DEPTH, when a tile's
+// start and end count; the headers of the parts, and their macros.
 #define STORE_BY_TMA 0
 #define MAP_RANK 0
 #define BACKLOG_ROOM 0
@@ -33,10 +33,12 @@ typedef struct {
 } GlobalLoadStream;
 
 // Past the end, asynchronous copies just write zeros. That keeps the main loop free of branches, so that
-// the compiler spreads its loads among the multiply-adds.
+// the compiler spreads its loads among the multiply-adds. With a short depth, they would be half of all.
 INLINE void global_fetch(GlobalLoadStream *stream, int stage) {
-  if (A_ASYNCHRONOUS || stream->stages > 0) iterator_fetch(&stream->a, a_layout(), stage_a(stage));
-  if (B_ASYNCHRONOUS || stream->stages > 0) iterator_fetch(&stream->b, b_layout(), stage_b(stage));
+  if ((A_ASYNCHRONOUS && !SHORT_DEPTH) || stream->stages > 0)
+    iterator_fetch(&stream->a, a_layout(), stage_a(stage));
+  if ((B_ASYNCHRONOUS && !SHORT_DEPTH) || stream->stages > 0)
+    iterator_fetch(&stream->b, b_layout(), stage_b(stage));
 }
 
 INLINE void global_commit(GlobalLoadStream *stream, int stage) {

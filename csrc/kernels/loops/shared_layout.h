@@ -34,13 +34,15 @@ INLINE bool layout_is_swizzled(StageLayout layout) {
 }
 
 // The offset of (line, depth), which may differ between threads, moved on by a constant step. A step across
-// swizzled rows is a multiple of 8.
+// swizzled rows is a multiple of their pattern: one read takes 16 bytes from each of 8, or in float64 32 from
+// each of 4.
 INLINE int layout_offset(StageLayout layout, int line, int depth, int line_step, int depth_step) {
   const int row = layout.depth_major ? line : depth, row_step = layout.depth_major ? line_step : depth_step;
   const int byte = (layout.depth_major ? depth : line) * TYPE_BYTES(layout.type);
   const int byte_step = (layout.depth_major ? depth_step : line_step) * TYPE_BYTES(layout.type);
   if (!layout_is_swizzled(layout)) return row * layout.pitch + byte + (row_step * layout.pitch + byte_step);
-  return row * layout.pitch + (byte + byte_step % SWIZZLE_BYTES ^ row % 8 * 16) +
+  const int swizzle = layout.type == TYPE_FLOAT64 ? row % 4 * 32 : row % 8 * 16;
+  return row * layout.pitch + (byte + byte_step % SWIZZLE_BYTES ^ swizzle) +
          (row_step * layout.pitch + byte_step / SWIZZLE_BYTES * SWIZZLE_BYTES);
 }
 

@@ -30,11 +30,8 @@ INLINE void sink_deliver(const BoxQueue *queue, char *box, const EpilogueParamet
 
 // Straight from registers. A row's inputs are all read before any store, which might alias them and would
 // hold the loads up.
-INLINE void store_runs(const EpilogueParameters *parameters, const Work *work, const Accumulators *sums,
-                       int64_t row, int64_t column) {
+INLINE void store_rows(EpilogueState epilogue, const Accumulators *sums) {
   enum { AT_ONCE = MINIMUM(RESULT_COLUMNS, 8) };
-  EpilogueState epilogue;
-  epilogue_open(&epilogue, parameters, work, row, column);
   UNROLL (i, THREAD_ROWS)
     UNROLL (group, RESULT_COLUMNS / AT_ONCE) {
       const int first = group * AT_ONCE;
@@ -46,6 +43,22 @@ INLINE void store_runs(const EpilogueParameters *parameters, const Work *work, c
         epilogue_store(&epilogue, values + run * RESULT_RUN, RESULT_RUN, row_offset(i),
                        result_column(first + run * RESULT_RUN));
     }
+}
+
+INLINE void store_runs(const EpilogueParameters *parameters, const Work *work, const Accumulators *sums,
+                       int64_t row, int64_t column) {
+  EpilogueState epilogue;
+  epilogue_open(&epilogue, parameters, work, row, column);
+#if ARITHMETIC == ARITHMETIC_DOUBLE && SHORT_DEPTH && PROGRAM_LENGTH == 0
+  // Away from the edges, constant bounds spare the stores half of their instructions.
+  const int rows = row_offset(THREAD_ROWS - 1) + 1, columns = result_column(RESULT_COLUMNS - 1) + 1;
+  if (epilogue.rows >= rows && epilogue.columns >= columns) {
+    epilogue.rows = rows, epilogue.columns = columns;
+    store_rows(epilogue, sums);
+    return;
+  }
+#endif
+  store_rows(epilogue, sums);
 }
 
 INLINE void sink_take(SinkState *sink, const MultiplyParameters *parameters, const Work *work,

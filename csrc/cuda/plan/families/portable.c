@@ -109,6 +109,12 @@ static int stage_depth(const Hardware *hardware, const Multiply *multiply) {
   int depth = tile->depth_bytes / bytes;
   if (!asynchronous) depth = MINIMUM(MINIMUM(depth, 128 * tile->layers / bytes), tile_threads(tile));
   if (by_elements) depth = multiply->arithmetic == ARITHMETIC_SCALAR ? 16 : MAXIMUM(depth, 16);
+  // Each element that a thread copies by itself needs its own address, and too many would spill.
+  const int single_lines = !loads_vectors(multiply, &multiply->a, a_staged_type(multiply)) * tile->rows +
+                           !loads_vectors(multiply, &multiply->b, multiply->b_type) * tile->columns;
+  while (multiply->arithmetic == ARITHMETIC_DOUBLE && !tile->general && depth > 16 * tile->layers &&
+         single_lines * depth > 4 * tile_threads(tile))
+    depth /= 2;
   while (!tile->general && !multiply->source->tiles &&
          depth / 2 >= MAXIMUM(multiply->b.columns, tile->layers * (by_elements ? 8 : 32 / bytes)))
     depth /= 2;
@@ -134,9 +140,12 @@ static OperandLayout layout_of(const Hardware *hardware, const Multiply *multipl
   // The padding is the width that the lanes of one read take from each row.
   const int padding = multiply->arithmetic != ARITHMETIC_DOUBLE ? 16 : layout.depth_major ? 4 * bytes : 32;
   const int row_bytes = (layout.depth_major ? depth : lines) * bytes, threads = tile_threads(multiply->tile);
-  // ldmatrix reads swizzled rows as well as padded ones, if each pass of the tile iterator takes 8 or more.
-  const bool swizzled = (1 << multiply->arithmetic & (NARROW | SPLIT)) && vectors &&
-                        row_bytes % SWIZZLE_BYTES == 0 && 16 * threads >= 8 * row_bytes;
+  // ldmatrix and float64 read swizzled rows as well as padded ones, if a pass of the tile iterator takes a
+  // whole pattern.
+  const bool doubles =
+      multiply->arithmetic == ARITHMETIC_DOUBLE && type == TYPE_FLOAT64 && !multiply->tile->general;
+  const bool swizzled = (doubles || 1 << multiply->arithmetic & (NARROW | SPLIT)) && vectors &&
+                        row_bytes % SWIZZLE_BYTES == 0 && 16 * threads >= (doubles ? 4 : 8) * row_bytes;
   layout.pitch = row_bytes + (swizzled ? 0 : padding);
   if (!swizzled && layout.pitch % SWIZZLE_BYTES == 0) layout.pitch += 16;  // Or the kernel would swizzle it.
   layout.bytes = (layout.depth_major ? lines : depth) * layout.pitch;
@@ -250,12 +259,14 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const bool last_resort = tile == &tiles[COUNT_OF(tiles) - 1];
   if (!last_resort && (registers > MOST_REGISTERS || !multiply_epilogue_fits(multiply))) return false;
 
-  // Straight from registers, only wide results in aligned rows fill whole sectors.
+  // Straight from registers, only wide results in aligned rows fill whole sectors. In float64 most are whole
+  // anyway.
   const MatrixView *out = &multiply->problem->out;
   const bool vectors = view_form(out) & FORM_VECTORS;
   const bool whole_sectors = TYPE_BYTES(out->type) >= 4 && out->row_stride % 32 == 0,
              tiny = tile->rows * tile->columns <= 256;
-  const bool staged = multiply_may_stage(multiply) && !tile->general && !(vectors && (whole_sectors || tiny));
+  const bool staged = multiply_may_stage(multiply) && !tile->general &&
+                      !(vectors && (whole_sectors || tiny || out->type == TYPE_FLOAT64));
   const int staging_bytes = staged ? threads / 32 * BOX_BYTES : 0;
   const bool loads_ahead =
       a.asynchronous && b.asynchronous && !last_resort && (multiply->b.columns > depth || tile->general);
@@ -317,6 +328,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
                                              : arithmetics[multiply->arithmetic].warp_header);
   step_define(step, "RESIDENTS", tile->general ? 1 : occupancy.residents);
   step_define(step, "STAGES", occupancy.stages);
+  step_define(step, "SHORT_DEPTH", multiply_has_short_depth(multiply) && loads_ahead && !tile->general);
   step_define(step, "STAGED", staged);
   step_define(step, "PERSISTENT", persistent);
   step_define(step, "LAYERS", tile->layers);

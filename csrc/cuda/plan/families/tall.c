@@ -39,6 +39,15 @@ static int64_t capacity(const Hardware *hardware, const Tile *tile) {
   return hardware->multiprocessors;
 }
 
+// A pass is best a multiple of 32 elements, so that no two warps ask for one cache line. That is worth a
+// quarter of the threads.
+static int aligned_rows(int threads, int columns) {
+  const int most = threads / columns;
+  int multiple = 32 / MINIMUM(columns & -columns, 32);
+  while (4 * (most % multiple) > most) multiple /= 2;
+  return most - most % multiple;
+}
+
 static bool add_step(Plan *plan, const Multiply *multiply) {
   const Problem *problem = multiply->problem;
   const Hardware *hardware = plan->hardware;
@@ -46,7 +55,8 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const MatrixView matrix = tall_matrix(problem, &multiply->a, &multiply->b),
                    *vector = problem->m == 1 ? &multiply->a : &multiply->b;
   const int columns = (int)matrix.columns, threads = by_rows ? ROW_SUMS_THREADS : COLUMN_SUMS_THREADS,
-            pass_rows = threads / columns, round_rows = pass_rows * TALL_AT_ONCE(problem->sum_type);
+            pass_rows = by_rows ? threads / columns : aligned_rows(threads, columns),
+            round_rows = pass_rows * TALL_AT_ONCE(problem->sum_type);
   const int64_t block_rows = by_rows ? round_rows : MINIMUM(multiply->part_depth, problem->k),
                 matrix_blocks = DIVIDE_UP(matrix.rows, block_rows);
   const double blocks = (double)matrix_blocks * (double)batch_count(&problem->batch);

@@ -12,6 +12,7 @@
 
 enum {
   LEAST_DEPTH = 256,     // Under this, the guard's bound would not fit the classical one.
+  REBUILD_BLOCKS = 8,    // For each multiprocessor. More would be slower to start, and to skip.
   MOST_DEPTH = 1 << 16,  // Of a panel: it keeps sums within the range of OPERATION_RESIDUE.
 };
 
@@ -151,6 +152,7 @@ static void add_rebuild_step(Plan *plan, const Problem *panel, const ResiduePlan
   RebuildParameters *parameters = STEP_PARAMETERS(step, RebuildParameters);
   parameters->condition = plan->condition;
   parameters->grid = run_grid(step, &panel->batch, panel->m, row_runs, 1, 0);
+  run_limit_blocks(step, plan->hardware, REBUILD_BLOCKS);
   parameters->sums = layout->sums, parameters->plane_stride = layout->sums.batch_strides[layout->axis];
   parameters->a_shifts = findings->a.shifts, parameters->b_shifts = findings->b.shifts;
   parameters->remainders = moduli_for(panel->sum_type)->remainders;
