@@ -45,6 +45,7 @@ const Costs costs = {
     .complex_wait = 0.069,
     .barrier_wait = 0.111,
     .warp_tile_cycles = 153,
+    .spilling_loss = 0.15,
     .step_latency = 9.43,
     .pass_latency = 20.4,
     .warpgroup_efficiency = 0.933,

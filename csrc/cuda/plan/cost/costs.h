@@ -49,6 +49,7 @@ typedef struct {
   double complex_wait;           // On a complex stage, whose shallow instructions wait for their operands.
   double barrier_wait;           // On any stage, divided among a multiprocessor's blocks.
   double warp_tile_cycles;       // For a warp to find, begin and end a tile.
+  double spilling_loss;          // On a short depth, in a tile that has no register to spare.
   double step_latency, pass_latency;  // Of its load streams.
 
   // Hopper's.

@@ -90,6 +90,9 @@ static double multiprocessor_cycles(const Multiply *multiply, const BlockWork *b
 
 // Memory must read a sector to write a part of it, as happens at the ends of the pieces that a warp stores.
 static double result_bytes(const Multiply *multiply, const BlockWork *block) {
+  if (multiply->problem->out.type == TYPE_FLOAT64 &&
+      !block->scattered)  // Its pieces are long, and meet in the L2.
+    return epilogue_bytes(multiply->problem) * (double)multiply->parts;
   const MatrixView *out = &multiply->problem->out;
   const int piece =
       MINIMUM(multiply->tile->warp_columns * TYPE_BYTES(out->type), block->staged ? SWIZZLE_BYTES : 32);

@@ -288,8 +288,11 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const int residents = (int)MINIMUM(occupancy.residents, DIVIDE_UP(units, hardware->multiprocessors));
   const int shared_bytes = MAXIMUM(occupancy.stages * (a.bytes + b.bytes) + staging_bytes,
                                    spreading_bytes(hardware, units, occupancy.residents));
-  const double cycles =
-      plan->steps ? 0 : stage_cycles(hardware, multiply, depth, a.load_cycles + b.load_cycles);
+  const bool short_depth = multiply_has_short_depth(multiply) && loads_ahead && !tile->general,
+             spills = short_depth && registers > MOST_REGISTERS * 7 / 8;
+  const double cycles = plan->steps ? 0
+                                    : stage_cycles(hardware, multiply, depth, a.load_cycles + b.load_cycles) *
+                                          (1 + spills * costs.spilling_loss);
   const BlockWork block = {.loop = &costs.portable,
                            .depth = depth,
                            .stages = occupancy.stages,
@@ -328,7 +331,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
                                              : arithmetics[multiply->arithmetic].warp_header);
   step_define(step, "RESIDENTS", tile->general ? 1 : occupancy.residents);
   step_define(step, "STAGES", occupancy.stages);
-  step_define(step, "SHORT_DEPTH", multiply_has_short_depth(multiply) && loads_ahead && !tile->general);
+  step_define(step, "SHORT_DEPTH", short_depth);
   step_define(step, "STAGED", staged);
   step_define(step, "PERSISTENT", persistent);
   step_define(step, "LAYERS", tile->layers);
