@@ -55,7 +55,8 @@ def _hook_torch(torch: ModuleType, undo: ExitStack) -> None:
         raise ImportError(f"its release, {torch.__version__}, is too old")
     keys = ["CUDA"] * torch.backends.cuda.is_built() + ["CPU"] * bool(os.environ.get(FORCING_VARIABLE))
     # cgemm meets its first tensor in Python, which torch.compile would try to compile.
-    _cgemm._types(*[torch.empty(1, device="cpu")] * 2)
+    # One of `torch.empty`'s has no memory under a fake mode, or in torch.func's transforms.
+    _cgemm._types(*[torch._C._dynamo.guards._empty_strided_cpu((1,), (1,), torch.float32)] * 2)
     get_precision = functools.partial(torch._C._get_fp32_precision_getter, "cuda", "matmul")
     gates = itertools.count()
     for key in keys:

@@ -205,6 +205,14 @@ def test_named_tensors_give_what_they_give_without_it(device, name):
         assert acceleration.taken == taken + 1
 
 
+def test_it_can_start_where_new_tensors_have_no_memory():
+    with torch._subclasses.FakeTensorMode():
+        acceleration = cgemm.accelerate(numpy=False)
+    with acceleration:
+        torch.ones(2, 2) @ torch.ones(2, 2)
+    assert acceleration.taken == 1
+
+
 def test_stopping_gives_the_kernels_back():
     kernel = repr(torch.library.get_kernel("aten::addmm", "CUDA"))
     with cgemm.accelerate():
