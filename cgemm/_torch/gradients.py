@@ -204,7 +204,7 @@ def _refuse_freed(x: Tensor) -> None:
 
 def make_ready(saved: Sequence[Any], *incoming: Tensor) -> list[Any]:
     """Any gradient, then the saved tensors, as PyTorch's own operations may take them."""
-    found = [*incoming, *saved]
+    found = [*(x.to_dense() if x.is_sparse else x for x in incoming), *saved]
     for x in saved:
         if x is not None:
             _refuse_freed(x)

@@ -6,12 +6,13 @@ import _cgemm
 import numpy as np
 import torch
 from torch import Tensor
+from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
 
 from .._call.arguments import PARAMETERS, POSITIONAL
 from .._composite import call as composite
 from .._epilogue import tracing
 from .._epilogue.reducing import Unpacking, as_matrices
-from . import call, layers
+from . import call, layers, routes, tensors
 from .schema import Operands, call_operator
 
 _NAMES = tuple(PARAMETERS)
@@ -77,5 +78,9 @@ def substitute_in_graphs() -> None:
     call.gemm, _gemm_between_graphs, tracing.trace = map(
         torch.compiler.disable, (call.gemm, _gemm_between_graphs, tracing.trace)
     )
-    composite.gemm, layers.offer = map(torch.compiler.disable, (composite.gemm, layers.offer))
+    composite.gemm = torch.compiler.disable(composite.gemm)
+    # And those that autograd calls. Unlike a wrapper, a mark on their code adds nothing to a call.
+    nodes = layers.CgemmLayer, layers.CgemmAutocastLayer, routes.CgemmGemm, routes.CgemmReduce
+    for function in tensors.torch_parts, layers.offer, *(node.backward for node in nodes):
+        set_code_exec_strategy(function.__code__, _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.SKIP))
     torch.compiler.substitute_in_graph(_cgemm.gemm)(_gemm_in_graph)

@@ -44,7 +44,7 @@ def _product(left: Tensor, right: Tensor, by_columns: bool, dtype: torch.dtype) 
 
 
 def _through_views(ctx: Any, gradient: Tensor, saved: tuple[Any, Any], dtypes: tuple[Any, ...]) -> list[Any]:
-    """For a backward pass that PyTorch must see, or that must copy a factor's rows together."""
+    """For a backward pass that PyTorch must see, or that must copy a sparse gradient or scattered rows."""
     x_type, w_type = (dtype or gradient.dtype for dtype in dtypes[:2])
     gradient, x, w = gradients.make_ready([x if x is None else without_names(x) for x in saved], gradient)
     return [
@@ -62,7 +62,7 @@ def _backward(ctx: Any, gradient: Tensor, dtypes: tuple[Any, ...] = (None,) * 3)
     x, w = saved = ctx.saved_tensors
     x_order, w_order = ctx.by_columns
     of_x: Any = NotImplemented
-    if not (is_grad_enabled() or _len_torch_dispatch_stack() or _is_tracing()):
+    if not (is_grad_enabled() or _len_torch_dispatch_stack() or _is_tracing() or gradient.is_sparse):
         # They decline a tensor that has a tangent, or that a transform has wrapped.
         of_w = x if x is None else _weights_gradient(w_order, x, gradient, out_dtype=dtypes[1])
         if of_w is not NotImplemented:

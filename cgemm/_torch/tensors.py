@@ -47,6 +47,7 @@ def torch_parts() -> tuple[Any, ...]:
         torch,
         vars(torch.autograd.forward_ad),
         torch.is_grad_enabled,
+        torch.is_inference_mode_enabled,
         torch._C._increment_version,
         torch._C._is_tracing,
         torch._C._len_torch_dispatch_stack,

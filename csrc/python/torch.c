@@ -7,8 +7,8 @@ typedef int32_t (*StorageQuery)(void *tensor, int64_t *answer);
 
 // Found when the first tensor is seen.
 static struct {
-  PyObject *module, *forward_mode, *is_grad_enabled, *increment_version, *is_tracing, *count_modes;
-  PyObject *is_autocasting, *has_storage, *plain_classes, *dtypes[TYPE_COUNT];
+  PyObject *module, *forward_mode, *is_grad_enabled, *is_inferring, *increment_version, *is_tracing;
+  PyObject *count_modes, *is_autocasting, *has_storage, *plain_classes, *dtypes[TYPE_COUNT];
   PyObject *allocators[2];  // For the host, and for a GPU.
   PyObject *current_gpu;
   PyObject *requires_gradient;  // The class's descriptor, which spares each operand a search.
@@ -25,13 +25,13 @@ static Status torch_start(void) {
   PyObject *module = NULL, *table = NULL;
   unsigned long long storage_offset = 0, storage_bytes = 0;
   TRY_PYTHON(parts &&
-             PyArg_ParseTuple(parts, "OOOOOOOOOOOOOOnnKKKKK", &module, &torch.forward_mode,
-                              &torch.is_grad_enabled, &torch.increment_version, &torch.is_tracing,
-                              &torch.count_modes, &torch.is_autocasting, &torch.has_storage,
-                              &torch.plain_classes, &torch.allocators[0], &torch.allocators[1],
-                              &torch.current_gpu, &torch.requires_gradient, &table, &torch.handle_offset,
-                              &torch.keys_offset, &torch.negated_key, &torch.conjugated_key,
-                              &torch.ordinary_keys, &storage_offset, &storage_bytes));
+             PyArg_ParseTuple(parts, "OOOOOOOOOOOOOOOnnKKKKK", &module, &torch.forward_mode,
+                              &torch.is_grad_enabled, &torch.is_inferring, &torch.increment_version,
+                              &torch.is_tracing, &torch.count_modes, &torch.is_autocasting,
+                              &torch.has_storage, &torch.plain_classes, &torch.allocators[0],
+                              &torch.allocators[1], &torch.current_gpu, &torch.requires_gradient, &table,
+                              &torch.handle_offset, &torch.keys_offset, &torch.negated_key,
+                              &torch.conjugated_key, &torch.ordinary_keys, &storage_offset, &storage_bytes));
   TRY_PYTHON(torch.exchange = PyCapsule_GetPointer(table, TABLE_NAME));
   if (torch.exchange->major != 1 || !torch.exchange->borrow)
     return fail(STATUS_TYPE_ERROR, "this PyTorch lends no tensors through DLPack 1: upgrade cgemm");
@@ -89,6 +89,15 @@ static Status check_storage(bool *has_memory, const Operand *operand) {
   return STATUS_OK;
 }
 
+// Inference mode records nothing, even where `enable_grad` is called inside it.
+static Status is_recording(bool *yes) {
+  bool is_inferring = false;
+  TRY(is_true(yes, PyObject_CallNoArgs(torch.is_grad_enabled)));
+  if (*yes) TRY(is_true(&is_inferring, PyObject_CallNoArgs(torch.is_inferring)));
+  *yes &= !is_inferring;
+  return STATUS_OK;
+}
+
 // Exports skip PyTorch's own guards: its lazy signs, and gradients in either direction.
 static Status read_lazy_state(Operand *operand) {
   PyObject *tensor = operand->object;
@@ -99,8 +108,7 @@ static Status read_lazy_state(Operand *operand) {
 
   const descrgetfunc get = Py_TYPE(torch.requires_gradient)->tp_descr_get;
   TRY(is_true(&operand->needs_gradient, get(torch.requires_gradient, tensor, NULL)));
-  if (operand->needs_gradient)
-    TRY(is_true(&operand->needs_gradient, PyObject_CallNoArgs(torch.is_grad_enabled)));
+  if (operand->needs_gradient) TRY(is_recording(&operand->needs_gradient));
   PyObject *level = PyDict_GetItemWithError(torch.forward_mode, names._current_level);
   TRY_PYTHON(level || !PyErr_Occurred());
   if (operand->needs_gradient || !level || !PyLong_Check(level) || PyLong_AsLong(level) < 0) return STATUS_OK;

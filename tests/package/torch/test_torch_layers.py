@@ -107,6 +107,38 @@ def test_transforms_and_tangents_that_start_after_the_forward_pass():
     torch.testing.assert_close(derivatives(layer(x, w, None)), derivatives(x @ w), rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("multiply", [layer, general])
+def test_a_sparse_gradient(multiply):
+    inputs = [torch.randint(-3, 4, size).float().requires_grad_() for size in [(3, 4), (4, 5), (5,)]]
+    columns = torch.tensor([[0], [4], [1]])
+    both = [
+        torch.autograd.grad(multiply(*inputs).gather(1, columns, sparse_grad=is_sparse).sum(), inputs)
+        for is_sparse in (True, False)
+    ]
+    torch.testing.assert_close(*both, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("alpha", [None, 1])
+@pytest.mark.parametrize("autocast", [False, True])
+def test_inference_mode_records_nothing_even_with_gradients_enabled(device, autocast, alpha):
+    w = torch.ones(3, 4, requires_grad=True)
+    with torch.inference_mode(), torch.enable_grad(), torch.autocast(device, enabled=autocast):
+        result = cgemm.gemm(torch.ones(2, 3), w, alpha)
+    assert not result.requires_grad and (result == 3).all()
+
+
+@pytest.mark.filterwarnings("error:Dynamo", "ignore::DeprecationWarning")
+@pytest.mark.parametrize("alpha", [None, 1])
+@pytest.mark.parametrize("autocast", [False, True])
+def test_the_compiler_leaves_both_passes_alone_between_graphs(device, autocast, alpha):
+    x, w = torch.ones(2, 3), torch.ones(3, 4, requires_grad=True)
+    forward = torch.compiler.disable(lambda: cgemm.gemm(x, w, alpha), recursive=False)
+    torch.compiler.reset()
+    with torch.autocast(device, enabled=autocast):
+        torch.compile(lambda: forward().sum().backward(), backend="eager")()
+    assert (w.grad == 2).all()
+
+
 def test_higher_and_batched_gradients():
     inputs = [
         torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in [(2, 3, 4), (4, 5), (5,)]
