@@ -25,8 +25,7 @@ from cgemm._bench.cases import PRECISIONS, SCOREBOARD, read_cases
 ROOT = Path(__file__).resolve().parents[1]
 PLAN = ROOT / "csrc/cuda/plan"
 COSTS = PLAN / "cost/costs.c"
-INITIALIZER = re.compile(r"(?<=Costs costs = \{).*?(?=\n\};)", re.DOTALL)
-NUMBER = re.compile(r"(?<![\w.])\d[\d.]*(?:e[-+]?\d+)?")
+CONSTANT = re.compile(r"(?P<name>\w+) = [\d.e+-]+(?P<rest>\}?, +// From (?P<guess>[\d.e+-]+)\.)")
 
 # Choosing well matters most, and the clock drifts from case to case. So some of the error that a case's
 # kernels share is forgiven.
@@ -34,11 +33,11 @@ SHARED_ERROR_FORGIVEN = 0.6
 SHARPNESS = 40
 LOSS_WEIGHT = 5
 SCOREBOARD_WEIGHT = 8  # On the loss: its round sizes are what users run most.
-# Keeps constants that the timings hardly touch near their old values.
+# Keeps constants that the timings hardly touch near their guesses.
 INERTIA = 1
 # `mma.sync` never fills an H100's tensor cores, so its timings say little about their efficiency. On GPUs
 # with smaller ones it decides between the units, and must not drift.
-HELD = re.compile(r"\.warp_efficiency = ([^,]*)")
+HELD = "warp_efficiency"
 HELD_INERTIA = 31
 
 
@@ -99,7 +98,7 @@ class Samples:
     def mean(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.bincount(self.case, values * weights) / np.bincount(self.case, weights)
 
-    def residuals(self) -> np.ndarray:
+    def residuals(self, with_losses: bool) -> np.ndarray:
         errors, weights = np.log(self.estimates() / self.measured), self.slowness**-2
         shared = self.mean(errors, weights)[self.case]
         # What each case would lose by a random choice among the kernels that seem nearly the best.
@@ -108,7 +107,7 @@ class Samples:
         losses = self.mean(np.log(self.slowness), odds)
         misfits = weights * (errors - SHARED_ERROR_FORGIVEN * shared)
         return np.concatenate(
-            [misfits * self.importance[self.case], self.loss_weights * losses * self.importance]
+            [misfits * self.importance[self.case], with_losses * self.loss_weights * losses * self.importance]
         )
 
     def chosen(self) -> np.ndarray:
@@ -123,21 +122,22 @@ class Samples:
 def fit(samples: Samples, rounds: int) -> None:
     # The initializer lists every field, in order, and each is a double.
     source = COSTS.read_text()
-    (initializer,) = INITIALIZER.findall(source)
-    places = [number.start() for number in NUMBER.finditer(initializer)]
-    old = samples.constants.copy()
-    if len(places) != len(old):
-        sys.exit(f"costs.c must give all {len(old)} numbers of costs.h")
-    (held,) = HELD.finditer(initializer)
-    inertia = np.where([place in range(*held.span(1)) for place in places], HELD_INERTIA, INERTIA)
+    constants = list(CONSTANT.finditer(source))
+    if len(constants) != len(samples.constants):
+        sys.exit(f"costs.c must give all {len(samples.constants)} numbers of costs.h, each with its guess")
+    guesses = np.array([float(constant["guess"]) for constant in constants])
+    inertia = np.array([HELD_INERTIA if constant["name"] == HELD else INERTIA for constant in constants])
 
-    def residuals(changes: np.ndarray) -> np.ndarray:
-        samples.constants[:] = old * np.exp(changes)
-        return np.concatenate([samples.residuals(), inertia * changes])
+    def residuals(changes: np.ndarray, with_losses: bool) -> np.ndarray:
+        samples.constants[:] = guesses * np.exp(changes)
+        return np.concatenate([samples.residuals(with_losses), inertia * changes])
 
-    residuals(least_squares(residuals, np.zeros(len(old)), max_nfev=rounds).x)
+    changes = np.zeros(len(guesses))
+    for with_losses in False, True:  # Choices give no slope until the estimates are near.
+        changes = least_squares(residuals, changes, max_nfev=rounds, args=[with_losses]).x
+    samples.constants[:] = [float(f"{value:.3g}") for value in guesses * np.exp(changes)]
     values = iter(samples.constants)
-    COSTS.write_text(source.replace(initializer, NUMBER.sub(lambda _: f"{next(values):.3g}", initializer)))
+    COSTS.write_text(CONSTANT.sub(lambda old: f"{old['name']} = {next(values):.3g}{old['rest']}", source))
 
 
 def main() -> None:

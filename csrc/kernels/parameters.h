@@ -156,6 +156,7 @@ typedef struct {
   int relay_stages;  // A tile's last, which the warpgroups take one after the other.
   int run_stages;    // How many stages the tensor cores sum before their sums are moved out.
   bool streamed;  // Whether the result is too large to stay in the L2, and should not push the operands out.
+  bool waits_for_first;  // Whether a block that relays lets its first stage land before it fills the ring.
   MultiplyParameters multiply;
 } HopperParameters;
 

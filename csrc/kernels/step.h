@@ -13,6 +13,10 @@ INLINE void step_prefetch(const Prefetch *prefetches, int count) {
   }
 }
 
+// A parameter's first read waits for memory. This brings that forward, for a size, which is never negative.
+#define step_touch(size) \
+  if ((size) < 0) return
+
 // Waits for the previous kernel, and tells whether this one is to run.
 INLINE bool step_begin(const Condition *condition) {
   follow_previous_kernel();

@@ -57,7 +57,7 @@ def test_boxes_outside_an_operand_are_left_out(gpu, multiprocessors, tile, layou
     ("tile", "layout", "out_dtype", "align"),
     [
         ("192x168_square", "nt", "float16", 16),
-        ("192x104_abreast", "tn", "float32", 16),
+        ("192x104_abreast4", "tn", "float32", 16),
         ("256x136_cluster", "tt", "float16", 2),  # Its rows are not for the copy engine to store.
         ("256x176_square", "nn", "float16", 16),
         ("64x24_abreast", "nn", "float16", 16),
@@ -74,6 +74,29 @@ def test_fitted_tiles(gpu, multiprocessors, tile, layout, out_dtype, align):
         a, b = operands(m, n, k, "float16", layout=layout, values="whole", align=16)
         c = place(draw((m, n), out_dtype, "whole"), align=align)
         check_with(gpu, f"hopper_half_{tile}", a, b, 1, 2, c, out=c)
+
+
+@pytest.mark.parametrize(
+    ("tile", "layout"), [("128x216_abreast", "nn"), ("256x72_cluster4", "nt"), ("64x24", "tn")]
+)
+def test_turned_tiles(gpu, multiprocessors, tile, layout):
+    """Rows end inside a box, columns inside a warpgroup, and the last shape has several waves."""
+    columns, rows = map(int, tile.split("_")[0].split("x"))
+    for m, n, k in (2 * rows - 3, columns + 24, 520), (2 * rows + 16, columns * multiprocessors // 2 + 8, 88):
+        a, b = operands(m, n, k, "float16", layout=layout, values="whole", align=16)
+        bias = place(draw((n,), "float16", "whole"), align=16)
+        check_with(
+            gpu, f"hopper_half_{tile}_turned", a, b, 1, 2, bias, out=output((m, n), "float16", align=16)
+        )
+
+
+def test_turning_a_tile_changes_no_bit(gpu, multiprocessors):
+    a, b = operands(72, 136, 520, "float16", layout="tn", align=16)
+    turned, upright = (
+        gpu.gemm(a, b, out=output((72, 136), "float16", align=16), kernel=f"hopper_half_64x24{suffix}")
+        for suffix in ("_turned", "")
+    )
+    np.testing.assert_array_equal(turned, upright)
 
 
 @pytest.mark.parametrize("m", [300, 385])

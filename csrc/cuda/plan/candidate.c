@@ -47,6 +47,8 @@ bool method_add_steps(Plan *plan, const Problem *problem, const Method *method, 
     if (fallback && fallback->family)
       general[1] = method_generalized(fallback, problem), fallback = &general[1];
   }
+  Problem turned;
+  if (method->sink == &turned_sink) turned = *problem, problem_transpose(&turned), problem = &turned;
   const Multiply multiply = multiply_of(method, problem);
   if (problem->cut.axis) add_starts_step(plan, problem, method);
   return (multiply.parts > 1 || plan->general ? partial_add_steps : method->source->add_steps)(
@@ -115,7 +117,8 @@ void candidate_name(char name[GPU_NAME_BYTES], const Problem *problem, const Can
     (void)snprintf(parts, sizeof parts, "_parts%" PRId64, DIVIDE_UP(problem->k, method->part_depth));
   (void)snprintf(name, GPU_NAME_BYTES, "%s_%s_%dx%d%s%s%s%s%s%s%s", method->family->name,
                  arithmetics[method->arithmetic].name, tile->rows, tile->columns,
-                 method->source->suffix ? method->source->suffix : "", variant, method->schedule->suffix,
+                 method->source->suffix ? method->source->suffix : "", variant,
+                 method->sink == &turned_sink ? "_turned" : method->schedule->suffix,
                  (const char *[]){"", "_packa", "_packb", "_packed"}[method->repacks],
                  (const char *[]){"", "_copya", "_copyb"}[method->copies], parts,
                  problem->epilogue.reduction ? "_reducing" : "");

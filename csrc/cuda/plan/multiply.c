@@ -73,6 +73,7 @@ bool multiply_has_short_depth(const Multiply *multiply) {
 int64_t multiply_band_rows(const Hardware *hardware, const Multiply *multiply, int residents) {
   enum { RESIDENT_BYTES = 4 << 20 };
   const UnitGrid grid = multiply_grid(multiply);
+  if (multiply->band_rows) return MINIMUM(multiply->band_rows, grid.rows);
   if (multiply_has_short_depth(multiply) && !multiply->problem->cut.axis &&
       (double)multiply->b.rows * (double)multiply->b.columns * TYPE_BYTES(multiply->b_type) <= RESIDENT_BYTES)
     return 1;

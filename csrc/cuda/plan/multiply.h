@@ -17,15 +17,15 @@ typedef struct {
   const char *variant;  // NULL, or what tells it from another tile of its size in a kernel's name.
   bool general;  // Whether it is a stand-in's: the same kernel for every shape and layout, and not in the
                  // table.
-  bool abreast;  // Hopper: whether a cluster's tiles stand side by side in pairs.
+  int abreast;   // Hopper: 0, or how many of a cluster's tiles stand side by side.
 } Tile;
 
 // A cluster's blocks across the result, which share a, and down it, which share b.
 INLINE int tile_blocks_across(const Tile *tile) {
-  return tile->abreast ? 2 : 1;
+  return MAXIMUM(tile->abreast, 1);
 }
 INLINE int tile_blocks_down(const Tile *tile) {
-  return tile->cluster >> tile->abreast;
+  return tile->cluster / tile_blocks_across(tile);
 }
 
 // How many run at once. A cluster stays within one group of multiprocessors, of up to 18, and each group
@@ -54,7 +54,8 @@ typedef struct {
   MatrixView a, b;                       // Lines by depth.
   int64_t parts, part_depth;             // With several parts, `out` has a matrix for each.
   Copies copies;
-  int sweep;  // 0, or how many tiles along its rows a block takes at a time.
+  int sweep;      // 0, or how many tiles along its rows a block takes at a time.
+  int band_rows;  // 0, or in place of those that ask the least of memory.
   const void *sink_parameters;
   const Problem *stored;  // What a guard's fallback makes, with the schedule's own sink.
   // The rest is the source's to change.
@@ -75,7 +76,8 @@ typedef enum { NOT_TAKEN, TAKEN_SLOWLY, TAKEN } Intake;
 typedef struct {
   const Tile *tiles;
   int count;
-  bool (*suits)(const Hardware *hardware, const Problem *problem, const Tile *tile);
+  // A quick estimate, by which few are chosen to be weighed. 0 if the tile does not suit the shape.
+  double (*rough_cycles)(const Hardware *hardware, const Problem *problem, const Tile *tile);
 } FittedTiles;
 
 typedef struct {

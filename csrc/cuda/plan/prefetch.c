@@ -26,6 +26,10 @@ bool step_is_brief(double operand_bytes) {
   return operand_bytes <= 256 << 10;
 }
 
+bool is_prefetched(double bytes) {
+  return bytes <= MOST_BYTES;
+}
+
 double unprefetched_seconds(double bytes) {
-  return bytes > MOST_BYTES ? costs.cold_seconds : 0;
+  return is_prefetched(bytes) ? 0 : costs.cold_seconds;
 }

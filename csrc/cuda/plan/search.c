@@ -10,6 +10,7 @@ enum {
   MOST_PARTS = 2048,
   LONG_PART = 4096,  // Beside so much of the depth, adding one more part takes no time.
   MOST_VARIANTS = 4,
+  MOST_FITTINGS = 32,
 };
 
 static bool is_wanted(const Shortlist *list, const Candidate *candidate) {
@@ -49,7 +50,7 @@ static void consider_parts(Shortlist *list, Candidate *candidate, const Problem 
     const int64_t wish = MAXIMUM(MINIMUM(wishes[i], MOST_PARTS), 1);
     method->part_depth = MINIMUM(ROUND_UP(DIVIDE_UP(problem->k, wish), granule), deepest);
     const int64_t parts = DIVIDE_UP(problem->k, method->part_depth);
-    if (parts != tried) shortlist_consider(list, candidate);
+    if (parts != tried && (parts == 1 || method->sink != &turned_sink)) shortlist_consider(list, candidate);
     tried = parts;
   }
 }
@@ -93,21 +94,54 @@ static bool tile_is_wasteful(const Tile *tile, const Problem *problem) {
 // Most names need not be spelt out to see that they are not the one wanted.
 static bool may_be_named(const Tile *tile, const char *name) {
   const char *cross = strchr(name, 'x');
-  return cross && strtol(cross + 1, NULL, 10) == tile->columns;
+  const char *rows = cross;
+  while (rows && rows > name && rows[-1] != '_') rows--;
+  return cross && strtol(cross + 1, NULL, 10) == tile->columns && strtol(rows, NULL, 10) == tile->rows;
+}
+
+// The fitted tiles that are worth weighing, best first.
+typedef struct {
+  struct Fitting {
+    const Tile *tile;
+    bool turned;
+    double cycles;
+  } items[MOST_FITTINGS + 1];
+  int count;
+} Fittings;
+
+static void add_fittings(Fittings *fittings, const Shortlist *list, const Method *method, const Tile *tiles,
+                         int count, const Problem *tiled) {
+  for (const Tile *tile = tiles; tile < tiles + count; tile++) {
+    if (!(tile->arithmetics >> method->arithmetic & 1)) continue;
+    const double cycles = list->name ? may_be_named(tile, list->name)
+                                     : method->family->fitted->rough_cycles(list->hardware, tiled, tile);
+    if (cycles == 0) continue;
+    int place = fittings->count;
+    for (; place > 0 && fittings->items[place - 1].cycles > cycles; place--)
+      fittings->items[place] = fittings->items[place - 1];
+    fittings->items[place] = (struct Fitting){tile, tiled != list->problem, cycles};
+    fittings->count = MINIMUM(fittings->count + 1, MOST_FITTINGS);
+  }
 }
 
 static void consider_fitted_tiles(Shortlist *list, Candidate candidate) {
   Method *method = &candidate.method;
-  const FittedTiles *fitted = method->family->fitted;
-  if (!fitted || method->source != &dense_source || list->problem->epilogue.reduction ||
-      list->problem->cut.axis)
+  const Family *family = method->family;
+  if (!family->fitted || method->source != &dense_source || method->arithmetic != ARITHMETIC_HALF ||
+      list->problem->epilogue.reduction || list->problem->cut.axis)
     return;
-  method->schedule = &grid_schedule, method->sink = grid_schedule.sink, method->fitted = true;
-  for (int i = 0; i < fitted->count; i++) {
-    const Tile *tile = method->tile = &fitted->tiles[i];
-    if (tile->arithmetics >> method->arithmetic & 1 &&
-        (list->name ? may_be_named(tile, list->name) : fitted->suits(list->hardware, list->problem, tile)))
-      consider_variants(list, &candidate, list->problem);
+  Problem turned = *list->problem;
+  problem_transpose(&turned);
+  Fittings fittings = {0};
+  add_fittings(&fittings, list, method, family->fitted->tiles, family->fitted->count, list->problem);
+  if (turned_offers(list->problem)) {
+    add_fittings(&fittings, list, method, family->tiles, family->tile_count, &turned);
+    add_fittings(&fittings, list, method, family->fitted->tiles, family->fitted->count, &turned);
+  }
+  method->schedule = &grid_schedule, method->fitted = true;
+  for (const struct Fitting *item = fittings.items; item < fittings.items + fittings.count; item++) {
+    method->tile = item->tile, method->sink = item->turned ? &turned_sink : &store_sink;
+    consider_variants(list, &candidate, item->turned ? &turned : list->problem);
   }
 }
 
@@ -175,7 +209,7 @@ void shortlist_search_common(Shortlist *list, const Candidate *fitted) {
   Method *method = &candidate.method;
   const Family *family = method->family;
   if (!method->fitted) return;
-  method->fitted = false;
+  method->fitted = false, method->sink = method->schedule->sink;
   for (method->tile = family->tiles; method->tile < family->tiles + family->tile_count; method->tile++)
     for (method->repacks = 0; method->repacks < 4; method->repacks++)
       for (method->copies = COPIES_NEITHER; method->copies <= COPIES_B; method->copies++)

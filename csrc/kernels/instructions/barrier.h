@@ -64,6 +64,13 @@ INLINE void cluster_send(void *destination, const void *value, int bytes, Barrie
 #undef SEND
 }
 
+// True for one lane of the warp. Knowing that it is alone, the compiler issues its copies without a loop.
+INLINE bool warp_elect(void) {
+  int elected;
+  asm volatile("{ .reg .pred own; elect.sync _|own, ~0; selp.b32 %0, 1, 0, own; }" : "=r"(elected));
+  return elected;
+}
+
 // A warpgroup waits for its turn, or gives another its own. Barrier 0 is the
 // block's.
 INLINE void turn_await(int warpgroup) {
@@ -71,6 +78,11 @@ INLINE void turn_await(int warpgroup) {
 }
 INLINE void turn_give(int warpgroup) {
   asm volatile("bar.arrive %0, 256;" ::"r"(1 + warpgroup) : "memory");
+}
+
+// The barriers after those of the turns.
+INLINE void warpgroup_synchronize(void) {
+  asm volatile("bar.sync %0, 128;" ::"r"(4 + thread_index() / 128) : "memory");
 }
 
 // Orders nothing in memory but barriers that were published before it.

@@ -21,11 +21,16 @@ INLINE void matrices_load(uint32_t words[4], const char *row, bool transposed) {
 #undef LOAD
 }
 
-// The reverse of an untransposed matrices_load. Hopper and later.
-INLINE void matrices_store(char *row, const uint32_t words[4]) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),
-               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
-               : "memory");
+// The reverse of matrices_load. Hopper and later.
+INLINE void matrices_store(char *row, const uint32_t words[4], bool transposed) {
+#define STORE(transposition)                                                     \
+  asm volatile("stmatrix.sync.aligned.m8n8.x4" transposition                     \
+               ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)), \
+               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])        \
+               : "memory")
+  if (transposed) STORE(".trans");
+  if (!transposed) STORE("");
+#undef STORE
 }
 
 // The two products below are 32 bytes deep. A lane's words are bytes 4t to 4t + 3 of: for a, rows g and

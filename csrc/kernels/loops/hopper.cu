@@ -3,7 +3,7 @@
 // warp has two such SHARES, half a tile apart.
 //
 // Two blocks of a cluster take tiles one above the other, and each loads half of b for both. Or they stand
-// ABREAST, and share a. Four do both.
+// ABREAST, and share a. Four do either, or both.
 //
 // Where tiles are brief, a block SWEEPS several along its rows for each unit of work that it finds. Its two
 // warpgroups then start in turn, so that one's sink hides behind the other's multiplies.
@@ -178,11 +178,15 @@ KERNEL(THREADS, RESIDENTS) cgemm_hopper(PARAMETERS HopperParameters parameters) 
     if (!A_COPIED) tensor_map_prefetch(&parameters.maps[MAP_A]);
     if (!B_COPIED) tensor_map_prefetch(&parameters.maps[MAP_B]);
     if (!B_DEPTH_MAJOR && TILE_COLUMNS % 64) tensor_map_prefetch(&parameters.maps[MAP_B_EDGE]);
-    const int row_bytes = TILE_COLUMNS / COLUMN_SPREAD * OUT_BYTES;
-    if (STORE_BY_TMA && row_bytes >= SWIZZLE_BYTES) tensor_map_prefetch(&parameters.maps[MAP_OUT]);
-    if (STORE_BY_TMA && row_bytes % SWIZZLE_BYTES) tensor_map_prefetch(&parameters.maps[MAP_OUT_EDGE]);
+    const int row_bytes = TILE_COLUMNS / COLUMN_SPREAD * OUT_BYTES,
+              box_bytes = TURNED ? BOX_ROWS * OUT_BYTES : SWIZZLE_BYTES;
+    if (STORE_BY_TMA && row_bytes >= box_bytes) tensor_map_prefetch(&parameters.maps[MAP_OUT]);
+    if (STORE_BY_TMA && row_bytes % box_bytes) tensor_map_prefetch(&parameters.maps[MAP_OUT_EDGE]);
   }
-  ring_initialize(&ring, 1 + COPIERS + (NOTE_BYTES ? NOTE_WRITERS : 0));
+  ring_initialize(&ring, warp, 1 + COPIERS + (NOTE_BYTES ? NOTE_WRITERS : 0));
+  if (warp < CONSUMER_WARPS) {
+    step_touch(parameters.multiply.epilogue.out.rows | parameters.multiply.epilogue.out.columns);
+  }
   // A producer that is sure to run waits for the previous kernel later, with its first tile found.
   if ((parameters.multiply.condition.flag || warp < CONSUMER_WARPS) &&
       !step_begin(&parameters.multiply.condition))

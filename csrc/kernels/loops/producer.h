@@ -3,13 +3,14 @@
 // The copy engine is slow on rows that share sectors with their neighbours. Threads can copy one such operand
 // instead, a thread to each line of its tile, and the L1 then fetches each sector once.
 //
-// Macros: A_COPIED and B_COPIED; MAP_RANK.
+// Macros: A_COPIED and B_COPIED; LOOKS_AHEAD; MAP_RANK.
 #pragma once
 #define LOADERS 64     // Of one box of lines.
 #define MOST_PASSES 1  // Nothing passes through registers.
 #include "kernels/instructions/tensor_copy.h"
 #include "kernels/loops/stage_ring.h"
 #include "kernels/loops/tile_iterator.h"
+#include "kernels/step.h"
 
 enum { COPIERS = A_COPIED * TILE_ROWS + B_COPIED * TILE_COLUMNS };
 // Narrow weights meet narrow tiles where there are few other lines, and are then read once.
@@ -34,7 +35,8 @@ INLINE int64_t unit_to_multiply(const Ring *ring, int64_t last) {
   return warp_read(*ring_unit(ring), 0);
 }
 
-// The blocks that load an operand's tile together, one or two. Their ranks in the cluster are `step` apart.
+// The blocks that load an operand's tile together, a power of two. Their ranks in the cluster are `step`
+// apart.
 typedef struct {
   int blocks, step;
 } Sharers;
@@ -54,8 +56,9 @@ INLINE int own_place(Sharers sharers) {
 
 // One bit for each of their ranks.
 INLINE int sharers_mask(Sharers sharers) {
-  const int first = sharers.blocks == CLUSTER ? 0 : block_index() % CLUSTER & ~sharers.step;
-  return (1 | 1 << sharers.step) << first;
+  const int first =
+      sharers.blocks == CLUSTER ? 0 : block_index() % CLUSTER & ~((sharers.blocks - 1) * sharers.step);
+  return ((1 << sharers.blocks * sharers.step) - 1) / ((1 << sharers.step) - 1) << first;
 }
 
 INLINE Work block_work(const ScheduleParameters *schedule, int64_t unit) {
@@ -113,6 +116,8 @@ INLINE BoxIterator boxes_open(const TensorMap maps[2], const MatrixView *view, c
   }
   boxes.lines_left = shortened(view->rows - line);
   const int most = depth_major ? HELD_LINES(lines, true, blocks) : lines, share = most / blocks;
+  if (blocks > 2 && depth_major && boxes.lines_left > lines)
+    boxes.lines_left = most;  // Only the last tile has an edge.
   boxes.lines = MINIMUM(loaded_lines(MAXIMUM(boxes.lines_left, 0), depth_major), most);
   const int own_left = boxes.lines_left - own_place(sharers) * share;
   boxes.map = maps + (depth_major && own_left > 0 && loaded_lines(own_left, true) < share);
@@ -161,6 +166,39 @@ INLINE void load_stage(const BoxIterator *a, const BoxIterator *b, const Ring *r
                  depth + slice * SLICE_DEPTH, TILE_COLUMNS, B_DEPTH_MAJOR, b_sharers(), false);
 }
 
+// In a grid of one wave, the blocks that want an operand's tile take turns to start its stages on their way
+// to the L2. These are the depths at which a block next does so.
+typedef struct {
+  int a, b;
+} Lookahead;
+
+enum { STAGES_AHEAD = 7, FIRST_STAGES = 3 };
+
+INLINE Lookahead lookahead_open(const Work *work) {
+  const Lookahead next = {(int)((uint32_t)work->column / (A_SHARERS * TILE_COLUMNS)) * TILE_DEPTH,
+                          (int)((uint32_t)work->row / (B_SHARERS * TILE_ROWS)) * TILE_DEPTH};
+  return next;
+}
+
+INLINE void boxes_prefetch(const BoxIterator *boxes, int depth, int lines, bool depth_major,
+                           Sharers sharers) {
+  UNROLL (i, depth_major ? 1 : DIVIDE_UP(lines, 64)) {
+    const BoxIterator box = boxes_at(*boxes, i, depth, lines, depth_major, sharers);
+    if (box.lines_left > 0) tensor_prefetch(box.map, box.at, MAP_RANK);
+  }
+}
+
+INLINE void look_ahead(Lookahead *next, const BoxIterator *a, const BoxIterator *b,
+                       const ScheduleParameters *schedule, int depth) {
+  const int end = MINIMUM(depth + STAGES_AHEAD * TILE_DEPTH, (int)schedule->depth);
+  ROLLED
+  for (; next->a < end; next->a += (int)schedule->columns * TILE_DEPTH)
+    boxes_prefetch(a, next->a, TILE_ROWS, A_DEPTH_MAJOR, a_sharers());
+  ROLLED
+  for (; next->b < end; next->b += (int)schedule->rows * TILE_DEPTH)
+    boxes_prefetch(b, next->b, TILE_COLUMNS, B_DEPTH_MAJOR, b_sharers());
+}
+
 // Memory has little else to do while the previous kernel ends.
 INLINE void prefetch_first_stages(BoxIterator a, int depth) {
   a.at[0] = A_BITS == 4 ? depth >> 1 : depth;
@@ -197,8 +235,10 @@ INLINE void produce(const HopperParameters *parameters, Ring ring, int index) {
 #if NOTE_BYTES
   if (index >= 32) follow_previous_kernel();
   if (index >= 32 && index < 32 + NOTE_WRITERS) write_notes(multiply, ring, index / 32 - 1);
-  if (index >= 32) return;
 #endif
+  if (!COPIERS && (index >= 32 || !warp_elect())) return;
+  if (!COPIERS) index = 0;
+  step_touch(multiply->schedule.depth);
   const int first_line = index / LOADERS * 64;
   for (int64_t unit = block_index() / CLUSTER; unit < schedule_units(&multiply->schedule);
        unit = unit_to_load(&multiply->schedule, unit)) {
@@ -218,13 +258,21 @@ INLINE void produce(const HopperParameters *parameters, Ring ring, int index) {
       if (index == 0 && !A_COPIED && a.map == &parameters->maps[MAP_A_EDGE]) tensor_map_prefetch(a.map);
       if (index == 0 && !B_COPIED && b.map == &parameters->maps[MAP_B_EDGE]) tensor_map_prefetch(b.map);
       if (A_STREAMED && index == 0 && unit == block_index()) prefetch_first_stages(a, (int)work.depth_begin);
+      Lookahead next = lookahead_open(&work);
+      if (LOOKS_AHEAD) look_ahead(&next, &a, &b, &multiply->schedule, 0);
+      // All blocks start at once, and their first stages would queue behind each other's later ones.
+      const int pause = RELAYS && parameters->waits_for_first && ring.stages > FIRST_STAGES
+                            ? FIRST_STAGES * TILE_DEPTH
+                            : -1;
       follow_previous_kernel();
-      if (index >= MAXIMUM(COPIERS, 1)) return;
+      if (COPIERS && index >= COPIERS) return;
       ROLLED
       for (int depth = (int)work.depth_begin; depth < (int)work.depth_end; depth += TILE_DEPTH) {
+        if (RELAYS && depth == pause) barrier_wait(ring.full, 0);
         ring_wait_empty(&ring);
         if (ON_DEMAND) *ring_unit(&ring) = (int)unit;
         if (index == 0) load_stage(&a, &b, &ring, depth);
+        if (LOOKS_AHEAD) look_ahead(&next, &a, &b, &multiply->schedule, depth);
         if (COPIERS) {
           iterator_fetch(&copier, copied_layout(),
                          ring_tile(&ring) + B_COPIED * A_STAGE_BYTES + first_line * SWIZZLE_BYTES);

@@ -7,7 +7,7 @@
 #include "kernels/parameters.h"
 
 enum {
-  A_SHARERS = ABREAST ? 2 : 1,  // The blocks that load an operand's tile together.
+  A_SHARERS = MAXIMUM(ABREAST, 1),  // The blocks that load an operand's tile together.
   B_SHARERS = CLUSTER / A_SHARERS,
   CONSUMER_WARPS = TILE_ROWS / SHARES / 16,
   A_LINE_BYTES = TILE_DEPTH * A_BITS / 8,
@@ -34,10 +34,12 @@ INLINE Ring ring_open(char *memory, int stages) {
 
 // The whole cluster calls this, with the `arrivals` that fill a stage. Its blocks fill each other's stages,
 // so all their consumers empty each one.
-INLINE void ring_initialize(const Ring *ring, int arrivals) {
-  if (thread_index() < ring->stages) {
-    barrier_initialize(ring->full + thread_index(), arrivals);
-    barrier_initialize(ring->empty + thread_index(), CONSUMER_WARPS * CLUSTER);
+INLINE void ring_initialize(const Ring *ring, int warp, int arrivals) {
+  // Lanes would take turns, with a fence each. The first warp is busy prefetching.
+  if ((warp == 1 || warp == 2) && warp_elect()) {
+    Barrier *barriers = warp == 1 ? ring->full : ring->empty;
+    UNROLL (stage, HOPPER_MOST_STAGES)
+      barrier_initialize(barriers + stage, warp == 1 ? arrivals : CONSUMER_WARPS * CLUSTER);
     barrier_publish();
   }
   if (CLUSTER > 1)

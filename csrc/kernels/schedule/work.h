@@ -4,13 +4,17 @@
 //   schedule_work    The work of a unit, which is `rows` by `columns`.
 //   schedule_covers  Whether an element of a unit is among those to be made.
 //
-// Macro: CUT, in the schedules of groups.
+// Macros: CUT, in the schedules of groups; ONE_SLAB, for one matrix, its whole depth, and units that fit 31
+// bits.
 #pragma once
 #include "kernels/instructions/thread.h"
 #include "kernels/parameters.h"
 
 #ifndef CUT
 #define CUT CUT_NOTHING
+#endif
+#ifndef ONE_SLAB
+#define ONE_SLAB 0
 #endif
 
 // Divides `*index`, which must not be negative, in place, and returns the remainder.
@@ -64,6 +68,11 @@ INLINE void work_choose_slab(Work *work, int64_t slab, const Batch *batch, const
 
 // Sets the unit's slab, and gives the number of its place in the result.
 INLINE int64_t work_open(Work *work, const ScheduleParameters *schedule, int64_t unit) {
+  if (ONE_SLAB) {
+    const Work whole = {0, 0, 0, schedule->depth, {{0, 0, 0}}, 0, {{0, 0, 0}}, 0, 0};
+    *work = whole;
+    return unit;
+  }
   const int64_t place = schedule->places.divisor > 1 ? divide(&unit, &schedule->places) : 0;
   work_choose_slab(work, unit, &schedule->batch, &schedule->parts, schedule->depth, schedule->part_depth);
   work->row = work->column = 0;

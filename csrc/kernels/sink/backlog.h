@@ -33,7 +33,8 @@ INLINE void backlog_fill(Backlog *backlog, BoxQueue *queue, const EpilogueParame
     box_compute(&backlog->fragments[box], &epilogue, sums, 0, EARLY_BOXES + 1 + box);
 
   column += EARLY_BOXES * BOX_COLUMNS;
-  const int columns = row < parameters->out.rows ? shortened(parameters->out.columns - column) : 0;
+  const int columns =
+      fillers_first_row(row) < parameters->out.rows ? shortened(parameters->out.columns - column) : 0;
   if (columns > 0) box_queue_send(queue, box_queue_fill(queue, &first), parameters, work, row, column);
   backlog->row = (int)row, backlog->column = (int)column + BOX_COLUMNS;
   UNROLL (axis, BATCH_RANK) backlog->batch[axis] = (int)work->out_batch.along[axis];

@@ -70,7 +70,7 @@ INLINE void box_write(char *box, const BoxFragment *fragment) {
     UNROLL (pair, BOX_RUNS / 2) {
       uint32_t words[4];
       UNROLL (i, 4) words[i] = fragment->runs[2 * pair + i / 2][i % 2][0];
-      matrices_store(box_at(box, lane % 16, 16 * pair + lane / 16 * 8), words);
+      matrices_store(box_at(box, lane % 16, 16 * pair + lane / 16 * 8), words, false);
     }
   } else {
     UNROLL (run, BOX_RUNS)
@@ -80,6 +80,18 @@ INLINE void box_write(char *box, const BoxFragment *fragment) {
           run_store(box_at(box, lane_row() + row_offset(i), column), OUT_BYTES,
                     fragment->runs[run][i] + 4 * piece, AT_ONCE, AT_ONCE, OUT_TYPE | FORM_VECTORS);
         }
+  }
+}
+
+// A warpgroup's four boxes, `apart` bytes from each other, take the transpose of their 64 x 64 results of two
+// bytes. So each warp writes 16 columns of every box.
+INLINE void boxes_write_turned(char *own, int apart, const BoxFragment *fragment) {
+  const int lane = thread_index() % 32, warp = thread_index() / 32 % 4;
+  char *first = box_at(own - warp * apart, lane / 16 * 8 + lane % 8, warp * BOX_ROWS + (lane & 8));
+  UNROLL (pair, BOX_RUNS / 2) {
+    uint32_t words[4];
+    UNROLL (i, 4) words[i] = fragment->runs[2 * pair + i / 2][i % 2][0];
+    matrices_store(first + pair * apart, words, true);
   }
 }
 

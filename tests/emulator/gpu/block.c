@@ -61,7 +61,7 @@ uint32_t emulator_shuffle(uint32_t value, int lane) {
 }
 
 void emulator_follow_previous_kernel(void) {
-  self->has_followed = true;
+  self->has_followed = self->block->has_followed = true;
 }
 
 void emulator_require_followed(void) {
@@ -74,6 +74,12 @@ void emulator_turn(int warpgroup, bool waiting) {
   uint32_t *arrivals = &self->block->turns[warpgroup];
   const uint32_t meeting = (*arrivals)++ & -BOTH;
   if (waiting) thread_wait(arrivals, -BOTH, meeting, "its warpgroup's turn");
+}
+
+void emulator_warpgroup_synchronize(void) {
+  Block *block = self->block;
+  group_meet(&block->warpgroups[(self - block->all.members) / WARPGROUP], NULL, NULL,
+             "a warpgroup's barrier");
 }
 
 // A claim waits until other threads of the block have released enough, for ever if they never do.

@@ -15,6 +15,7 @@ void emulator_fault(const char *format, ...) __attribute__((format(printf, 1, 2)
 
 uint32_t emulator_shared_address(const void *pointer, int bytes, int alignment);
 bool emulator_block_any(bool vote);
+void emulator_warpgroup_synchronize(void);
 void emulator_cluster_synchronize(void);
 uint32_t emulator_ballot(bool vote);
 uint32_t emulator_shuffle(uint32_t value, int lane);
@@ -40,7 +41,7 @@ void emulator_tensor_store(const void *map, const int *at, int rank, const char 
 void emulator_tensor_store_wait(int stores);
 
 void emulator_matrices_load(uint32_t *words, const char *row, bool transposed);
-void emulator_matrices_store(char *row, const uint32_t *words);
+void emulator_matrices_store(char *row, const uint32_t *words, bool transposed);
 void emulator_warp_multiply(void *sums, const void *a, const void *b, ElementType a_type, ElementType b_type);
 
 typedef struct {

@@ -75,9 +75,9 @@ void emulator_matrices_load(uint32_t *words, const char *row, bool transposed) {
   warp_meet(move_matrices, &(MatrixMove){(uint16_t *)words, (uint16_t *)row, transposed, false}, "ldmatrix");
 }
 
-void emulator_matrices_store(char *row, const uint32_t *words) {
+void emulator_matrices_store(char *row, const uint32_t *words, bool transposed) {
   emulator_shared_address(row, 16, 16);
-  warp_meet(move_matrices, &(MatrixMove){(uint16_t *)words, (uint16_t *)row, false, true}, "stmatrix");
+  warp_meet(move_matrices, &(MatrixMove){(uint16_t *)words, (uint16_t *)row, transposed, true}, "stmatrix");
 }
 
 typedef struct {

@@ -89,9 +89,10 @@ void require_all_living(const Thread *members, int count) {
 static void exit_thread(void) {
   if (self->stores.count) emulator_fault("exits while a tensor store may be reading shared memory");
   if (self->multiplies.count) emulator_fault("exits with multiplies in flight");
-  emulator_require_followed();
-  self->state = EXITED;
   Block *block = self->block;
+  // The next kernel waits only for this one, so no block may end before the previous kernel has.
+  if (block->all.living == 1 && !block->has_followed) emulator_require_followed();
+  self->state = EXITED;
   const int index = self->place.thread;
   Group *groups[] = {&block->warps[index / WARP], &block->warpgroups[index / WARPGROUP], &block->all,
                      &whole_cluster};
@@ -157,7 +158,7 @@ static void start_cluster(int first_block) {
     Block *block = &cluster[rank];
     Thread *members = &threads[(ptrdiff_t)rank * count];
     memset(block->shared, POISON, launch->shared_bytes);
-    block->all = group_of(members, count), block->spare_registers = 0;
+    block->all = group_of(members, count), block->spare_registers = 0, block->has_followed = false;
     memset(block->turns, 0, sizeof block->turns);
     for (int i = 0; i < count; i++) {
       if (i % WARP == 0) block->warps[i / WARP] = group_of(&members[i], MINIMUM(WARP, count - i));

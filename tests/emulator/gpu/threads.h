@@ -49,6 +49,7 @@ struct Block {
   Group all, warps[MOST_THREADS / WARP], warpgroups[MOST_THREADS / WARPGROUP];
   char *shared;
   uint32_t spare_registers;
+  bool has_followed;  // Whether any of its threads has.
   uint32_t turns[3];  // The arrivals so far at the named barriers.
 };
 

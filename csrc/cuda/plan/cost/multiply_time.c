@@ -34,6 +34,7 @@ static StageTraffic stage_traffic(const BlockWork *block, const MatrixView *oper
   const double ends = along < rows.columns && !block->loads_boxes ? 1 / (spacing * along) : 0;
   StageTraffic traffic = {bytes, bytes, bytes, 1 + costs.piece_bytes * ends, 0};
   const int64_t starts = pitch | (along < rows.columns ? along * size : 0);
+  if (block->looks_ahead) traffic.taken_in *= costs.lookahead_intake, traffic.served *= costs.lookahead_l2;
   if (pitch == 0 || starts % 128 == 0) return traffic;
   if (!block->loads_boxes || cached) {
     const double overhang = 1 + costs.overhang_bytes * ends;
@@ -61,7 +62,8 @@ static double epilogue_cycles(const Multiply *multiply, const BlockWork *block) 
                       (block->staged && !block->by_copy_engine) * costs.carried_result_cycles;
   // Warps work side by side, so a few rows take nearly as long as many.
   const int64_t rows = MINIMUM(multiply->tile->rows, MAXIMUM(problem->m, 64));
-  return (double)(rows * MINIMUM(multiply->tile->columns, ROUND_UP(problem->n, 32))) * each;
+  return (double)(rows * MINIMUM(multiply->tile->columns, ROUND_UP(problem->n, 32))) * each +
+         block->turned * costs.turning_cycles * ceil(multiply->tile->columns / 64.0);
 }
 
 // The busiest multiprocessor is held up by its units, or by the waits of each block that it runs.
@@ -76,8 +78,9 @@ static double multiprocessor_cycles(const Multiply *multiply, const BlockWork *b
                       tiles * overlapped(stages * stage, block->tile_cycles + results);
   // A warp uses one quarter of the multiprocessor.
   const double alone = MAXIMUM(1, 4.0 / block->warps);
-  const double lone_stage =
-      overlapped(stage * alone + block->stage_latency, loop->load_latency / (block->stages - 1));
+  const double lone_stage = overlapped(
+      stage * alone + block->stage_latency,
+      (loop->load_latency + (block->cold && !block->looks_ahead) * costs.cold_latency) / (block->stages - 1));
   const Problem *problem = multiply->problem;
   const double input_waits = problem->c.data || problem->epilogue.argument_count ? INPUT_WAIT_CYCLES : 0;
   const double lone_tile =
@@ -93,13 +96,13 @@ static double result_bytes(const Multiply *multiply, const BlockWork *block) {
   if (multiply->problem->out.type == TYPE_FLOAT64 &&
       !block->scattered)  // Its pieces are long, and meet in the L2.
     return epilogue_bytes(multiply->problem) * (double)multiply->parts;
-  const MatrixView *out = &multiply->problem->out;
-  const int piece =
-      MINIMUM(multiply->tile->warp_columns * TYPE_BYTES(out->type), block->staged ? SWIZZLE_BYTES : 32);
+  const MatrixView stored =
+                       block->turned ? matrix_transpose(&multiply->problem->out) : multiply->problem->out,
+                   *out = &stored;
+  const int width = block->turned ? 64 : multiply->tile->warp_columns;
+  const int piece = MINIMUM(width * TYPE_BYTES(out->type), block->staged ? SWIZZLE_BYTES : 32);
   return epilogue_bytes(multiply->problem) * (double)multiply->parts *
-         ((out->row_stride | multiply->tile->columns * TYPE_BYTES(out->type)) % 32
-              ? 1 + costs.split_result_bytes / piece
-              : 1);
+         ((out->row_stride | width * TYPE_BYTES(out->type)) % 32 ? 1 + costs.split_result_bytes / piece : 1);
 }
 
 // What a kernel waits for once.

@@ -5,11 +5,13 @@
 #include "cuda/plan/fold_steps.h"
 #include "cuda/plan/forms.h"
 #include "cuda/plan/parts/parts.h"
+#include "cuda/plan/prefetch.h"
 
 enum {
   WHOLE = 1 << ARITHMETIC_HALF | 1 << ARITHMETIC_INTEGER | 1 << ARITHMETIC_TF32,
   WIDE = WHOLE | 1 << ARITHMETIC_FLOAT8,
   ANY = WIDE | 1 << ARITHMETIC_SPLIT,
+  LARGE_TILE = 128 * 160,
   HOPPER_L2_BYTES = 50 << 20,
 };
 
@@ -121,7 +123,7 @@ static bool may_cluster(const Multiply *multiply) {
   const Tile *tile = multiply->tile;
   return (!tile->abreast || multiply->problem->n > tile->columns) &&
          (tile_blocks_down(tile) == 1 || multiply->problem->m > tile->rows) &&
-         ((tile->rows >= 128 && tile->cluster == 2) || costly_rows);
+         (tile->rows >= 128 || costly_rows);
 }
 
 static bool tile_suits(const Multiply *multiply) {
@@ -185,11 +187,51 @@ static double stage_latency(const Multiply *multiply) {
          (tile->cluster > 1 && multiply->arithmetic == ARITHMETIC_SPLIT ? costs.cluster_run_cycles : 0);
 }
 
+// Whether every tile is multiplied whole, as it is, and stored.
+static bool is_plain(const Multiply *multiply) {
+  return multiply->source == &dense_source && multiply->schedule == &grid_schedule &&
+         (multiply->sink == &store_sink || multiply->sink == &turned_sink) && !multiply->tile->general;
+}
+
+// Whether it is one such matrix of 16-bit floats, which the copy engine loads, in one wave of whole sums.
+static bool is_lone_wave(const Hardware *hardware, const Multiply *multiply) {
+  return is_plain(multiply) && multiply->arithmetic == ARITHMETIC_HALF && !multiply->copies &&
+         multiply->parts == 1 && batch_count(&multiply->problem->batch) == 1 &&
+         multiply_units(multiply) <= tile_clusters(hardware, multiply->tile);
+}
+
+static double operand_bytes(const Multiply *multiply, const MatrixView *operand) {
+  return view_bytes(operand, &multiply->problem->batch);
+}
+
+// The ring of a small tile lasts less than a load from memory takes, so the blocks that want a stage take
+// turns to have the L2 fetch it early. That costs as much as a load, and more than it gains unless rows are
+// whole cache lines.
+static bool looks_ahead(const Hardware *hardware, const Multiply *multiply) {
+  enum { LEAST_SHARERS = 3, LEAST_BYTES = 2 << 20 };
+  const Tile *tile = multiply->tile;
+  if (tile->rows * tile->columns >= LARGE_TILE ||
+      (as_mapped(multiply, &multiply->a).row_stride | as_mapped(multiply, &multiply->b).row_stride) % 128 ||
+      (!is_depth_major(multiply, &multiply->b) && tile->columns % 64) || !is_lone_wave(hardware, multiply))
+    return false;
+  const UnitGrid grid = multiply_grid(multiply);
+  return MINIMUM(grid.rows, grid.columns) >= LEAST_SHARERS &&
+         operand_bytes(multiply, &multiply->a) + operand_bytes(multiply, &multiply->b) > LEAST_BYTES;
+}
+
+// Whether its stages come from memory, where more of them must be on their way.
+static bool is_cold(const Hardware *hardware, const Multiply *multiply) {
+  return !is_prefetched(
+             MAXIMUM(operand_bytes(multiply, &multiply->a), operand_bytes(multiply, &multiply->b))) &&
+         is_lone_wave(hardware, multiply);
+}
+
 // A brief product starts sooner when its first stage does not queue behind many others. Copiers need room in
 // the L1, which shares its memory with the stages.
 static int stages_wanted(const Hardware *hardware, const Multiply *multiply, int depth, int stage_bytes) {
   const bool brief = multiply_units(multiply) <= capacity(hardware, multiply->tile) &&
-                     MINIMUM(multiply->part_depth, multiply->b.columns) <= 32 * (int64_t)depth;
+                     MINIMUM(multiply->part_depth, multiply->b.columns) <= 32 * (int64_t)depth &&
+                     !is_cold(hardware, multiply);
   if (!brief && !multiply->copies) return HOPPER_MOST_STAGES;
   const int bytes = brief && (multiply->copies || multiply->a_bits == 4) ? 96 << 10 : 144 << 10;
   return MINIMUM(MAXIMUM(4, bytes / stage_bytes), HOPPER_MOST_STAGES);
@@ -207,12 +249,6 @@ static SharedPlan shared_plan(int room, int warps, int boxes, bool apart, int st
   return (SharedPlan){boxes, ring_offset, stages, ring_offset + stages * stage_bytes + RING_CONTROL_BYTES};
 }
 
-// Whether every tile is multiplied whole, as it is, and stored.
-static bool is_plain(const Multiply *multiply) {
-  return multiply->source == &dense_source && multiply->schedule == &grid_schedule &&
-         multiply->sink == &store_sink && !multiply->tile->general;
-}
-
 // Large stages are few, and the sink makes way for them: a warp makes do with one box, or a block's only tile
 // leaves through the ring, which is idle by then.
 static SharedPlan share_memory(const Hardware *hardware, const Multiply *multiply, int boxes, int depth,
@@ -223,18 +259,20 @@ static SharedPlan share_memory(const Hardware *hardware, const Multiply *multipl
                            hardware->multiprocessor_shared_bytes / tile->residents - RESERVED_SHARED_BYTES);
   const int wanted = stages_wanted(hardware, multiply, depth, stage_bytes);
   const SharedPlan roomy = shared_plan(room, consumer_warps(tile), boxes, true, stage_bytes, wanted);
-  if (roomy.stages >= FEW_STAGES || !is_plain(multiply)) return roomy;
+  if (roomy.stages >= FEW_STAGES + is_cold(hardware, multiply) || !is_plain(multiply)) return roomy;
   const SharedPlan tight =
                        shared_plan(room, consumer_warps(tile), MINIMUM(boxes, 1), true, stage_bytes, wanted),
                    in_turn = shared_plan(room, consumer_warps(tile), boxes, false, stage_bytes, wanted);
-  if (in_turn.stages > tight.stages && multiply_units(multiply) <= capacity(hardware, tile)) return in_turn;
+  if (roomy.stages < FEW_STAGES && in_turn.stages > tight.stages && tight.stages <= FEW_STAGES &&
+      multiply_units(multiply) <= capacity(hardware, tile))
+    return in_turn;
   return tight.stages > roomy.stages ? tight : roomy;
 }
 
 // Small tiles have little to hide, and wait for their loads.
 static bool relays(const Multiply *multiply) {
   return is_plain(multiply) && 1 << multiply->arithmetic & WHOLE &&
-         multiply->tile->rows * multiply->tile->columns >= 128 * 160;
+         multiply->tile->rows * multiply->tile->columns >= LARGE_TILE;
 }
 
 // The others hold up the ring meanwhile, which matters less where no tile follows.
@@ -246,8 +284,10 @@ static int relay_stages(const Hardware *hardware, const Multiply *multiply, cons
 static bool add_step(Plan *plan, const Multiply *multiply) {
   const Hardware *hardware = plan->hardware;
   const Tile *tile = multiply->tile;
-  const MatrixView *out = &multiply->problem->out;
   if (!tile_suits(multiply)) return false;
+  const bool turned = multiply->sink == &turned_sink;
+  const MatrixView stored = turned ? matrix_transpose(&multiply->problem->out) : multiply->problem->out,
+                   *out = &stored;
 
   const Batch slabs = {{batch_count(&multiply->problem->batch) * multiply->parts, 1, 1}};
   const Batch *out_batch = multiply->parts > 1 ? &slabs : &multiply->problem->batch;
@@ -268,6 +308,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const SharedPlan shared = share_memory(hardware, multiply, staged + by_tma, depth, stage_bytes);
   if (shared.stages < 2) return false;
 
+  const bool ahead = looks_ahead(hardware, multiply);
   const BlockWork block = {
       .loop = &costs.hopper,
       .depth = depth,
@@ -283,6 +324,9 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
       .put_off = MINIMUM(1, (backlog_room(multiply) + 1.0) * SWIZZLE_BYTES / row_bytes / shares(tile)),
       .staged = staged,
       .by_copy_engine = by_tma,
+      .turned = turned,
+      .cold = is_cold(hardware, multiply),
+      .looks_ahead = ahead,
       .scattered = !(view_form(out) & FORM_VECTORS) || multiply->sink->images > 1};
   Multiply by_tiles = *multiply;
   by_tiles.sweep = 0;
@@ -306,15 +350,23 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   if (by_tma) {
     TensorMapShape shape = tensor_map_shape(out, out_batch, rank, BOX_ROWS);
     if (multiply->problem->cut.axis == CUT_ROWS) tensor_map_clip(&shape);
-    map_rows(&step->maps[MAP_OUT], shape, row_bytes);
+    map_rows(&step->maps[MAP_OUT], shape, turned ? SWIZZLE_BYTES : row_bytes);
+    if (turned && tile->columns % BOX_ROWS)
+      step->maps[MAP_OUT_EDGE] = tensor_map_shape(out, out_batch, rank, BOX_ROWS / 2);
   }
 
   HopperParameters *parameters = STEP_PARAMETERS(step, HopperParameters);
   parameters->stages = shared.stages, parameters->ring_offset = shared.ring_offset;
   parameters->streamed = 2 * view_bytes(out, out_batch) > HOPPER_L2_BYTES;
   parameters->relay_stages = relay_stages(hardware, multiply, &shared);
+  parameters->waits_for_first = is_lone_wave(hardware, multiply);
   parameters->run_stages = multiply->run_stages;
-  multiply_attach(step, &parameters->multiply, plan, multiply, tile->residents);
+  // Blocks are dealt out in pairs to eight groups of multiprocessors. In low bands a group's share more
+  // loads.
+  Multiply banded = *multiply;
+  if (ahead && tile->cluster == 1) banded.band_rows = 4;
+  multiply_attach(step, &parameters->multiply, plan, &banded, tile->residents);
+  if (ahead) memset(parameters->multiply.prefetches, 0, sizeof parameters->multiply.prefetches);
   step_include(step, "MULTIPLY_ADD",
                multiply->source->warpgroup_header ? multiply->source->warpgroup_header
                                                   : arithmetics[multiply->arithmetic].warpgroup_header);
@@ -323,6 +375,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   step_define(step, "CLUSTER", tile->cluster);
   step_define(step, "ABREAST", tile->abreast);
   step_define(step, "RELAYS", relays(multiply));
+  step_define(step, "LOOKS_AHEAD", ahead);
   step_define(step, "SHARES", shares(tile));
   // Tiles that could share a multiprocessor are compiled for it, so that one kernel serves both ways.
   step_define(step, "RESIDENTS", sum_registers(multiply) * tile->rows <= 64 * 64 ? 2 : tile->residents);
@@ -335,8 +388,10 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   step_define(step, "A_DEPTH_MAJOR", is_depth_major(multiply, &multiply->a));
   step_define(step, "B_DEPTH_MAJOR", is_depth_major(multiply, &multiply->b));
   step_define(step, "MAP_RANK", rank);
+  step_define(step, "ONE_SLAB", rank == 2 && parameters->multiply.schedule.units <= INT32_MAX);
   step_define(step, "STAGED", staged);
   step_define(step, "STORE_BY_TMA", by_tma);
+  step_define(step, "TURNED", turned);
   step_define(step, "TMA_BOXES", shared.boxes);
   return true;
 }

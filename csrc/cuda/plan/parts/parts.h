@@ -4,7 +4,7 @@
 
 extern const Source dense_source, split_source, coded_source, levels_source, scaled_source;
 extern const Schedule grid_schedule, triangle_schedule, ragged_schedule, segments_schedule;
-extern const Sink store_sink;
+extern const Sink store_sink, turned_sink;
 
 static const Source *const sources[] = {&dense_source, &split_source, &coded_source, &levels_source,
                                         &scaled_source};
@@ -13,6 +13,9 @@ static const Schedule *const schedules[] = {&grid_schedule, &triangle_schedule, 
 
 // Whether it is a @ a.conj().T, to be made as a triangle.
 bool triangle_conjugates(const Problem *problem);
+
+// Whether the turned sink can take its results.
+bool turned_offers(const Problem *problem);
 
 // The first step of a problem of groups. It fills in the plan's cuts, with strips for the multiply if there
 // is one, and clears the results that lie past the groups.

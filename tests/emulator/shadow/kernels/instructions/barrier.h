@@ -12,6 +12,8 @@ typedef uint64_t Barrier;
 #define barrier_arrive_in_block(barrier, rank) emulator_barrier_arrive(barrier, rank, 0)
 #define barrier_arrive_after_copies emulator_barrier_arrive_after_copies
 #define cluster_send emulator_cluster_send
+#define warp_elect() (thread_index() % 32 == 0)
 #define turn_await(warpgroup) emulator_turn(warpgroup, true)
 #define turn_give(warpgroup) emulator_turn(warpgroup, false)
+#define warpgroup_synchronize emulator_warpgroup_synchronize
 #define cluster_synchronize emulator_cluster_synchronize
