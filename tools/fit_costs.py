@@ -1,4 +1,5 @@
 """Fits the constants in csrc/cuda/plan/cost/costs.c to tools/timings.txt, and rewrites them there.
+It starts from the guesses beside them, so the same timings always give the same constants.
 
     python tools/fit_costs.py           # After time_kernels.py, or a change to the model.
     python tools/fit_costs.py --check   # Only says how well they fit.
@@ -13,7 +14,6 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -32,9 +32,10 @@ CONSTANT = re.compile(r"(?P<name>\w+) = [\d.e+-]+(?P<rest>\}?, +// From (?P<gues
 SHARED_ERROR_FORGIVEN = 0.6
 SHARPNESS = 40
 LOSS_WEIGHT = 5
+WORST_LOSS = 0.15  # What the model cannot explain must not bend the rest.
 SCOREBOARD_WEIGHT = 8  # On the loss: its round sizes are what users run most.
 # Keeps constants that the timings hardly touch near their guesses.
-INERTIA = 1
+INERTIA = 2
 # `mma.sync` never fills an H100's tensor cores, so its timings say little about their efficiency. On GPUs
 # with smaller ones it decides between the units, and must not drift.
 HELD = "warp_efficiency"
@@ -85,10 +86,6 @@ class Samples:
         cases = [timed[self.lines[start]][1] for start in self.starts]
         listed = [(case.dtype, case.shape, case.layout) in scoreboard for case in cases]
         self.loss_weights = LOSS_WEIGHT * np.where(listed, SCOREBOARD_WEIGHT, 1.0)
-        # The more cases there are of a kind, the less each counts.
-        kinds = [self.kernels[start].split("_")[1] for start in self.starts]
-        counts = Counter(kinds)
-        self.importance = np.array([(len(kinds) / len(counts) / counts[kind]) ** 0.125 for kind in kinds])
 
     def estimates(self) -> np.ndarray:
         estimated = np.empty(len(self.measured))
@@ -105,10 +102,9 @@ class Samples:
         seeming = errors + np.log(self.slowness)
         odds = np.exp(SHARPNESS * (np.minimum.reduceat(seeming, self.starts)[self.case] - seeming))
         losses = self.mean(np.log(self.slowness), odds)
+        losses = np.tanh(losses / WORST_LOSS) * WORST_LOSS
         misfits = weights * (errors - SHARED_ERROR_FORGIVEN * shared)
-        return np.concatenate(
-            [misfits * self.importance[self.case], with_losses * self.loss_weights * losses * self.importance]
-        )
+        return np.concatenate([misfits, with_losses * self.loss_weights * losses])
 
     def chosen(self) -> np.ndarray:
         return np.lexsort((self.estimates(), self.case))[self.starts]
@@ -148,7 +144,7 @@ def main() -> None:
         samples = Samples(build_planner(Path(folder)), TIMINGS.read_text().splitlines())
     print(f"{len(samples.measured)} timings of {len(samples.starts)} cases: {samples.summary()}")
     if not options.check:
-        fit(samples, rounds=12)
+        fit(samples, rounds=6)
         print(f"fitted: {samples.summary()}")
 
 

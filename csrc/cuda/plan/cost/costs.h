@@ -56,17 +56,17 @@ typedef struct {
   double warpgroup_efficiency, integer_efficiency, float8_efficiency;
   double tile_cycles;      // That a block waits, once a tile.
   double late_seconds;     // For blocks that have no room to start before the previous kernel ends.
-  double cluster_seconds;  // For each further block with which one starts and ends.
+  double cluster_seconds;  // For each doubling of the blocks that start and end together.
   double turning_cycles;   // For each box that a warpgroup transposes.
-  double cold_latency;     // More than load_latency, for stages that come from memory.
-  double lookahead_intake, lookahead_l2;  // On the bytes of stages that the L2 has fetched ahead.
-  double shared_intake;                   // On the bytes that another block of the cluster asks for.
-  double lone_consumer_cycles;            // Between the stages of a warpgroup that has no other beside it.
-  double cluster_run_cycles;   // Of a stage, while blocks wait for each other to move out their runs.
-  double split_sector_intake;  // On the bytes of rows that start inside a sector, for the copy engine,
-  double split_sector_l2;      // and for the L2.
-  double short_row_factor;     // More on the first, for each further row in a cache line.
-  double reader_cycles;        // For each block that wants the same stage of such rows.
+  double lookahead_l2;     // On the bytes of stages that the L2 has fetched ahead.
+  double merged_share;     // Of what a cluster saves on rows of whole sectors, what neighbours save anyway.
+  double shared_intake;    // On the bytes that another block of the cluster asks for.
+  double lone_consumer_cycles;  // Between the stages of a warpgroup that has no other beside it.
+  double cluster_run_cycles;    // Of a stage, while blocks wait for each other to move out their runs.
+  double split_sector_intake;   // On the bytes of rows that start inside a sector, for the copy engine,
+  double split_sector_l2;       // and for the L2.
+  double short_row_factor;      // More on the first, for each further row in a cache line.
+  double reader_cycles;         // For each block that wants the same stage of such rows.
   double copied_intake, copied_stage_cycles;  // Where threads copy them in its place.
 
   // Kernels without tiles.

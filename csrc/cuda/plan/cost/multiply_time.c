@@ -19,6 +19,7 @@ static double l1_bytes(const Hardware *hardware, const BlockWork *block) {
 typedef struct {
   double bytes, taken_in, served;  // As they are, for the multiprocessor, and for the L2.
   double memory_factor;            // On the operand's bytes in memory.
+  double merged_share;             // As in Costs.
   double queue_cycles;             // For which the blocks that want the same lines wait for each other.
 } StageTraffic;
 
@@ -32,9 +33,10 @@ static StageTraffic stage_traffic(const BlockWork *block, const MatrixView *oper
   // A stage takes a piece of each row. Threads lose a little at the ends of each piece.
   const int along = view_is_row_major(operand) ? block->depth : lines;
   const double ends = along < rows.columns && !block->loads_boxes ? 1 / (spacing * along) : 0;
-  StageTraffic traffic = {bytes, bytes, bytes, 1 + costs.piece_bytes * ends, 0};
+  StageTraffic traffic = {bytes, bytes, bytes, 1 + costs.piece_bytes * ends, 0, 0};
   const int64_t starts = pitch | (along < rows.columns ? along * size : 0);
-  if (block->looks_ahead) traffic.taken_in *= costs.lookahead_intake, traffic.served *= costs.lookahead_l2;
+  if (starts % 32 == 0) traffic.merged_share = costs.merged_share;
+  if (block->looks_ahead) traffic.served *= costs.lookahead_l2;
   if (pitch == 0 || starts % 128 == 0) return traffic;
   if (!block->loads_boxes || cached) {
     const double overhang = 1 + costs.overhang_bytes * ends;
@@ -78,9 +80,8 @@ static double multiprocessor_cycles(const Multiply *multiply, const BlockWork *b
                       tiles * overlapped(stages * stage, block->tile_cycles + results);
   // A warp uses one quarter of the multiprocessor.
   const double alone = MAXIMUM(1, 4.0 / block->warps);
-  const double lone_stage = overlapped(
-      stage * alone + block->stage_latency,
-      (loop->load_latency + (block->cold && !block->looks_ahead) * costs.cold_latency) / (block->stages - 1));
+  const double lone_stage =
+      overlapped(stage * alone + block->stage_latency, loop->load_latency / (block->stages - 1));
   const Problem *problem = multiply->problem;
   const double input_waits = problem->c.data || problem->epilogue.argument_count ? INPUT_WAIT_CYCLES : 0;
   const double lone_tile =
@@ -113,13 +114,17 @@ static double start_seconds(const Multiply *multiply, const BlockWork *block, do
   const double code = costs.code_seconds * tile->warp_rows * tile->warp_columns / 32;
   // Blocks that find no room beside the previous kernel's start late.
   const double late = MINIMUM(MAXIMUM(2 * waves - 1, 0) * 4, 1) * block->loads_boxes * costs.late_seconds;
-  return code + late + (tile->cluster - 1) * costs.cluster_seconds +
+  return code + late + __builtin_ctz(tile->cluster) * costs.cluster_seconds +
          unprefetched_seconds(MAXIMUM(view_bytes(&multiply->a, batch), view_bytes(&multiply->b, batch)));
 }
 
 // A block also takes in the share that another asks for, at less cost.
 static double shared_intake(const StageTraffic *traffic, int sharers) {
   return (traffic->taken_in + (sharers - 1) * traffic->bytes * costs.shared_intake) / sharers;
+}
+
+static double shared_serving(const StageTraffic *traffic, int sharers) {
+  return traffic->served * (1 + (sharers - 1) * traffic->merged_share) / sharers;
 }
 
 double multiply_seconds(const Plan *plan, const Multiply *multiply, const BlockWork *block) {
@@ -148,11 +153,11 @@ double multiply_seconds(const Plan *plan, const Multiply *multiply, const BlockW
                             shared_intake(&a, tile_blocks_across(tile)) * (1 + block->a_cached * evicted) +
                                 shared_intake(&b, tile_blocks_down(tile)) * (1 + block->b_cached * evicted));
   const double busy_share = (double)clusters * tile->cluster / hardware->multiprocessors;
-  const double l2_cycles =
-      overlapped(busy_share * share * stages *
-                     (a.served / tile_blocks_across(tile) + b.served / tile_blocks_down(tile)) /
-                     loop->l2_bytes_per_cycle,
-                 tiles * stages * (a.queue_cycles + b.queue_cycles));
+  const double l2_cycles = overlapped(
+      busy_share * share * stages *
+          (shared_serving(&a, tile_blocks_across(tile)) + shared_serving(&b, tile_blocks_down(tile))) /
+          loop->l2_bytes_per_cycle,
+      tiles * stages * (a.queue_cycles + b.queue_cycles));
   if (tiles > block->residents) cycles += costs.l2_power_share * l2_cycles;
 
   // Memory is only as fast as the bytes in flight allow.

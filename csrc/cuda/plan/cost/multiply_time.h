@@ -17,7 +17,6 @@ typedef struct {
   bool staged;              // Whether results leave through shared memory.
   bool by_copy_engine;      // And whether they go on from there without the warps.
   bool turned;              // Whether a tile's columns are rows in memory.
-  bool cold;                // Whether its only tile's stages come from memory.
   bool looks_ahead;         // Whether the L2 fetches stages before they are loaded.
   bool scattered;           // Whether results are stored one by one.
 } BlockWork;

@@ -325,7 +325,6 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
       .staged = staged,
       .by_copy_engine = by_tma,
       .turned = turned,
-      .cold = is_cold(hardware, multiply),
       .looks_ahead = ahead,
       .scattered = !(view_form(out) & FORM_VECTORS) || multiply->sink->images > 1};
   Multiply by_tiles = *multiply;

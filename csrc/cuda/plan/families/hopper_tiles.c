@@ -70,7 +70,7 @@ static double rough_cycles(const Hardware *hardware, const Problem *problem, con
                              tile_blocks_down(tile);
   const double multiplying = overlapped(area / 32, loading) * ceil((double)problem->k / 64),
                storing = area / 16,
-               starting = (tile->cluster - 1) * costs.cluster_seconds * hardware->clock_hertz;
+               starting = __builtin_ctz(tile->cluster) * costs.cluster_seconds * hardware->clock_hertz;
   return starting +
          (own > 0 ? (double)own * (multiplying + storing)
                   : storing + MINIMUM(multiplying, multiplying / (double)-own + 3 * storing + FINISH_CYCLES));

@@ -5,6 +5,7 @@
 
 // Boxes transpose results of two bytes, for the copy engine. A matrix of inputs would be read down its
 // columns.
+// With few rows, memory is the limit whatever the tile.
 bool turned_offers(const Problem *problem) {
   FOR_EACH_ROLE (role, problem) {
     const MatrixView *input = &problem->tensors[role];
@@ -12,7 +13,7 @@ bool turned_offers(const Problem *problem) {
         input->column_stride)
       return false;
   }
-  return TYPE_BYTES(problem->out.type) == 2 && problem->m > 1 && problem->n % 8 == 0 &&
+  return TYPE_BYTES(problem->out.type) == 2 && problem->m > 64 && problem->n % 8 == 0 &&
          view_fits_tensor_map(&problem->out, &problem->batch);
 }
 
