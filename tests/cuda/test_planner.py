@@ -130,6 +130,8 @@ def test_middling_products_fill_their_last_wave_and_seldom_pack():
         packs += "pack" in steps(found)
         if case.m * case.n > 2e6:
             rows, columns = map(int, re.search(r"(\d+)x(\d+)", found["kernel"]).groups())
+            if "turned" in found["kernel"]:
+                rows, columns = columns, rows
             waves = math.ceil(math.ceil(case.m / rows) * math.ceil(case.n / columns) / 132)
             fills.append(case.m * case.n / (waves * 132 * rows * columns))
     assert np.mean(fills) > 0.88 and packs < 6

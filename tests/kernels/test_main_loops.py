@@ -77,7 +77,7 @@ def test_fitted_tiles(gpu, multiprocessors, tile, layout, out_dtype, align):
 
 
 @pytest.mark.parametrize(
-    ("tile", "layout"), [("128x216_abreast", "nn"), ("256x72_cluster4", "nt"), ("64x24", "tn")]
+    ("tile", "layout"), [("128x216_abreast", "nn"), ("256x72_cluster4", "nt"), ("64x40", "tn")]
 )
 def test_turned_tiles(gpu, multiprocessors, tile, layout):
     """Rows end inside a box, columns inside a warpgroup, and the last shape has several waves."""
@@ -88,6 +88,14 @@ def test_turned_tiles(gpu, multiprocessors, tile, layout):
         check_with(
             gpu, f"hopper_half_{tile}_turned", a, b, 1, 2, bias, out=output((m, n), "float16", align=16)
         )
+
+
+@pytest.mark.parametrize(("tile", "layout"), [("64x128_twin", "nn"), ("128x72_abreast_turned", "nt")])
+def test_blocks_that_look_ahead(gpu, multiprocessors, tile, layout):
+    if multiprocessors < 32:
+        pytest.skip("their grid must be one wave")
+    a, b = operands(320, 384, 1984, "float16", layout=layout, values="whole", align=128)
+    check_with(gpu, f"hopper_half_{tile}", a, b, out=output((320, 384), "float16", align=16))
 
 
 def test_turning_a_tile_changes_no_bit(gpu, multiprocessors):
