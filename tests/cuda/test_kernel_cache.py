@@ -19,7 +19,7 @@ import cgemm
 def multiply_and_count():
     for m in (3, 4):
         a, b = operands(m, 4, 4, np.float32, values="whole")
-        np.testing.assert_array_equal(cgemm.gemm(a, b, device="cuda"), a @ b)
+        np.testing.assert_array_equal(cgemm.gemm(a, b, device="cuda", kernel="direct_scalar_1x1"), a @ b)
     print(_cgemm._compilations()["waited"])
 
 

@@ -42,9 +42,12 @@ def install_cupy():
     return cupy.ndarray
 
 
+DEPTH = 1 << 14  # So long that it is cut into parts.
+
+
 def needs_workspace(ndarray):
-    a = ndarray((8, 4096))
-    b = ndarray((4096, 8))
+    a = ndarray((8, DEPTH))
+    b = ndarray((DEPTH, 8))
     plan = cgemm.explain(a, b)
     assert plan.workspace_bytes > 256
     Array.requests.clear()
@@ -56,7 +59,7 @@ def cupy_lends_the_result_and_the_workspace():
     a, b, workspace = needs_workspace(ndarray)
     for stream in None, 1:
         result = cgemm.gemm(a, b, stream=stream)
-        assert type(result) is ndarray and (result.view.numpy() == 4096).all()
+        assert type(result) is ndarray and (result.view.numpy() == DEPTH).all()
     assert Array.requests == [256, workspace] * 2
     assert set(Array.live) == {a, b, result}
 
@@ -64,7 +67,7 @@ def cupy_lends_the_result_and_the_workspace():
 def a_full_pool_costs_only_the_workspace():
     a, b, _ = needs_workspace(install_cupy())
     Array.room = 256
-    assert (cgemm.gemm(a, b).view.numpy() == 4096).all()
+    assert (cgemm.gemm(a, b).view.numpy() == DEPTH).all()
     with pytest.raises(MemoryError, match=r"^the result cannot be allocated: CUDA out of memory\.$"):
         cgemm.gemm(b, a)
 
@@ -80,7 +83,7 @@ def a_graph_borrows_nothing_from_cupy():
         cgemm.gemm(a, b, c=np.float32(1), out=out)
     del os.environ["EMULATOR_CAPTURING"]
     assert Array.requests == [256]
-    assert (out.view.numpy() == 4096).all() and (own.numpy() == 4096).all()
+    assert (out.view.numpy() == DEPTH).all() and (own.numpy() == DEPTH).all()
 
 
 def numba_lends_only_the_result():
@@ -89,7 +92,7 @@ def numba_lends_only_the_result():
     a, b, _ = needs_workspace(device_array)
     b.__cuda_array_interface__["stream"] = 0
     result = cgemm.gemm(a, b)
-    assert type(result) is device_array and (result.view.numpy() == 4096).all()
+    assert type(result) is device_array and (result.view.numpy() == DEPTH).all()
     assert Array.requests == [256]
     with pytest.raises(TypeError, match="Numba cannot hold"):
         cgemm.gemm(a, b, out_dtype="bfloat16")
@@ -106,7 +109,7 @@ def every_driver_failure_gives_everything_back():
             emulator.fail(function, after=after, error=999)
             with pytest.raises(cgemm.CudaError):
                 cgemm.gemm(a.view, b, c=on_host)
-    assert (cgemm.gemm(a.view, b, c=on_host).numpy() == 4097).all()
+    assert (cgemm.gemm(a.view, b, c=on_host).numpy() == DEPTH + 1).all()
     cgemm.release_memory()
     assert all(emulator.usage()[held] == before[held] for held in ("device_bytes", "streams", "events"))
 
@@ -157,7 +160,7 @@ def a_full_gpu_during_capture():
     with pytest.raises(MemoryError):
         cgemm.gemm(a.view, b)
     del os.environ["EMULATOR_CAPTURING"]
-    assert (out.view.numpy() == 4096).all()
+    assert (out.view.numpy() == DEPTH).all()
 
 
 def a_copy_for_dlpack_joins_the_consumers_capture():
@@ -188,4 +191,4 @@ def a_copy_for_dlpack_joins_the_consumers_capture():
     ],
 )
 def test_scenario(scenario):
-    call_emulated(scenario)
+    call_emulated(scenario, EMULATOR_MULTIPROCESSORS=32)  # More than one cluster fills.
