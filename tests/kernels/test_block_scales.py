@@ -43,6 +43,15 @@ def test_each_block_has_its_scale(hopper, tile, a_block, b_block, scales):
     assert_array_equal(hopper.gemm(x, w.T, kernel=f"hopper_float8_{tile}"), a @ b.T)
 
 
+@pytest.mark.small
+@pytest.mark.parametrize("tile", ["128x128_cluster", "64x64_parts2", "64x64_parts3"])
+def test_scales_that_come_in_vectors(hopper, tile):
+    """Three parts begin inside them."""
+    x, a = draw_scaled(hopper, (2, 133, 1024), (1, 128))
+    w, b = draw_scaled(hopper, (40, 1024), (128, 128), seed=1)
+    assert_array_equal(hopper.gemm(x, w.T, kernel=f"hopper_float8_{tile}"), a @ b.T)
+
+
 def test_a_huge_scale_and_a_tiny_one_cancel(hopper):
     codes, scales = np.full((16, 128), 256, "float8_e4m3fn"), np.full((16, 1), 2.0**110, "float32")
     x, w = (

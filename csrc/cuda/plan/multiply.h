@@ -187,6 +187,11 @@ int64_t multiply_band_rows(const Hardware *hardware, const Multiply *multiply, i
 // The units of work, each of `cluster` tiles.
 int64_t multiply_units(const Multiply *multiply);
 
+// A multiple of just those powers of two that divide every part of the depth.
+INLINE int64_t multiply_common_depth(const Multiply *multiply) {
+  return multiply->problem->k | (multiply->parts > 1 ? multiply->part_depth : 0);
+}
+
 // The matrices that are expected to be read. Of many groups with few lines, some are empty.
 Batch multiply_read_batch(const Problem *problem);
 

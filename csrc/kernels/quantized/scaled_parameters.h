@@ -3,6 +3,8 @@
 #include "core/coding.h"
 #include "kernels/parameters.h"
 
+enum { SCALE_RUN = 4 };  // Of float32 scales in a vector.
+
 typedef struct {
   MatrixView view;                // Blocks of lines by blocks of the depth.
   Divisor lines;                  // In a block.

@@ -2,7 +2,8 @@
 // anyway, and are scaled as they do. Beside the copy engine's thread, a warp for each operand brings the
 // scales into the stage's notes.
 //
-// Macros: A_SCALE_TYPE and B_SCALE_TYPE; SCALE_COLUMNS, of b, that share a scale: 1, or a section's.
+// Macros: A_SCALE_TYPE and B_SCALE_TYPE; SCALE_COLUMNS, of b, that share a scale: 1, or a section's;
+// A_SCALE_RUNS, whether a's lie in aligned vectors.
 #pragma once
 #include "kernels/instructions/async_copy.h"
 #include "kernels/loops/stage_ring.h"
@@ -14,16 +15,18 @@
 enum { COLUMN_SCALES = TILE_COLUMNS / SCALE_COLUMNS };
 static_assert(NOTE_BYTES >= (TILE_ROWS + COLUMN_SCALES) * sizeof(float), "notes hold both operands' scales");
 
+INLINE const char *scales_row(const BlockScales *scales, const Work *work, int64_t line) {
+  int64_t block = MINIMUM(scales->first_line + line, scales->last_line);
+  (void)divide(&block, &scales->lines);
+  return matrix_at(&scales->view, block, 0) + matrix_batch_offset(&scales->view, work->batch);
+}
+
 // Of `count` scales, which are `apart` lines from each other, a lane brings every 32nd.
 INLINE void scales_bring(const BlockScales *scales, const Work *work, Ring *ring, int64_t line, int apart,
                          int count, int place, ElementType type) {
   const int lane = thread_index() % 32;
   const char *rows[DIVIDE_UP(MAXIMUM(TILE_ROWS, COLUMN_SCALES), 32)];
-  UNROLL (i, DIVIDE_UP(count, 32)) {
-    int64_t block = MINIMUM(scales->first_line + line + (32 * i + lane) * apart, scales->last_line);
-    (void)divide(&block, &scales->lines);
-    rows[i] = matrix_at(&scales->view, block, 0) + matrix_batch_offset(&scales->view, work->batch);
-  }
+  UNROLL (i, DIVIDE_UP(count, 32)) rows[i] = scales_row(scales, work, line + (32 * i + lane) * apart);
   ROLLED
   for (int depth = (int)work->depth_begin; depth < (int)work->depth_end; depth += TILE_DEPTH) {
     const int64_t offset = (depth >> scales->depth_shift) * scales->view.column_stride;
@@ -46,10 +49,37 @@ INLINE void scales_bring(const BlockScales *scales, const Work *work, Ring *ring
   }
 }
 
+// The same for a's, where one vector holds a row's scales for several stages. The tensor cores use up shared
+// memory's bandwidth, of which a gather takes a cycle for each row.
+INLINE void scales_bring_runs(const BlockScales *scales, const Work *work, Ring *ring) {
+  enum { ROWS = TILE_ROWS / 32 };
+  const int lane = thread_index() % 32;
+  const int64_t top = MINIMUM(work->row, scales->last_line);
+  const char *first = scales_row(scales, work, top);
+  ROLLED
+  for (int depth = (int)work->depth_begin; depth < (int)work->depth_end; depth += SCALE_RUN * TILE_DEPTH) {
+    uint32_t runs[ROWS][SCALE_RUN];
+    const int64_t stride = disguised(scales->view.row_stride);  // No registers are left to keep addresses in.
+    UNROLL (i, ROWS)
+      vector_load(runs[i],
+                  first + lesser(32 * i + lane, (uint32_t)(scales->last_line - top)) * stride +
+                      depth / TILE_DEPTH * sizeof(float),
+                  sizeof runs[i]);
+    UNROLL (stage, SCALE_RUN) {
+      ring_wait_empty(ring);
+      UNROLL (i, ROWS) ((uint32_t *)ring_notes(ring))[32 * i + lane] = runs[i][stage];
+      barrier_arrive(ring_full(ring));
+      ring_increment_stage(ring);
+    }
+  }
+}
+
 // One of the two warps writes its notes for all the stages of a tile.
 INLINE void source_write_notes(const MultiplyParameters *parameters, const Work *work, Ring *ring, int warp) {
   const ScaledSource *source = (const ScaledSource *)parameters->source;
-  if (warp == 0)
+  if (warp == 0 && A_SCALE_RUNS)
+    scales_bring_runs(&source->a, work, ring);
+  else if (warp == 0)
     scales_bring(&source->a, work, ring, work->row, 1, TILE_ROWS, 0, A_SCALE_TYPE);
   else
     scales_bring(&source->b, work, ring, work->column, SCALE_COLUMNS, COLUMN_SCALES, TILE_ROWS, B_SCALE_TYPE);

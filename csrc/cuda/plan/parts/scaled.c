@@ -1,5 +1,6 @@
 // Two quantised float8 factors, whose codes go to the tensor cores as they are.
 #include "cuda/plan/arithmetic.h"
+#include "cuda/plan/forms.h"
 #include "cuda/plan/parts/parts.h"
 #include "kernels/quantized/scaled_parameters.h"
 
@@ -80,10 +81,19 @@ static int scale_columns(const BlockScales *b, const Tile *tile) {
   return shared ? MINIMUM(SHARING_COLUMNS, tile->columns) : 1;
 }
 
+// Whether each line has its own float32 for each stage, and every part of the depth has whole vectors of
+// them.
+static bool has_scale_runs(const BlockScales *scales, const Multiply *multiply) {
+  return view_has_vectors_of(&scales->view, TYPE_FLOAT32) && scales->view.column_stride == sizeof(float) &&
+         scales->lines.divisor == 1 && 1 << scales->depth_shift == STAGE_DEPTH &&
+         multiply_common_depth(multiply) % ((int64_t)SCALE_RUN * STAGE_DEPTH) == 0;
+}
+
 static void attach(Step *step, void *parameters, const Hardware *hardware, const Multiply *multiply) {
   (void)hardware;
   const ScaledSource *scales = memcpy(parameters, multiply->source_parameters, sizeof *scales);
   step_define(step, "A_SCALE_TYPE", scales->a.view.type);
+  step_define(step, "A_SCALE_RUNS", !step->general && has_scale_runs(&scales->a, multiply));
   step_define(step, "B_SCALE_TYPE", scales->b.view.type);
   step_define(step, "SCALE_COLUMNS", scale_columns(&scales->b, multiply->tile));
 }
