@@ -1,7 +1,7 @@
 // Stores each result, after its epilogue, where a thread holds squares of 2 x 2. They leave straight from
 // registers, in pairs along whichever axis of the result is contiguous.
 //
-// Macros: TURNED_OUT_FORM, of the result's transpose.
+// Macros: TURNED_OUT_FORM, of the result's transpose; EVEN_ROWS, whether no square can straddle its last row.
 #pragma once
 #include "kernels/instructions/tensor_copy.h"
 #include "kernels/sink/results.h"
@@ -16,12 +16,15 @@ typedef int SinkState;
 #define sink_miss(parameters, work, row, column) (void)0
 #define sink_close(sink, parameters) (void)0
 
-// As epilogue_store, for two neighbours in a column.
+// As epilogue_store, for two neighbours in a column. An address that is found first needs no branch round it.
 INLINE void epilogue_store_down(const EpilogueState *epilogue, const Scalar values[2], int row, int column) {
   uint32_t words[RUN_WORDS(2, OUT_TYPE)];
   run_encode(words, values, 2, PROGRAM_TYPE, OUT_FORM);
-  run_store(window_at(&epilogue->out, row, column), epilogue->out.row_stride, words, 2,
-            column < epilogue->columns ? epilogue->rows - row : 0, TURNED_OUT_FORM);
+  const int columns = row < epilogue->rows ? epilogue->columns : 0;
+  char *address = (char *)disguised((int64_t)window_at(&epilogue->out, row, column));
+  if (column < columns)
+    run_store(address, epilogue->out.row_stride, words, 2, EVEN_ROWS ? 2 : epilogue->rows - row,
+              TURNED_OUT_FORM);
 }
 
 // Several squares' inputs are read before any store, which might alias them and would hold the loads up.
@@ -31,6 +34,8 @@ INLINE void sink_take(SinkState *sink, const MultiplyParameters *parameters, con
   (void)sink;
   EpilogueState epilogue;
   epilogue_open(&epilogue, &parameters->epilogue, work, row + lane_row(), column + lane_column());
+  // Else the compiler would take the address apart again, and add its pieces for every store.
+  epilogue.out.origin = (char *)disguised((int64_t)epilogue.out.origin);
   UNROLL (strip, THREAD_ROWS / 2)
     UNROLL (group, RESULT_COLUMNS / 2 / AT_ONCE) {
       Scalar pairs[2 * AT_ONCE][2];

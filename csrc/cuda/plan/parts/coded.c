@@ -88,6 +88,8 @@ static void attach_squares(Step *step, void *parameters, const Multiply *multipl
   (void)parameters;
   const MatrixView turned = matrix_transpose(&multiply->problem->out);
   step_define(step, "TURNED_OUT_FORM", view_form(&turned));
+  step_define(step, "EVEN_ROWS",
+              !step->general && view_form(&turned) & FORM_VECTORS && turned.columns % 2 == 0);
 }
 
 static const Sink squares_sink = {"kernels/sink/squares.h", 1, never, attach_squares};
