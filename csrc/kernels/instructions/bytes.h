@@ -7,6 +7,12 @@ INLINE uint32_t bytes_permute(uint32_t first, uint32_t second, uint32_t choice) 
   return __byte_perm(first, second, choice);
 }
 
+// The same, where 8 more than a byte's number picks eight copies of its top bit.
+INLINE uint32_t bytes_permute_signed(uint32_t first, uint32_t second, uint32_t choice) {
+  asm("prmt.b32 %0, %0, %1, %2;" : "+r"(first) : "r"(second), "r"(choice));
+  return first;
+}
+
 // The bits of `chosen` where `mask` has ones, and elsewhere those of `other`. With two constants, the
 // compiler would take two instructions.
 INLINE uint32_t bits_select(uint32_t mask, uint32_t chosen, uint32_t other) {

@@ -8,7 +8,11 @@
 #include "kernels/source/coded.h"
 
 enum {
-  SECTION_DEPTH = MINIMUM(MINIMUM(TILE_DEPTH / 2, SCALES_SUMS ? SPAN : 64), RESIDENTS > 1 ? 32 : 64),
+  // Powers of two end each section with a branch, which nothing overlaps.
+  DEEPEST_SECTION = RESIDENTS > 1                     ? 32
+  : DECODING == DECODING_POWERS && TILE_COLUMNS <= 32 ? 128
+                                                      : 64,
+  SECTION_DEPTH = MINIMUM(MINIMUM(TILE_DEPTH / 2, SCALES_SUMS ? SPAN : TILE_DEPTH), DEEPEST_SECTION),
   SECTIONS = TILE_DEPTH / SECTION_DEPTH,
   SECTION_STEPS = SECTION_DEPTH / STEP_DEPTH,
   SECTION_WORDS = SECTION_STEPS * STEP_WORDS,

@@ -61,10 +61,10 @@ INLINE uint32_t zero_prepare(uint32_t stored) {
   return DECODING == DECODING_FLOATS ? float_bits(zero) : pair_of(shrunk, shrunk);
 }
 
-// float4's are always bfloat16: each sign and magnitude is moved to its place there.
+// float4's are always bfloat16: each code goes to the top of a byte, under a byte of its sign.
 INLINE uint32_t shrunk_levels(const uint32_t octet[OCTET_WORDS], int place, uint32_t zero) {
   if (FORMAT == FORMAT_FLOAT4)
-    return (bytes_permute(octet[0], 0, 0x4440 + place) * 0x40040 & 0x03C003C0) * 0x41 & 0x81C081C0;
+    return bytes_permute_signed(octet[0] << 4, octet[0], 0xC480 + 0x1111 * place) << 2 & 0x81C081C0;
   const uint32_t codes =
       FORMAT == FORMAT_INT4
           ? bytes_permute(octet[0], 0, 0x101 * place) & 0x00F0000F
@@ -75,7 +75,7 @@ INLINE uint32_t shrunk_levels(const uint32_t octet[OCTET_WORDS], int place, uint
                             A_TYPE);
 }
 
-// In float32, and without their zeros. An integer's byte goes into a mantissa.
+// In float32, and without their zeros. An integer's byte goes into a mantissa, unless conversions are fast.
 INLINE void float_levels(float levels[2], const uint32_t octet[OCTET_WORDS], int place) {
   if (FORMAT == FORMAT_INT4) {
     const uint32_t both = bytes_permute(octet[0], TWO_TO_23, 0x7440 + place);
@@ -86,6 +86,10 @@ INLINE void float_levels(float levels[2], const uint32_t octet[OCTET_WORDS], int
     const uint32_t shrunk = shrunk_levels(octet, place, 0);
     levels[0] = float_from_bits(shrunk << 16) * two_to(SHRINK_SHIFT);
     levels[1] = float_from_bits(shrunk & 0xFFFF0000) * two_to(SHRINK_SHIFT);
+  } else if (CODE_TYPE == TYPE_INT8 && GENERATION >= 90) {
+    UNROLL (i, 2)
+      levels[i] = (float)(int)bytes_permute_signed(octet[0], octet[OCTET_WORDS - 1],
+                                                   0x8880 + 0x1111 * (2 * place + i));
   } else {
     const uint32_t pair =
         bytes_permute(octet[0], octet[OCTET_WORDS - 1], 0x10 + 0x22 * place) ^ CODE_BIAS * 0x101;

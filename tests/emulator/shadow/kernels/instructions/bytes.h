@@ -9,6 +9,13 @@ INLINE uint32_t bytes_permute(uint32_t first, uint32_t second, uint32_t choice) 
   return chosen;
 }
 
+INLINE uint32_t bytes_permute_signed(uint32_t first, uint32_t second, uint32_t choice) {
+  uint32_t chosen = bytes_permute(first, second, choice);
+  for (int i = 0; i < 4; i++)
+    if (choice >> 4 * i & 8) chosen = (chosen & ~(0xFFu << 8 * i)) | (chosen >> 7 & 1u << 8 * i) * 0xFF;
+  return chosen;
+}
+
 INLINE uint32_t bits_select(uint32_t mask, uint32_t chosen, uint32_t other) {
   return (chosen & mask) | (other & ~mask);
 }
