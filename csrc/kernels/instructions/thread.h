@@ -49,6 +49,9 @@ INLINE uint32_t warp_ballot(bool vote) {
 INLINE uint32_t warp_read(uint32_t value, int lane) {
   return __shfl_sync(~0u, value, lane);
 }
+INLINE uint32_t quad_read(uint32_t value, int place) {  // From one of the four lanes that this is among.
+  return __shfl_sync(~0u, value, place, 4);
+}
 INLINE uint32_t warp_exchange(uint32_t value, int lane_mask) {
   return __shfl_xor_sync(~0u, value, lane_mask);
 }

@@ -15,6 +15,7 @@ enum { STEP_DEPTH = 16, STEP_WORDS = 2 * OCTET_WORDS, SCALES_SUMS = DECODING == 
 
 typedef struct {
   BlockCursor cursor;
+  uint32_t stages;  // That have begun.
   BlockStream scales, zeros;
   uint32_t scale[STRIPS][2], zero[STRIPS][2];  // Of the lane's rows, in the current span,
   uint32_t scale_before[STRIPS][2];            // and in the last.
@@ -25,7 +26,7 @@ typedef struct {
 INLINE void decoder_fetch(Decoder *decoder) {
   block_stream_fetch(&decoder->scales, decoder->cursor, SCALE_TYPE, SCALE_ALIGNMENT);
   if (HAS_ZEROS) block_stream_fetch(&decoder->zeros, decoder->cursor, ZERO_TYPE, ZERO_ALIGNMENT);
-  decoder->cursor.next += TILE_DEPTH;
+  decoder->cursor.next += FETCH_DEPTH;
 }
 
 // For the warp whose rows start at `row`.
@@ -34,6 +35,7 @@ INLINE void decoder_open(Decoder *decoder, const MultiplyParameters *parameters,
   UNROLL (strip, STRIPS)
     UNROLL (i, 2) decoder->scale[strip][i] = 0, decoder->zero[strip][i] = zero_prepare(0);
   if (!HAS_SCALES) return;
+  decoder->stages = 0;
   const CodedSource *source = (const CodedSource *)parameters->source;
   const MatrixView weights = matrix_select(&source->weights, work->batch);
   decoder->cursor = block_cursor((int)work->depth_begin, (int)work->depth_end, source->block_shift);
@@ -54,7 +56,7 @@ INLINE void decoder_keep_powers(Decoder *decoder) {
   uint32_t largest = 0;
   UNROLL (i, LANE_SPANS) {
     decoder->powers.committed[0][i] =
-        block_stream_fetched(&decoder->scales, 0, i, SCALE_TYPE, SCALE_ALIGNMENT);
+        block_stream_fetched(&decoder->scales, decoder->cursor, 0, i, SCALE_TYPE, SCALE_ALIGNMENT);
     largest = MAXIMUM(largest, decoder->powers.committed[0][i]);
   }
   decoder->has_excess = warp_ballot(largest > MOST_FOLDED_POWER);
@@ -73,16 +75,16 @@ INLINE void decoder_add_excess(const Decoder *decoder, uint32_t a[4], int step) 
 INLINE void decoder_advance(Decoder *decoder, int step) {
   if (!HAS_SCALES || !step_begins_span(step)) return;
   if (step == 0) {
+    if (decoder->stages++ % (FETCH_DEPTH / TILE_DEPTH) > 0) return;
     if (DECODING == DECODING_POWERS) decoder_keep_powers(decoder);
     UNROLL (strip, STRIPS)
       UNROLL (i, LANE_SPANS) {
-        decoder->scales.committed[strip][i] =
-            scale_prepare(block_stream_fetched(&decoder->scales, strip, i, SCALE_TYPE, SCALE_ALIGNMENT));
+        decoder->scales.committed[strip][i] = scale_prepare(
+            block_stream_fetched(&decoder->scales, decoder->cursor, strip, i, SCALE_TYPE, SCALE_ALIGNMENT));
         if (HAS_ZEROS)
-          decoder->zeros.committed[strip][i] =
-              zero_prepare(block_stream_fetched(&decoder->zeros, strip, i, ZERO_TYPE, ZERO_ALIGNMENT));
+          decoder->zeros.committed[strip][i] = zero_prepare(
+              block_stream_fetched(&decoder->zeros, decoder->cursor, strip, i, ZERO_TYPE, ZERO_ALIGNMENT));
       }
-    decoder_fetch(decoder);
   }
   const int span = step * STEP_DEPTH / SPAN;
   UNROLL (strip, STRIPS)
@@ -91,6 +93,8 @@ INLINE void decoder_advance(Decoder *decoder, int step) {
       decoder->scale[strip][row] = block_stream_read(&decoder->scales, strip, row, span);
       if (HAS_ZEROS) decoder->zero[strip][row] = block_stream_read(&decoder->zeros, strip, row, span);
     }
+  // Any earlier, it would need other registers, and a copy from those would wait for it.
+  if (step == 0) decoder_fetch(decoder);
 }
 
 // A strip's operand for one step, from all the step's codes in each of the lane's two rows.

@@ -88,11 +88,13 @@ double decoding_cycles(const Multiply *multiply) {
 }
 
 // Of scales or zeros, as block_stream.h takes it.
-static int alignment_of(const MatrixView *blocks, const Problem *problem, int span) {
+static int alignment_of(const MatrixView *blocks, const Multiply *multiply, int span) {
   const int bytes = TYPE_BYTES(blocks->type);
-  if (!blocks->data || blocks->column_stride != bytes || weights_coding(problem)->block_columns != span)
+  if (!blocks->data || blocks->column_stride != bytes ||
+      weights_coding(multiply->problem)->block_columns != span)
     return 0;
-  int64_t offsets = 16 | (int64_t)(uintptr_t)blocks->data | blocks->row_stride | problem->k / span * bytes;
+  int64_t offsets = 16 | (int64_t)(uintptr_t)blocks->data | blocks->row_stride |
+                    multiply_common_depth(multiply) / span * bytes;
   for (int axis = 0; axis < BATCH_RANK; axis++) offsets |= blocks->batch_strides[axis];
   return (int)(offsets & -offsets);
 }
@@ -119,10 +121,10 @@ void decoding_attach(Step *step, void *parameters, const Hardware *hardware, con
   step_define(step, "CODE_TYPE", type);
   step_define(step, "SCALE_TYPE", coding ? coding->scales.type : FORM_ABSENT);
   step_define(step, "ZERO_TYPE", coding && coding->zeros.data ? coding->zeros.type : FORM_ABSENT);
-  const int span = span_of(coding, problem->k, most);
+  const int span = span_of(coding, multiply_common_depth(multiply), most);
   step_define(step, "LONGEST_SPAN", span);
   // A general kernel serves every alignment.
   const bool known = coding && !step->general;
-  step_define(step, "SCALE_ALIGNMENT", known ? alignment_of(&coding->scales, problem, span) : 0);
-  step_define(step, "ZERO_ALIGNMENT", known ? alignment_of(&coding->zeros, problem, span) : 0);
+  step_define(step, "SCALE_ALIGNMENT", known ? alignment_of(&coding->scales, multiply, span) : 0);
+  step_define(step, "ZERO_ALIGNMENT", known ? alignment_of(&coding->zeros, multiply, span) : 0);
 }

@@ -44,6 +44,9 @@ INLINE uint32_t warp_ballot(bool vote) {
 INLINE uint32_t warp_read(uint32_t value, int lane) {
   return emulator_shuffle(value, lane);
 }
+INLINE uint32_t quad_read(uint32_t value, int place) {
+  return warp_read(value, (thread_index() & 28) + place);
+}
 INLINE uint32_t warp_exchange(uint32_t value, int lane_mask) {
   return emulator_shuffle(value, thread_index() ^ lane_mask);
 }
