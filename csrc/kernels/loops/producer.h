@@ -14,7 +14,7 @@
 
 enum { COPIERS = A_COPIED * TILE_ROWS + B_COPIED * TILE_COLUMNS };
 // Narrow weights meet narrow tiles where there are few other lines, and are then read once.
-enum { A_STREAMED = A_BITS < 8 * TYPE_BYTES(A_TYPE) && TILE_COLUMNS <= 64 };
+enum { A_NARROW = A_BITS < 8 * TYPE_BYTES(A_TYPE), A_STREAMED = A_NARROW && TILE_COLUMNS <= 64 };
 static_assert(A_COPIED * A_SHARERS + B_COPIED * B_SHARERS <= 1,
               "threads copy one operand, for their own block");
 static_assert(!COPIERS || COLUMN_SPREAD == 1, "a copier's lines are the result's");
@@ -153,13 +153,14 @@ INLINE void boxes_load(const BoxIterator *boxes, char *tile, Barrier *full, int 
   }
 }
 
-INLINE void load_stage(const BoxIterator *a, const BoxIterator *b, const Ring *ring, int depth) {
+INLINE void load_stage(const BoxIterator *a, const BoxIterator *b, const Ring *ring, int depth,
+                       bool streams_a) {
   Barrier *full = ring_full(ring);
   barrier_arrive_expecting(
       full, !A_COPIED * a->lines * A_LINE_BYTES + !B_COPIED * b->lines * B_SLICES * SWIZZLE_BYTES);
   if (!A_COPIED)
     boxes_load(a, ring_tile(ring), full, A_BITS == 4 ? depth >> 1 : depth, TILE_ROWS, A_DEPTH_MAJOR,
-               a_sharers(), A_STREAMED);
+               a_sharers(), streams_a);
   if (!B_COPIED)
     UNROLL (slice, B_SLICES)
       boxes_load(b, ring_tile(ring) + A_STAGE_BYTES + slice * B_SLICE_BYTES, full,
@@ -240,6 +241,7 @@ INLINE void produce(const HopperParameters *parameters, Ring ring, int index) {
   if (!COPIERS) index = 0;
   step_touch(multiply->schedule.depth);
   const int first_line = index / LOADERS * 64;
+  const bool streams_a = A_STREAMED || (A_NARROW && multiply->b.rows <= TILE_COLUMNS);
   for (int64_t unit = block_index() / CLUSTER; unit < schedule_units(&multiply->schedule);
        unit = unit_to_load(&multiply->schedule, unit)) {
     Work work = block_work(&multiply->schedule, unit);
@@ -271,7 +273,7 @@ INLINE void produce(const HopperParameters *parameters, Ring ring, int index) {
         if (RELAYS && depth == pause) barrier_wait(ring.full, 0);
         ring_wait_empty(&ring);
         if (ON_DEMAND) *ring_unit(&ring) = (int)unit;
-        if (index == 0) load_stage(&a, &b, &ring, depth);
+        if (index == 0) load_stage(&a, &b, &ring, depth, streams_a);
         if (LOOKS_AHEAD) look_ahead(&next, &a, &b, &multiply->schedule, depth);
         if (COPIERS) {
           iterator_fetch(&copier, copied_layout(),

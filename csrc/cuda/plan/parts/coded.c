@@ -94,10 +94,13 @@ static void attach_squares(Step *step, void *parameters, const Multiply *multipl
 
 static const Sink squares_sink = {"kernels/sink/squares.h", 1, never, attach_squares};
 
-// On the decoder's cycles. Twins decode in shorter sections. The widest tiles run at the power limit, where
-// decoding leaves less for loads that are not shared.
-static double tile_factor(const Tile *tile) {
-  return tile->residents > 1 ? 1.08 : tile->cluster == 1 && tile->columns > 128 ? 1.3 : 1;
+// On the decoder's cycles. Twins decode in shorter sections. Waves of the widest tiles run at the power
+// limit, where decoding leaves less for loads that are not shared.
+static double tile_factor(const Hardware *hardware, const Multiply *multiply) {
+  const Tile *tile = multiply->tile;
+  if (tile->residents > 1) return 1.08;
+  const bool has_waves = multiply_units(multiply) > hardware->multiprocessors;
+  return has_waves && tile->cluster == 1 && tile->columns > 128 ? 1.3 : 1;
 }
 
 static bool add_steps(Plan *plan, const Multiply *multiply, const Method *method, const Method *fallback) {
@@ -109,7 +112,7 @@ static bool add_steps(Plan *plan, const Multiply *multiply, const Method *method
   coded.sink = &squares_sink;
   const Family *family = method->family;
   const bool of_levels = method->source == &levels_source;
-  coded.source_cycles = decoding_cycles(&coded) * tile_factor(method->tile);
+  coded.source_cycles = decoding_cycles(&coded) * tile_factor(plan->hardware, &coded);
   const int span_sums = of_levels * method->tile->warp_rows * method->tile->columns / 32;
   coded.source_registers = DECODER_REGISTERS + (family == &hopper_family ? 2 : 1) * span_sums;
   if (method->copies || method->repacks & 1 || span_sums > MOST_SPAN_SUMS ||

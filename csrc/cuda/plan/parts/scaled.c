@@ -81,8 +81,7 @@ static int scale_columns(const BlockScales *b, const Tile *tile) {
   return shared ? MINIMUM(SHARING_COLUMNS, tile->columns) : 1;
 }
 
-// Whether each line has its own float32 for each stage, and every part of the depth has whole vectors of
-// them.
+// Whether each line has its own float32 for each stage, in vectors that no part of the depth cuts.
 static bool has_scale_runs(const BlockScales *scales, const Multiply *multiply) {
   return view_has_vectors_of(&scales->view, TYPE_FLOAT32) && scales->view.column_stride == sizeof(float) &&
          scales->lines.divisor == 1 && 1 << scales->depth_shift == STAGE_DEPTH &&
