@@ -53,16 +53,16 @@ INLINE void scales_bring(const BlockScales *scales, const Work *work, Ring *ring
 // memory's bandwidth, of which a gather takes a cycle for each row.
 INLINE void scales_bring_runs(const BlockScales *scales, const Work *work, Ring *ring) {
   enum { ROWS = TILE_ROWS / 32 };
-  const int lane = thread_index() % 32;
   const int64_t top = MINIMUM(work->row, scales->last_line);
   const char *first = scales_row(scales, work, top);
   ROLLED
   for (int depth = (int)work->depth_begin; depth < (int)work->depth_end; depth += SCALE_RUN * TILE_DEPTH) {
     uint32_t runs[ROWS][SCALE_RUN];
-    const int64_t stride = disguised(scales->view.row_stride);  // No registers are left to keep addresses in.
+    const int lane = (int)disguised(thread_index() % 32);  // No registers are left to keep addresses in.
     UNROLL (i, ROWS)
       vector_load(runs[i],
-                  first + lesser(32 * i + lane, (uint32_t)(scales->last_line - top)) * stride +
+                  first +
+                      lesser(32 * i + lane, (uint32_t)(scales->last_line - top)) * scales->view.row_stride +
                       depth / TILE_DEPTH * sizeof(float),
                   sizeof runs[i]);
     UNROLL (stage, SCALE_RUN) {

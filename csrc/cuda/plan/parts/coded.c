@@ -95,12 +95,14 @@ static void attach_squares(Step *step, void *parameters, const Multiply *multipl
 static const Sink squares_sink = {"kernels/sink/squares.h", 1, never, attach_squares};
 
 // On the decoder's cycles. Twins decode in shorter sections. Waves of the widest tiles run at the power
-// limit, where decoding leaves less for loads that are not shared.
+// limit, where decoding leaves less for loads that are not shared. A single wave loses more by keeping in
+// step.
 static double tile_factor(const Hardware *hardware, const Multiply *multiply) {
   const Tile *tile = multiply->tile;
   if (tile->residents > 1) return 1.08;
-  const bool has_waves = multiply_units(multiply) > hardware->multiprocessors;
-  return has_waves && tile->cluster == 1 && tile->columns > 128 ? 1.3 : 1;
+  const bool has_waves = multiply_units(multiply) > tile_clusters(hardware, tile);
+  if (tile->cluster > 1) return has_waves ? 1 : 1.05;
+  return has_waves && tile->columns > 128 ? 1.3 : 1;
 }
 
 static bool add_steps(Plan *plan, const Multiply *multiply, const Method *method, const Method *fallback) {
