@@ -12,6 +12,7 @@
 #include "kernels/schedule/work.h"
 
 enum { STEP_DEPTH = 16, STEP_WORDS = 2 * OCTET_WORDS, SCALES_SUMS = DECODING == DECODING_LEVELS };
+static_assert(!SCALES_SUMS || (int)FETCH_DEPTH == TILE_DEPTH, "sums of levels are scaled in every stage");
 
 typedef struct {
   BlockCursor cursor;
