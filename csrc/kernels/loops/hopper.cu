@@ -106,7 +106,8 @@ INLINE void start_run(MultiplyAddState *state, const Ring *ring, int warp, int i
 
 // The main loop of a sweep whose sums are in runs, which are then of one stage. The other warpgroup is in its
 // sink, so this one hides its own waits: it ends each run while the stage's other products are made, and the
-// source looks at its lines during the first. Gives what the source has learnt.
+// source looks at its lines during the first. Gives what the source has learnt. It gives the turn from the
+// second stage on, so a tile must have two: SPLIT_LEAST_DEPTH sees to that.
 INLINE bool multiply_brief_tile(MultiplyAddState *state, Ring *ring, const MultiplyParameters *multiply,
                                 const Work *work, int warp) {
   const int stages = DIVIDE_UP((int)(work->depth_end - work->depth_begin), TILE_DEPTH);
