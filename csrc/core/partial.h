@@ -16,7 +16,7 @@ typedef struct {
   int fold;
   ElementType type;  // Of its elements, which are the values of the epilogue's instruction `position`.
   int64_t position;
-  // Its Partials in a line. A complex sum has two. A choice of k has k, as a heap whose root is the worst.
+  // Its Partials in a line. A complex sum has two. A choice of k has k, of which the first is the worst.
   int64_t width, offset;
 } Reducer;
 
@@ -100,6 +100,10 @@ INLINE bool partial_beats(Partial x, Partial y) {
                                         : x.choice.priority > y.choice.priority;
 }
 
+INLINE Partial partial_better(Partial x, Partial y) {
+  return partial_beats(y, x) ? y : x;
+}
+
 // Knuth's two-sum keeps what the addition loses, so a long sum errs no more than its short runs do.
 INLINE Partial merge_sums(Partial x, Partial y) {
   const double sum = x.sum.value + y.sum.value, of_y = sum - x.sum.value;
@@ -120,7 +124,7 @@ INLINE Partial merge_exponentials(Partial x, Partial y) {
 }
 
 INLINE Partial partial_merge(Partial x, Partial y, int fold, ElementType type) {
-  if (FOLD_CHOOSES(fold)) return partial_beats(y, x) ? y : x;
+  if (FOLD_CHOOSES(fold)) return partial_better(x, y);
   if (fold == FOLD_LOGSUMEXP) return merge_exponentials(x, y);
   return TYPE_IS_INTEGER(type) ? partial_of_words(x.words[0] + y.words[0], 0) : merge_sums(x, y);
 }
@@ -144,7 +148,8 @@ typedef struct {
   int64_t spacing, length;  // The second is of a line.
 } Reduced;
 
-// Stores the line's Partial number `slot`, once it stands for the whole line. A heap counts from its worst.
+// Stores the line's Partial number `slot`, once it stands for the whole line. The chosen count from the
+// worst.
 INLINE void reduced_store(const Reduced *result, int64_t line, int64_t slot, Partial x) {
   const Reducer *reducer = &result->reducer;
   ElementType type = reducer->type, stored = result->type;

@@ -42,6 +42,8 @@ Status reduction_check(Reduction *reduction, const TensorView *shape, bool has_c
     if (reduced && lines->sizes[axis] == 0) lines->sizes[axis] = 1;
   }
 
+  reduction->line_count = count;
+
   // Over both axes, the longer is folded first.
   const bool both = reduction->axes == 3;
   const int64_t columns = lines->rank > 0 ? lines->sizes[lines->rank - 1] : 1;
@@ -108,7 +110,8 @@ MatrixView rows_from(const MatrixView *view, const int64_t origin[AXES]) {
 
 Tally tally_of_piece(const Tally *tally, const Reduction *reduction, const int64_t origin[AXES]) {
   const int64_t skipped = origin[AXIS_M] * reduction->row_step + origin[AXIS_N] * reduction->column_step;
-  return (Tally){rows_from(&tally->partials, origin), tally->first_index + skipped};
+  return (Tally){rows_from(&tally->partials, origin), tally->first_index + skipped,
+                 skipped ? NULL : tally->floors};
 }
 
 MatrixView tally_by_lines(const Tally *tally, const Reduction *reduction) {

@@ -19,9 +19,10 @@ typedef struct Reduction {
   Reduced results[MOST_REDUCED];
   bool keeps_axes[MOST_REDUCED];
 
-  bool transposed;                // Whether the product must be, to be reduced along N.
-  bool whole;                     // Whether the rows of a matrix are merged too, in the end.
-  int64_t length;                 // The elements in a line. With none, the Problem has one, not to be read.
+  bool transposed;  // Whether the product must be, to be reduced along N.
+  bool whole;       // Whether the rows of a matrix are merged too, in the end.
+  int64_t length;   // The elements in a line. With none, the Problem has one, not to be read.
+  int64_t line_count;
   int64_t row_step, column_step;  // Of an element's index.
   int64_t line_bytes;             // Of all the reducers' Partials.
   TensorView lines;               // In the place of `out`.
@@ -56,6 +57,7 @@ void reduction_band_sizes(int64_t sizes[AXES], const Problem *problem, int64_t l
 typedef struct {
   MatrixView partials;  // Rows by parts, of `line_bytes` each.
   int64_t first_index;
+  uint64_t *floors;  // On a GPU: NULL, or room for a rank of each part, while the tally is empty.
 } Tally;
 
 // Its memory must be zeros.

@@ -28,6 +28,7 @@ static void conclude_line(const Reduction *reduction, int64_t line, Partial *all
   for (int i = 0; i < reduction->reducer_count; i++) {
     const Reducer *reducer = &reduction->reducers[i];
     Partial *own = all + reducer->offset;
+    if (reducer_selects(reducer)) heap_make(own, reducer->width);  // A GPU may leave them in any order.
     merge_parts(own, reducer, parts);
     for (int64_t slot = 0; slot < reducer->width; slot++) {
       const Partial x = reducer_selects(reducer) ? heap_take(own, reducer->width - slot) : own[slot];

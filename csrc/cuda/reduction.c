@@ -9,13 +9,18 @@
 #include "cuda/plan/parts/parts.h"
 #include "cuda/quantized.h"
 
-enum { SPAN_PANELS = 8 };  // The cells of so many are seldom larger than one.
+enum { SPAN_PANELS = 16 };  // The cells of so many are seldom larger than one.
 
-// As square as the band allows, which reads the operands the least. Rows are padded to whole cache lines.
-static void choose_panel(int64_t sizes[AXES], const Problem *band, int64_t bytes) {
+// As square as the band allows, which reads the operands the least. But a tall one has about whole waves of
+// tiles down it, so that every multiprocessor is busy whatever its width. Rows are padded to whole cache
+// lines.
+static void choose_panel(int64_t sizes[AXES], const Hardware *hardware, const Problem *band, int64_t bytes) {
+  const int64_t wave_rows = 256 * (int64_t)hardware->multiprocessors;
   const int64_t line = 128 / TYPE_BYTES(band->sum_type);
   const int64_t elements = MAXIMUM(bytes / TYPE_BYTES(band->sum_type), line);
-  const int64_t height = MINIMUM(band->m, MINIMUM((int64_t)sqrt((double)elements), elements / line));
+  int64_t side = (int64_t)sqrt((double)elements);
+  if (2 * side > wave_rows && band->m > side) side = (side + wave_rows / 2) / wave_rows * wave_rows;
+  const int64_t height = MINIMUM(band->m, MINIMUM(side, elements / line));
   const int64_t columns = MINIMUM(band->n, elements / height / line * line);
   problem_piece_sizes(sizes, band, elements / ROUND_UP(columns, line), columns);
 }
@@ -66,22 +71,34 @@ static int64_t probe_columns(const Problem *band, const int64_t panel[AXES], int
   return reduction_selects(reduction) && pays ? columns : 0;
 }
 
+// They follow the tally.
+static int64_t floors_bytes(const Problem *band, int64_t parts) {
+  const bool wanted = parts > 1 && selects_widely(band->epilogue.reduction);
+  return wanted * batch_count(&band->batch) * band->m * parts * (int64_t)sizeof(uint64_t);
+}
+
+static uint64_t *floors_at(char *memory, const Problem *band, int64_t parts) {
+  return floors_bytes(band, parts) ? (uint64_t *)(memory + tally_bytes(band, parts)) : NULL;
+}
+
 Status reduction_room(ReductionRoom *room, const Hardware *hardware, const Problem *band, int64_t limit) {
   const int64_t most = MINIMUM(limit / 2, fold_panel_bytes(hardware));
-  choose_panel(room->panel, band, most);
+  choose_panel(room->panel, hardware, band, most);
   room->parts = fold_parts(hardware, band, room->panel, limit / 4);
-  room->tally_bytes = ROUND_UP(tally_bytes(band, room->parts), WORKSPACE_ALIGNMENT);
+  room->tally_bytes =
+      ROUND_UP(tally_bytes(band, room->parts) + floors_bytes(band, room->parts), WORKSPACE_ALIGNMENT);
   BandPanel largest = {.whole = *band};
   problem_cut(&largest.whole, (int64_t[AXES]){0}, room->panel);
   const int64_t sums_bytes = panel_part(&largest, role_placeholder(ROLES));
   room->bytes = room->tally_bytes + sums_bytes;
-  const bool is_large = sums_bytes > most / 4 && !problem_is_coded(band);
+  const bool is_large =
+      sums_bytes > most / 4 && !problem_is_coded(band) && !selects_widely(band->epilogue.reduction);
   room->probe = is_large ? probe_columns(band, room->panel, sums_bytes) : 0;
   // Without a threshold, a selection wants every sum.
   room->condenses = is_large && (room->probe || room->panel[AXIS_N] < band->n ||
                                  !reduction_selects(band->epilogue.reduction));
   room->spans = room->condenses && !may_store(band, hardware);
-  choose_panel(room->span, band, SPAN_PANELS * most);
+  choose_panel(room->span, hardware, band, SPAN_PANELS * most);
   if (room->bytes <= limit) return STATUS_OK;
   return fail(STATUS_MEMORY_ERROR,
               "memory_limit is %" PRId64 " bytes, but the partial results of this reduction take %" PRId64,
@@ -94,21 +111,20 @@ Status gpu_open_tally(Tally *tally, CUstream stream, char *memory, const Problem
   return driver_check(driver.fill_words((CUdeviceptr)memory, 0, words, stream), "clearing partial results");
 }
 
-typedef void StepAdder(Plan *plan, const Problem *problem, const Tally *tally);
-
 // These kernels serve every shape, and need no stand-ins.
-static Status run_step(StepAdder *add_step, const Device *device, CUstream stream, const Problem *problem,
-                       const Tally *tally) {
-  Step step;
-  add_step(&(Plan){.hardware = &device->hardware, .steps = &step, .defines = true}, problem, tally);
+static Status run_steps(StepAdder *add_steps, const Device *device, CUstream stream, const Problem *problem,
+                        const Tally *tally) {
+  Step steps[MOST_FOLD_STEPS];
+  Plan plan = {.hardware = &device->hardware, .steps = steps, .defines = true};
+  add_steps(&plan, problem, tally);
   bool loaded = false;
-  CUfunction function = NULL;
-  TRY(steps_load(&function, &loaded, device, &step, 1, COMPILE_NOW));
-  return steps_launch(device, stream, &step, &function, 1);
+  CUfunction functions[MOST_FOLD_STEPS] = {NULL};
+  TRY(steps_load(functions, &loaded, device, steps, plan.step_count, COMPILE_NOW));
+  return steps_launch(device, stream, steps, functions, plan.step_count);
 }
 
 Status gpu_fold(const Device *device, CUstream stream, const Problem *piece, const Tally *tally) {
-  return run_step(add_fold_step, device, stream, piece, tally);
+  return run_steps(add_fold_steps, device, stream, piece, tally);
 }
 
 static PlanOptions panel_options(const PlanOptions *options, const ReductionRoom *room) {
@@ -190,6 +206,7 @@ Status gpu_reduce(const Device *device, CUstream stream, const Problem *band, co
                   const PlanOptions *options, const Allocator *allocator) {
   Tally tally;
   TRY(gpu_open_tally(&tally, stream, room->memory, band, room->parts));
+  tally.floors = floors_at(room->memory, band, room->parts);
   Reducing run = {device, stream, room, panel_options(options, room), allocator, false};
   Problem rest = *band;
   Tally share = tally;
@@ -197,18 +214,19 @@ Status gpu_reduce(const Device *device, CUstream stream, const Problem *band, co
   if (band->epilogue.reduction->length)
     TRY(room->spans ? fold_pieces(fold_span, &run, &rest, &share, room->span)
                     : fold_pieces(fold_panel, &run, &rest, &share, room->panel));
-  return run_step(add_conclude_step, device, stream, band, &tally);
+  return run_steps(add_conclude_steps, device, stream, band, &tally);
 }
 
-static Status explain_last_step(Explanation *explanation, const Hardware *hardware, StepAdder *add_step,
-                                const Problem *problem, const Tally *tally) {
-  Step *steps = aligned_alloc(_Alignof(Step), (explanation->step_count + 1) * sizeof(Step));
+static Status explain_last_steps(Explanation *explanation, const Hardware *hardware, StepAdder *add_steps,
+                                 const Problem *problem, const Tally *tally) {
+  Step *steps = aligned_alloc(_Alignof(Step), (explanation->step_count + MOST_FOLD_STEPS) * sizeof(Step));
   if (!steps) return fail(STATUS_MEMORY_ERROR, "out of host memory while planning");
   for (int i = 0; i < explanation->step_count; i++) steps[i] = explanation->steps[i];
   free(explanation->steps);
   explanation->steps = steps;
-  add_step(&(Plan){.hardware = hardware, .steps = steps + explanation->step_count++, .defines = true},
-           problem, tally);
+  Plan plan = {.hardware = hardware, .steps = steps + explanation->step_count, .defines = true};
+  add_steps(&plan, problem, tally);
+  explanation->step_count += plan.step_count;
   return STATUS_OK;
 }
 
@@ -220,7 +238,8 @@ Status gpu_explain_reduction(Explanation *explanation, const Hardware *hardware,
   int64_t origin[AXES];
   problem_piece(&panel.whole, origin, band, room.panel, 0);
   const PlanOptions own = panel_options(options, &room);
-  const Tally tally = tally_open(role_placeholder(ROLES), band, room.parts);
+  Tally tally = tally_open(role_placeholder(ROLES), band, room.parts);
+  tally.floors = floors_at(role_placeholder(ROLES), band, room.parts);
   bool condensed = false, spans = false;
   if (panel_part(&panel, role_placeholder(ROLES)) > 0) {
     Problem span;
@@ -234,6 +253,6 @@ Status gpu_explain_reduction(Explanation *explanation, const Hardware *hardware,
   if (!condensed) explanation->seconds += fold_seconds(hardware, &panel.rest);
   explanation->seconds *= (double)problem_piece_count(band, spans ? room.span : room.panel);
   explanation->workspace_bytes += room.bytes;
-  if (!condensed) TRY(explain_last_step(explanation, hardware, add_fold_step, &panel.rest, &tally));
-  return explain_last_step(explanation, hardware, add_conclude_step, band, &tally);
+  if (!condensed) TRY(explain_last_steps(explanation, hardware, add_fold_steps, &panel.rest, &tally));
+  return explain_last_steps(explanation, hardware, add_conclude_steps, band, &tally);
 }

@@ -45,6 +45,7 @@ PRODUCTS = [
     ("bfloat16", 1000, 1000, 1000, False, {}),
     ("bfloat16", 1000, 1000, 1000, False, {"epilogue": lambda d: (cgemm.topk(d, 10), cgemm.logsumexp(d))}),
     ("float16", 8192, 65536, 384, True, {"epilogue": lambda d: (cgemm.topk(d, 10), d.argmin(1))}),
+    ("float16", 16, 1 << 20, 384, True, {"epilogue": lambda d: cgemm.topk(d, 1000)}),
     ("float32", 65536, 1024, 128, True, {"epilogue": lambda d: d.argmin(1)}),
     ("float32", 16384, 16384, 32, True, {"epilogue": lambda d: np.exp(d).sum(1)}),
 ]

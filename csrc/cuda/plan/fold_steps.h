@@ -9,14 +9,24 @@ INLINE int64_t fold_panel_bytes(const Hardware *hardware) {
   return MINIMUM(hardware->memory_bytes / 16, 256 << 20);
 }
 
+// Whether it has a wide selection: one that takes a block and kernels of its own, where others take a warp.
+// No multiply reduces its tiles.
+bool selects_widely(const Reduction *reduction);
+
+// That a fold or a conclusion adds.
+enum { MOST_FOLD_STEPS = 2 * MOST_REDUCERS };
+
 // How many parts a band's tally needs for panels of this size to fill the GPU. Several take at most `limit`
 // bytes.
 int64_t fold_parts(const Hardware *hardware, const Problem *band, const int64_t panel[AXES], int64_t limit);
 
 double fold_seconds(const Hardware *hardware, const Problem *piece);
 
-// Folds a piece of a band, whose sums are given or zero, into its piece of the tally.
-void add_fold_step(Plan *plan, const Problem *piece, const Tally *tally);
+typedef void StepAdder(Plan *plan, const Problem *problem, const Tally *tally);
+
+// Folds a piece of a band, whose sums are given or zero, into its piece of the tally. Like concluding, it
+// takes a step for each wide selection, and one for all other reducers.
+void add_fold_steps(Plan *plan, const Problem *piece, const Tally *tally);
 
 // What a multiply that reduces makes: for each row, a cell for every `width` columns.
 typedef struct {
@@ -44,5 +54,5 @@ INLINE MatrixView edges_of(const Problem *piece) {
 
 void define_reducers(Step *step, const Reduction *reduction);
 
-// It is one general kernel, whatever the reduction.
-void add_conclude_step(Plan *plan, const Problem *band, const Tally *tally);
+// Its kernels are the same whatever the reduction.
+void add_conclude_steps(Plan *plan, const Problem *band, const Tally *tally);

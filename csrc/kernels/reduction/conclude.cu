@@ -1,25 +1,14 @@
 // The conclude kernel: merges the parts of each line of a tally, in a fixed order, and stores its results. It
 // reads folds and types at run time, so one kernel serves every reduction.
+#include "kernels/reduction/conclusion.h"
 #include "kernels/reduction/lanes.h"
 #include "kernels/reduction/selection.h"
-#include "kernels/schedule/runs.h"
-
-INLINE const Partial *part_of(const Partial *first, const MatrixView *partials, int64_t part) {
-  return (const Partial *)((const char *)first + part * partials->column_stride);
-}
-
-INLINE void store_results(const ConcludeParameters *parameters, const Reducer *reducer, int64_t line,
-                          int64_t slot, Partial x) {
-  ROLLED
-  for (int i = 0; i < parameters->result_count; i++)
-    if (parameters->results[i].reducer.offset == reducer->offset)
-      reduced_store(&parameters->results[i], line, slot, x);
-}
 
 // The first part takes in the others, from their best, until each has offered one in vain.
-INLINE void select_from_parts(Partial *first, const Reducer *reducer, const MatrixView *partials, int room) {
+INLINE void select_from_parts(Partial *line, const Reducer *reducer, const MatrixView *partials, int room) {
   Selection selection;
-  selection_open(&selection, first, reducer->width, room, 0);
+  selection_open(&selection, line, reducer, room, 0);
+  const Partial *first = selection.chosen;
   const int64_t others = partials->columns - 1, count = others * reducer->width;
   ROLLED
   for (int64_t start = 0, refused = 0; start < count && refused < others; start += 32) {
@@ -42,28 +31,24 @@ INLINE Partial merge_parts(const Partial *first, const Reducer *reducer, const M
 
 KERNEL(FOLD_THREADS, 4) cgemm_conclude(PARAMETERS ConcludeParameters parameters) {
   const RunGrid *grid = &parameters.grid;
-  const MatrixView *partials = &parameters.partials, *lines = &parameters.lines;
-  Work work;
-  const bool present = schedule_run(&work, grid, 1, 0, 0);
-  const int64_t line =
-      parameters.first_line + matrix_batch_offset(lines, work.batch) + work.row * lines->row_stride;
-  Partial *all = (Partial *)(matrix_at(partials, work.row, 0) + matrix_batch_offset(partials, work.batch));
-  follow_previous_kernel();
-  if (!warp_ballot(present)) return;
+  const MatrixView *partials = &parameters.partials;
+  const TallyLine line = line_open(&parameters);
+  if (!warp_ballot(line.present)) return;
 
   ROLLED
   for (int i = 0; i < parameters.reducer_count; i++) {
     const Reducer *reducer = &parameters.reducers[i];
-    Partial *first = all + reducer->offset;
+    const Partial *first = line.partials + reducer->offset;
     const bool selects = reducer_selects(reducer);
     if (selects && partials->columns > 1)
-      select_from_parts(first, reducer, partials, parameters.waiting_room);
+      select_from_parts(line.partials, reducer, partials, parameters.waiting_room);
     // Lanes share out the chosen, but all take part in a merge.
     ROLLED
     for (int64_t slot = selects ? run_lane(grid) : 0; slot < reducer->width;
          slot += selects ? run_lanes(grid) : 1) {
       const Partial x = selects ? first[slot] : merge_parts(first + slot, reducer, partials, grid);
-      if (present && (selects || run_lane(grid) == 0)) store_results(&parameters, reducer, line, slot, x);
+      if (line.present && (selects || run_lane(grid) == 0))
+        store_results(&parameters, reducer, line.number, slot, x);
     }
   }
 }

@@ -5,9 +5,18 @@
 
 enum {
   FOLD_THREADS = 128,
-  FOLD_RUN = 4,       // Neighbours that a lane loads at once.
+  WIDE_THREADS = 512,
+  FOLD_RUN = 4,  // Neighbours that a lane loads at once.
+  FLOOR_CANDIDATES = FOLD_RUN * WIDE_THREADS,
   CHUNK_COLUMNS = 32  // A cell's width is a multiple of this.
 };
+
+// What a wide selection counts in shared memory. A digit is found in two halves, each by one scan of a warp.
+enum { DIGIT_BITS = 10, DIGITS = 1 << DIGIT_BITS };
+typedef struct ALIGNED(16) {
+  int digits[DIGITS], half_digits[32];
+  int waiting, winners, losers, worst, worst_place;
+} WideCounters;
 
 // A cell is what a multiply keeps of one row of a warp's share: a Partial for each reducer. This one, which
 // no float32 gives, says that a guard refused the 16 rows from its own on.
@@ -40,6 +49,7 @@ typedef struct {
   MatrixView sums, cells, partials;
   int64_t stretch, stretch_cells;
   int cell_columns, waiting_room;
+  uint64_t *floors;  // NULL, or a rank for each run.
   int64_t first_index, row_step, column_step;
   Reducer reducers[MOST_REDUCERS];
   EpilogueParameters epilogue;

@@ -1,6 +1,8 @@
-// A Folder: the few lanes, or where it selects the whole warp, that fold one part of a row into a tally.
+// A Folder: the few lanes, or where it selects the whole warp or block, that fold one part of a row into a
+// tally.
 //
-// Macros: those of reduction/values.h; SUMS_FORM, absent for sums of zero; RUNS.
+// Macros: those of reduction/values.h; SUMS_FORM, absent for sums of zero; RUNS; WIDE, if its one reducer is
+// a wide selection.
 #pragma once
 #include "kernels/reduction/holding.h"
 #include "kernels/reduction/lanes.h"
@@ -16,7 +18,7 @@ typedef struct {
 } Folder;
 
 INLINE int folder_lanes(const FoldParameters *parameters) {
-  return SELECTS ? 32 : run_lanes(&parameters->grid);
+  return SELECTS ? SELECTION_LANES : run_lanes(&parameters->grid);
 }
 
 // Waits for the previous kernel. False if the whole warp has nothing to do.
@@ -31,10 +33,10 @@ INLINE bool folder_open(Folder *folder, const FoldParameters *parameters) {
                                  matrix_batch_offset(&parameters->partials, work->batch));
   follow_previous_kernel();
   if (SELECTS && !folder->present) return false;
-#define OPEN(i, fold, type, position, selects)                                                \
-  if (selects)                                                                                \
-    selection_open(&folder->selections[i], folder->partials + parameters->reducers[i].offset, \
-                   parameters->reducers[i].width, parameters->waiting_room, i);               \
+#define OPEN(i, fold, type, position, selects)                                         \
+  if (selects)                                                                         \
+    selection_open(&folder->selections[i], folder->partials, &parameters->reducers[i], \
+                   parameters->waiting_room, i);                                       \
   folder->running[i][0] = folder->running[i][1] = partial_empty();
   REDUCERS(OPEN)
   return true;
@@ -63,13 +65,13 @@ INLINE void load_sums(Scalar sums[HELD], const MatrixView *view, const Work *wor
 #endif
 }
 
-// The lane takes runs from column `first` of the part on, as far as they lie before `end`.
-INLINE void folder_take(Folder *folder, const FoldParameters *parameters, int first, int run_spacing, int end,
-                        bool only_selects) {
+// The lane's values of runs from column `first` of the part on, as far as they lie before `end`.
+INLINE Holding folder_hold(Scalar held[MOST_REDUCERS][HELD], const Folder *folder,
+                           const FoldParameters *parameters, int first, int run_spacing, int end) {
   const int64_t column = folder->begin + first;
   const Holding holding = {run_spacing, end - first, folder_index(folder, parameters, column),
                            parameters->column_step};
-  Scalar sums[HELD], held[MOST_REDUCERS][HELD];
+  Scalar sums[HELD];
   load_sums(sums, &parameters->sums, &folder->work, &holding, column);
   EpilogueState epilogue;
   epilogue_open(&epilogue, &parameters->epilogue, &folder->work, folder->work.row, column);
@@ -79,6 +81,13 @@ INLINE void folder_take(Folder *folder, const FoldParameters *parameters, int fi
 #define HOLD(i, fold, type, position, selects) held[i][slot] = reduced[i];
     REDUCERS(HOLD)
   }
+  return holding;
+}
+
+INLINE void folder_take(Folder *folder, const FoldParameters *parameters, int first, int run_spacing, int end,
+                        bool only_selects) {
+  Scalar held[MOST_REDUCERS][HELD];
+  const Holding holding = folder_hold(held, folder, parameters, first, run_spacing, end);
 #define FOLD(i, fold, type, position, selects)                          \
   if (selects)                                                          \
     select_held(&folder->selections[i], &holding, held[i], fold, type); \

@@ -1,7 +1,11 @@
 // A lane's share of a block of a row: RUNS runs of neighbours. It makes one Partial of them, so merges are
 // few.
 #pragma once
+#if WIDE
+#include "kernels/reduction/wide_selection.h"
+#else
 #include "kernels/reduction/selection.h"
+#endif
 
 enum { HELD = RUNS * FOLD_RUN };
 
@@ -74,13 +78,37 @@ INLINE void fold_held(Partial running[2], const Holding *holding, const Scalar *
   running[0] = partial_merge(running[0], own, fold, type);
 }
 
+// One bit for each slot that the threshold's rank does not rule out.
+INLINE uint32_t held_candidates(const Selection *selection, const Holding *holding, const Scalar *values,
+                                int fold, ElementType type) {
+  uint32_t slots = 0;
+  UNROLL (slot, HELD)
+    slots |= (uint32_t)(is_held(holding, slot) &
+                        (scalar_rank(values[slot], type, fold) >= selection->threshold.choice.rank))
+             << slot;
+  return slots;
+}
+
+#if WIDE
+INLINE void select_held(Selection *selection, const Holding *holding, const Scalar *values, int fold,
+                        ElementType type) {
+  uint32_t left = held_candidates(selection, holding, values, fold, type);
+  do {
+    ROLLED
+    for (; left; left &= left - 1) {
+      const int next = lowest_one(left);
+      Scalar value = values[0];
+      UNROLL (slot, HELD)
+        if (slot == next) value = values[slot];
+      if (!selection_admit(selection, held_choice(holding, scalar_rank(value, type, fold), next))) break;
+    }
+  } while (selection_retries(selection, left));
+}
+#else
 // Lanes offer their best first, which soon lifts the threshold over the rest. Most blocks take one round.
 INLINE void select_held(Selection *selection, const Holding *holding, const Scalar *values, int fold,
                         ElementType type) {
-  uint32_t left = 0;
-  UNROLL (slot, HELD)
-    if (is_held(holding, slot) && scalar_rank(values[slot], type, fold) >= selection->threshold.choice.rank)
-      left |= 1u << slot;
+  uint32_t left = held_candidates(selection, holding, values, fold, type);
   ROLLED
   while (warp_ballot(left)) {
     uint64_t best = 0;
@@ -94,3 +122,4 @@ INLINE void select_held(Selection *selection, const Holding *holding, const Scal
     left = partial_beats(x, selection->threshold) ? left & ~(1u << best_slot) : 0;
   }
 }
+#endif

@@ -1,10 +1,13 @@
-// A warp's running choice of the k best elements, for any k. All its lanes call each function together.
+// A warp's running choice of the k best elements. All its lanes call each function together.
 //
 // The chosen lie in global memory, worst first, which also makes them the heap that a tally wants. The worst
 // is a threshold that few elements pass. Those that do wait in shared memory, and join the chosen together.
 #pragma once
 #include "kernels/instructions/thread.h"
 #include "kernels/reduction/fold_parameters.h"
+#include "kernels/reduction/sort.h"
+
+enum { SELECTION_LANES = 32 };
 
 typedef struct {
   Partial threshold;
@@ -14,9 +17,11 @@ typedef struct {
 } Selection;
 
 // `room` is for at least 32 candidates, and `number` counts the selections that the warp has open.
-INLINE void selection_open(Selection *selection, Partial *chosen, int64_t size, int room, int number) {
+INLINE void selection_open(Selection *selection, Partial *first, const Reducer *reducer, int room,
+                           int number) {
   const int place = number * (FOLD_THREADS / 32) + thread_index() / 32;
-  selection->threshold = chosen[0], selection->chosen = chosen, selection->size = size;
+  selection->chosen = first + reducer->offset, selection->threshold = selection->chosen[0];
+  selection->size = reducer->width;
   selection->waiting = (Partial *)shared_memory() + place * room;
   selection->waiting_count = 0, selection->waiting_room = room;
 }
@@ -31,29 +36,13 @@ INLINE int count_worse(const Partial *sorted, int size, Partial x) {
   return count;
 }
 
-// A bitonic sort, worst first. Every exchange goes the same way, so places past the end need not exist.
-INLINE void sort_waiting(Partial *waiting, int count) {
-  ROLLED
-  for (int half = 1; half < count; half *= 2) ROLLED
-  for (int gap = half; gap > 0; gap /= 2) {
-    ROLLED
-    for (int pair = thread_index() % 32, low; (low = 2 * pair - (pair & (gap - 1))) < count; pair += 32) {
-      const int high = low ^ (gap == half ? 2 * gap - 1 : gap);
-      if (high >= count) continue;
-      const Partial x = waiting[low], y = waiting[high];
-      if (partial_beats(x, y)) waiting[low] = y, waiting[high] = x;
-    }
-    warp_synchronize();
-  }
-}
-
 // Merges in place, and drops the `count` worst. The chosen only move down, so they can go 32 at a time. Each
 // lane also places the newcomers that rank just below its own.
 OUT_OF_LINE void merge_waiting(Partial *chosen, int64_t size, Partial *waiting, int count) {
   const int lane = thread_index() % 32;
   warp_synchronize();
   Partial next = chosen[MINIMUM(lane, size - 1)];
-  sort_waiting(waiting, count);
+  partials_sort(waiting, count, 32, false);
   int placed = 0;
   ROLLED
   for (int64_t at = lane; placed < count; at += 32) {
