@@ -73,11 +73,17 @@ INLINE void warp_multiply_integers(uint32_t sums[4], const uint32_t a[4], const 
 #undef MULTIPLY
 }
 
-// sums += a @ b, 4 or 8 deep, in IEEE arithmetic. A lane holds a's (g, t), (g + 8, t) and b's (t, g), then
-// the same at t + 4. Ampere and later.
+// sums += a @ b, 4, 8 or 16 deep, in IEEE arithmetic. A lane holds a's (g, t), (g + 8, t) and b's (t, g),
+// then the same at t + 4, and so on. Ampere and later.
 INLINE void warp_multiply_doubles(double sums[4], const double *a, const double *b, int depth) {
 #if GENERATION >= 90
-  if (depth == 8)
+  if (depth == 16)
+    asm("mma.sync.aligned.m16n8k16.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, "
+        "{%4, %5, %6, %7, %8, %9, %10, %11}, {%12, %13, %14, %15}, {%0, %1, %2, %3};"
+        : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+        : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(a[4]), "d"(a[5]), "d"(a[6]), "d"(a[7]), "d"(b[0]),
+          "d"(b[1]), "d"(b[2]), "d"(b[3]));
+  else if (depth == 8)
     asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, "
         "%1, %2, %3};"
         : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])

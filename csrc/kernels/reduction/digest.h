@@ -79,26 +79,41 @@ INLINE void digests_open(Digests *digests) {
   }
 }
 
+// What a chunk of one of a thread's rows gives to each reducer.
+typedef struct {
+  float of[MOST_REDUCERS][CHUNK];
+} ChunkValues;
+
+// Its element j, in the thread's row `down`, where the chunk lies at `column` of the epilogue's. Sums past
+// the last column are garbage, which only a chunk that is not `inside` spends instructions on.
+INLINE void chunk_evaluate(ChunkValues *values, EpilogueState epilogue, Scalar sum, int down, int j,
+                           int column, bool inside) {
+  const int across = column + column_offset(j);
+  Scalar reduced[MOST_REDUCERS];
+  epilogue.has_every_column = inside;
+  epilogue_values(reduced, &epilogue, sum, SUM_TYPE, row_offset(down), across);
+#define MASK(i, fold, type, position, selects) \
+  values->of[i][j] = inside || across < epilogue.columns ? reduced[i].real32 : neutral(fold);
+  REDUCERS(MASK)
+}
+
+// The chunk lies at `column` of the cell.
+INLINE void digests_take_row(Digests *digests, int row, ChunkValues *values, int column) {
+#define DIGEST(i, fold, type, position, selects) \
+  digest_take(&digests->of[row][i], values->of[i], column, fold, selects);
+  REDUCERS(DIGEST)
+}
+
 // Takes a chunk of the thread's rows `down` and `down` + 1 of `sums`, which lies at `column` of the
-// epilogue's, and `skipped` further into the cell. Sums past the last column are garbage, which only a cell
-// that is not `inside` spends instructions on.
+// epilogue's, and `skipped` further into the cell.
 INLINE void digests_take(Digests *digests, EpilogueState epilogue, const Accumulators *sums, int down,
                          int chunk, int skipped, int column, bool inside) {
-  epilogue.has_every_column = inside;
   UNROLL (row, 2) {
-    float values[MOST_REDUCERS][CHUNK];
-    UNROLL (j, CHUNK) {
-      const int across = column + column_offset(j);
-      Scalar reduced[MOST_REDUCERS];
-      epilogue_values(reduced, &epilogue, accumulators_sum(sums, down + row, chunk * CHUNK + j), SUM_TYPE,
-                      row_offset(down + row), across);
-#define MASK(i, fold, type, position, selects) \
-  values[i][j] = inside || across < epilogue.columns ? reduced[i].real32 : neutral(fold);
-      REDUCERS(MASK)
-    }
-#define DIGEST(i, fold, type, position, selects) \
-  digest_take(&digests->of[row][i], values[i], skipped + column, fold, selects);
-    REDUCERS(DIGEST)
+    ChunkValues values;
+    UNROLL (j, CHUNK)
+      chunk_evaluate(&values, epilogue, accumulators_sum(sums, down + row, chunk * CHUNK + j), down + row, j,
+                     column, inside);
+    digests_take_row(digests, row, &values, skipped + column);
   }
 }
 

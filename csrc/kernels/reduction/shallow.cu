@@ -12,11 +12,12 @@
 #include SCHEDULE
 #include "kernels/reduction/digest.h"
 // clang-format on
+#include "kernels/instructions/fence.h"
 #include "kernels/instructions/warp_matrix.h"
 
 // A stage is one chunk: a block of 8 columns from each warp, with each step's words where lanes will want
 // them.
-enum { BLOCKS = CHUNK_COLUMNS / 8, PAIRS = THREAD_ROWS / 2 };
+enum { BLOCKS = CHUNK_COLUMNS / 8, PAIRS = THREAD_ROWS / 2, LEGS = DIVIDE_UP(STEPS, 2) };
 static_assert(THREADS == 32 * BLOCKS, "each warp widens one block");
 
 typedef struct ALIGNED(16) {
@@ -64,15 +65,42 @@ INLINE void stage_fill(WideStage *stage, const Line *column) {
   }
 }
 
-INLINE void multiply_chunk(Accumulators *sums, const double a[PAIRS][STEPS][4], const WideStage *stage) {
+// A leg is two steps of a block, which one instruction takes, or the last of an odd number.
+INLINE void leg_fetch(double b[4], const WideStage *stage, int leg) {
+  UNROLL (i, 2) {
+    const Pair pair = stage->blocks[leg / LEGS][MINIMUM(leg % LEGS * 2 + i, STEPS - 1)][thread_index() % 32];
+    b[2 * i] = pair.words[0], b[2 * i + 1] = pair.words[1];
+  }
+}
+
+// An unbroken run of float32 instructions keeps every warp from the tensor cores, and the compiler would put
+// all the multiplies first. So after each block, the `earlier` chunk's values in those columns are due, and
+// the sums of the block before.
+INLINE void keep_pace(const Accumulators *sums, const ChunkValues earlier[THREAD_ROWS], int block,
+                      int never) {
+  float due[4];
+  UNROLL (i, 4) due[i] = earlier[i % THREAD_ROWS].of[0][2 * block + 1];
+  if (block > 0)
+    UNROLL (i, 2) due[i] = ACCUMULATOR_BLOCK(sums, 0, PAIRS - 1, block - 1)[2 + i];
+  schedule_fence(due, never, 1 + block);
+}
+
+// `earlier` is NULL for a tile's first chunk.
+INLINE void multiply_chunk(Accumulators *sums, const double a[PAIRS][4 * STEPS], const WideStage *stage,
+                           const ChunkValues *earlier, int never) {
+  double b[BLOCKS * LEGS][4];
+  leg_fetch(b[0], stage, 0);
   UNROLL (j, BLOCKS) {
     double products[PAIRS][4] = {{0}};
-    UNROLL (step, STEPS) {
-      const Pair b = stage->blocks[j][step][thread_index() % 32];
-      UNROLL (i, PAIRS) warp_multiply_doubles(products[i], a[i][step], b.words, 8);
+    UNROLL (part, LEGS) {
+      const int leg = j * LEGS + part;
+      if (leg + 1 < BLOCKS * LEGS) leg_fetch(b[leg + 1], stage, leg + 1);
+      UNROLL (i, PAIRS)
+        warp_multiply_doubles(products[i], a[i] + 8 * part, b[leg], 2 * part + 1 < STEPS ? 16 : 8);
     }
     UNROLL (i, PAIRS)
       UNROLL (word, 4) ACCUMULATOR_BLOCK(sums, 0, i, j)[word] = (float)products[i][word];
+    if (earlier && j + 1 < BLOCKS) keep_pace(sums, earlier, j, never);
   }
 }
 
@@ -86,28 +114,31 @@ INLINE void sweep(Digests digests[PAIRS], const MultiplyParameters *parameters, 
   Line first, next;
   line_fetch(&first, &columns, B_FORM, own_column);
   line_fetch(&next, &columns, B_FORM, CHUNK_COLUMNS + own_column);
-  double a[PAIRS][STEPS][4];
+  double a[PAIRS][4 * STEPS];
   UNROLL (i, THREAD_ROWS) {
     Line row;
     line_fetch(&row, &rows, A_FORM, own_row + row_offset(i));
-    UNROLL (j, 2 * STEPS) a[i / 2][j / 2][j % 2 * 2 + i % 2] = line_value(&row, j, A_FORM);
+    UNROLL (j, 2 * STEPS) a[i / 2][2 * j + i % 2] = line_value(&row, j, A_FORM);
   }
   WideStage *stages = (WideStage *)shared_memory();
   stage_fill(&stages[0], &first), stage_fill(&stages[1], &next);
   line_fetch(&next, &columns, B_FORM, 2 * CHUNK_COLUMNS + own_column);
   block_synchronize();
   Accumulators sums;
-  multiply_chunk(&sums, a, &stages[0]);
+  multiply_chunk(&sums, a, &stages[0], 0, 0);
 
   // Each chunk is digested among the next one's multiplies. One barrier both opens a stage and frees the
   // other.
   int across = 0;
   ROLLED
   for (int stage = 1; across + CHUNK_COLUMNS < width; across += CHUNK_COLUMNS, stage ^= 1) {
+    ChunkValues values[THREAD_ROWS];
+    UNROLL (i, THREAD_ROWS)
+      UNROLL (j, CHUNK)
+        chunk_evaluate(&values[i], epilogue, accumulators_sum(&sums, i, j), i, j, across, true);
     block_synchronize();
-    const Accumulators done = sums;
-    multiply_chunk(&sums, a, &stages[stage]);
-    UNROLL (i, PAIRS) digests_take(&digests[i], epilogue, &done, 2 * i, 0, 0, across, true);
+    multiply_chunk(&sums, a, &stages[stage], values, parameters->schedule.sweep);  // Which is 0.
+    UNROLL (i, THREAD_ROWS) digests_take_row(&digests[i / 2], i % 2, &values[i], across);
     stage_fill(&stages[stage ^ 1], &next);
     line_fetch(&next, &columns, B_FORM, across + 3 * CHUNK_COLUMNS + own_column);
   }

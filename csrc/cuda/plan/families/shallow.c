@@ -7,7 +7,7 @@ enum { DEEPEST = 64, STEP_DEPTH = 8 };
 
 // Four warps each.
 static const Tile tiles[] = {
-    {1 << ARITHMETIC_DOUBLE, 128, 2048, 32, 2048, .cluster = 1, .residents = 1, .layers = 1},
+    {1 << ARITHMETIC_DOUBLE, 128, 4096, 32, 4096, .cluster = 1, .residents = 1, .layers = 1},
     {1 << ARITHMETIC_DOUBLE, 64, 512, 16, 512, .cluster = 1, .residents = 1, .layers = 1},
 };
 
@@ -35,8 +35,9 @@ static double tile_cycles(const Hardware *hardware, const Multiply *multiply, in
   const double results =
       (double)multiply->tile->rows * (double)MINIMUM(multiply->tile->columns, multiply->b.rows);
   const double arithmetic = results * depth / peak_rate(hardware, ARITHMETIC_DOUBLE, TYPE_FLOAT64, false);
-  return overlapped(arithmetic,
-                    results * (epilogue_instructions(multiply->problem) + OWN_INSTRUCTIONS) / 128);
+  const double slowdown = multiply->tile->warp_rows > 16 ? 1 : 1.2;  // Fewer rows share each load.
+  return slowdown * overlapped(arithmetic,
+                               results * (epilogue_instructions(multiply->problem) + OWN_INSTRUCTIONS) / 128);
 }
 
 static bool add_step(Plan *plan, const Multiply *multiply) {
@@ -57,6 +58,10 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   Multiply rounded = *multiply;  // As its sums are, before they are digested.
   rounded.sum_type = TYPE_FLOAT32;
   multiply_attach(step, STEP_PARAMETERS(step, MultiplyParameters), plan, &rounded, residents);
+  // One band: blocks that run together then have tiles of one width, and end together.
+  ScheduleParameters *schedule = &STEP_PARAMETERS(step, MultiplyParameters)->schedule;
+  schedule->band_places = schedule->places,
+  schedule->band_rows = schedule->last_band_rows = divisor_of(schedule->rows);
   step_define(step, "RESIDENTS", residents);
   step_define(step, "WARP_ROWS", tile->warp_rows);
   step_define(step, "STEPS", depth / STEP_DEPTH);

@@ -16,8 +16,10 @@ INLINE void warp_multiply_integers(uint32_t sums[4], const uint32_t a[4], const 
 }
 
 INLINE void warp_multiply_doubles(double sums[4], const double *a, const double *b, int depth) {
-  double padded_a[4] = {0}, padded_b[2] = {0};
-  memcpy(padded_a, a, depth / 2 * sizeof *a);
-  memcpy(padded_b, b, depth / 4 * sizeof *b);
-  emulator_warp_multiply(sums, padded_a, padded_b, TYPE_FLOAT64, TYPE_FLOAT64);
+  for (int done = 0; done < depth; done += 8) {
+    double padded_a[4] = {0}, padded_b[2] = {0};
+    memcpy(padded_a, a + done / 2, MINIMUM(depth, 8) / 2 * sizeof *a);
+    memcpy(padded_b, b + done / 4, MINIMUM(depth, 8) / 4 * sizeof *b);
+    emulator_warp_multiply(sums, padded_a, padded_b, TYPE_FLOAT64, TYPE_FLOAT64);
+  }
 }
