@@ -118,6 +118,29 @@ def test_any_k_in_any_order(route, order):
         check(route, a, b, lambda d, k=k: topk(d, k))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "k", "limit"),
+    [
+        pytest.param("float32", 300, 160 << 10, marks=pytest.mark.small),
+        ("float32", 7000, None),
+        ("float64", 300, None),
+    ],
+)
+def test_a_wide_selection(route, dtype, k, limit):
+    """More elements pass than can wait, in several parts or panels. Some rows are all ties, or have NaN."""
+    n = 17_001 if limit else 150_001
+    a = place(np.array([[1, 0], [-1, 0], [0, 1], [0, 0]], dtype))
+    b = place(np.array([np.arange(n), draw(n, "int8")], dtype))
+    b[1, 5::100] = np.nan
+    check(
+        route,
+        a,
+        b,
+        lambda d: (d.argmax(1), topk(d, k), topk(d, k + 1, largest=False), topk(d, 2)),
+        memory_limit=limit,
+    )
+
+
 @pytest.mark.small
 def test_c_and_arguments_follow_the_panels(route):
     a, b = aligned(70, 700, 8)
@@ -180,7 +203,7 @@ def test_a_long_cell_does_not_drift(gpu):
     skip_slow_doubles(gpu)
     a, b = place(draw((130, 1), "float32", "uniform")), place(np.ones((1, 4096), "float32"))
     gpu.proves_stand_ins = True
-    options = {"kernel": "shallow_double_128x2048_reducing", "memory_limit": 8 << 20}
+    options = {"kernel": "shallow_double_128x4096_reducing", "memory_limit": 8 << 20}
     found = gpu.gemm(a, b, epilogue=lambda d: d.sum(1), **options)
     np.testing.assert_allclose(found, 4096 * a[:, 0], np.finfo("float32").eps)
 
@@ -225,6 +248,22 @@ def test_blocks_that_sweep_along_their_rows(gpu, tile, name):
     with np.errstate(invalid="ignore"):
         sums = a[some].astype("float32") @ b.astype("float32")
     assert_reduced(tuple(x[some] for x in arrays_in(found)), lambda d: tuple(arrays_in(FUSED[name](d))), sums)
+
+
+@pytest.mark.small
+def test_a_logsumexp_is_put_off_until_the_next_tile(gpu):
+    """Blocks take several tiles in a relay, some of them ragged."""
+    hardware = _cgemm._hardware(0)
+    if hardware["generation"] != 90:
+        pytest.skip("only Hopper's kernel does")
+    rows, columns = 300, hardware["multiprocessors"] * 256 - 77
+    a, b = operands(rows, columns, 320, "float16", layout="nt", align=16)
+    options = {"epilogue": logsumexp, "kernel": "hopper_half_128x256_cluster_reducing"}
+    options["memory_limit"] = 12 * rows * columns
+    assert "#define CHUNKS_PUT_OFF 4" in str(_cgemm._plan(hardware, a, b, **options)["steps"])
+    gpu.proves_stand_ins = True
+    expected = logsumexp(a.astype("float32") @ b.astype("float32"))
+    np.testing.assert_allclose(gpu.gemm(a, b, **options), expected, 1e-5)
 
 
 def test_a_probe_goes_ahead_of_a_few_long_rows(gpu):

@@ -271,14 +271,16 @@ static SharedPlan share_memory(const Hardware *hardware, const Multiply *multipl
 
 // Small tiles have little to hide, and wait for their loads.
 static bool relays(const Multiply *multiply) {
-  return is_plain(multiply) && 1 << multiply->arithmetic & WHOLE &&
+  const bool reduces = multiply->problem->epilogue.reduction && !multiply->sweep;
+  return (is_plain(multiply) || reduces) && 1 << multiply->arithmetic & WHOLE &&
          multiply->tile->rows * multiply->tile->columns >= LARGE_TILE;
 }
 
 // The others hold up the ring meanwhile, which matters less where no tile follows.
 static int relay_stages(const Hardware *hardware, const Multiply *multiply, const SharedPlan *shared) {
   const bool one_wave = multiply_units(multiply) <= capacity(hardware, multiply->tile);
-  return shared->ring_offset == 0 ? 0 : MINIMUM(shared->stages - 1, 3) - !one_wave;
+  if (shared->ring_offset == 0 && multiply->sink == &store_sink) return 0;
+  return MINIMUM(shared->stages - 1, 3) - !one_wave;
 }
 
 static bool add_step(Plan *plan, const Multiply *multiply) {
