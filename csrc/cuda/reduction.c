@@ -111,16 +111,33 @@ Status gpu_open_tally(Tally *tally, CUstream stream, char *memory, const Problem
   return driver_check(driver.fill_words((CUdeviceptr)memory, 0, words, stream), "clearing partial results");
 }
 
-// These kernels serve every shape, and need no stand-ins.
+// The steps that the same epilogue takes with few lines in many parts, and with many lines.
+static void add_other_shapes(StepAdder *add_steps, Plan *plan, Problem problem, Tally tally) {
+  Reduction reduction = *problem.epilogue.reduction;
+  problem.epilogue.reduction = &reduction;
+  tally.partials.columns = problem.n, tally.floors = (uint64_t *)role_placeholder(ROLES);
+  reduction.line_count = 0;
+  add_steps(plan, &problem, &tally);
+  tally.floors = NULL, reduction.line_count = INT64_MAX;
+  add_steps(plan, &problem, &tally);
+}
+
+// These kernels have no stand-ins. So those of other shapes are loaded with them, and bring no pause later.
 static Status run_steps(StepAdder *add_steps, const Device *device, CUstream stream, const Problem *problem,
                         const Tally *tally) {
-  Step steps[MOST_FOLD_STEPS];
+  Step *steps = aligned_alloc(_Alignof(Step), sizeof(Step) * 3 * MOST_FOLD_STEPS);
+  if (!steps) return fail(STATUS_MEMORY_ERROR, "out of host memory while planning");
+  CUfunction functions[3 * MOST_FOLD_STEPS] = {NULL};
+  bool loaded = false;
   Plan plan = {.hardware = &device->hardware, .steps = steps, .defines = true};
   add_steps(&plan, problem, tally);
-  bool loaded = false;
-  CUfunction functions[MOST_FOLD_STEPS] = {NULL};
-  TRY(steps_load(functions, &loaded, device, steps, plan.step_count, COMPILE_NOW));
-  return steps_launch(device, stream, steps, functions, plan.step_count);
+  const int count = plan.step_count;
+  if (reduction_widest(problem->epilogue.reduction) > ALWAYS_NARROW)
+    add_other_shapes(add_steps, &plan, *problem, *tally);
+  Status status = steps_load(functions, &loaded, device, steps, plan.step_count, COMPILE_NOW);
+  if (status == STATUS_OK) status = steps_launch(device, stream, steps, functions, count);
+  free(steps);
+  return status;
 }
 
 Status gpu_fold(const Device *device, CUstream stream, const Problem *piece, const Tally *tally) {

@@ -14,7 +14,7 @@ enum {
 
 // A warp spends ever more on keeping the chosen in order, and few lines would leave most warps idle.
 static bool is_wide(const Reduction *reduction, int64_t width) {
-  return width > 64 && (width > 768 || reduction->line_count <= 2 * width) && width <= 1 << 30;
+  return width > ALWAYS_NARROW && (width > 768 || reduction->line_count <= 2 * width) && width <= 1 << 30;
 }
 
 bool selects_widely(const Reduction *reduction) {

@@ -13,6 +13,9 @@ INLINE int64_t fold_panel_bytes(const Hardware *hardware) {
 // No multiply reduces its tiles.
 bool selects_widely(const Reduction *reduction);
 
+// No selection of so few is wide, whatever the shape.
+enum { ALWAYS_NARROW = 64 };
+
 // That a fold or a conclusion adds.
 enum { MOST_FOLD_STEPS = 2 * MOST_REDUCERS };
 

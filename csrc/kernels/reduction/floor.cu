@@ -28,7 +28,7 @@ KERNEL(WIDE_THREADS, 2) cgemm_floor(PARAMETERS FoldParameters parameters) {
     const int place = i * WIDE_THREADS + thread_index();
     wide_waiting()[place] = partial_of_choice(largest[i], place);
   }
-  const Selection *selection = folder.selections;
+  const WideSelection *selection = folder.selections;
   const int share = DIVIDE_UP(selection->size, (int)parameters.grid.row_runs.divisor);
   const Prefix cutoff = find_cutoff(0, 0, FLOOR_CANDIDATES, share, selection->rank_bits);
   if (thread_index() == 0) parameters.floors[block_index()] = cutoff.bits.choice.rank;

@@ -3,6 +3,7 @@
 #pragma once
 #if WIDE
 #include "kernels/reduction/wide_selection.h"
+#define Selection WideSelection  // It stands in the same places.
 #else
 #include "kernels/reduction/selection.h"
 #endif

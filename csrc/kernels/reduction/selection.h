@@ -1,7 +1,7 @@
 // A warp's running choice of the k best elements. All its lanes call each function together.
 //
-// The chosen lie in global memory, worst first, which also makes them the heap that a tally wants. The worst
-// is a threshold that few elements pass. Those that do wait in shared memory, and join the chosen together.
+// The chosen lie in global memory, worst first. The worst is a threshold that few elements pass. Those that
+// do wait in shared memory, and join the chosen together.
 #pragma once
 #include "kernels/instructions/thread.h"
 #include "kernels/reduction/fold_parameters.h"

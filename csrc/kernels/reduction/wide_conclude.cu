@@ -4,7 +4,7 @@
 #include "kernels/reduction/sort.h"
 #include "kernels/reduction/wide_selection.h"
 
-INLINE void select_from_part(Selection *selection, const Partial *part) {
+INLINE void select_from_part(WideSelection *selection, const Partial *part) {
   ROLLED
   for (int start = 0; start < selection->size; start += LOADS * WIDE_THREADS) {
     Partial held[LOADS];
@@ -29,7 +29,7 @@ INLINE void store_sorted(const ConcludeParameters *parameters, int64_t line, voi
 
 KERNEL(WIDE_THREADS, 2) cgemm_wide_conclude(PARAMETERS ConcludeParameters parameters) {
   const TallyLine line = line_open(&parameters);
-  Selection selection;
+  WideSelection selection;
   selection_open(&selection, line.partials, parameters.reducers, parameters.waiting_room, 0);
   ROLLED
   for (int64_t part = 1; part < parameters.partials.columns; part++)
@@ -38,7 +38,7 @@ KERNEL(WIDE_THREADS, 2) cgemm_wide_conclude(PARAMETERS ConcludeParameters parame
 
   // The waiting room is free now, and a better place to sort.
   const int size = selection.size, room = selection.waiting_room;
-  if (selection.rank_bits == 32 && parameters.results[0].length <= 1ll << 32 && size <= 2 * room) {
+  if (selection.rank_bits == 32 && parameters.results[0].length <= 1LL << 32 && size <= 2 * room) {
     uint64_t *words = (uint64_t *)wide_waiting();
     UNROLL_BY_4
     for (int slot = thread_index(); slot < size; slot += WIDE_THREADS)

@@ -14,7 +14,7 @@ typedef struct {
   Partial threshold;
   Partial *chosen;
   int size, waiting_room, rank_bits;
-} Selection;
+} WideSelection;
 
 // Shared memory holds this, the waiting room, and the places there of the winners.
 INLINE WideCounters *wide_counters(void) {
@@ -24,7 +24,7 @@ INLINE Partial *wide_waiting(void) {
   return (Partial *)(wide_counters() + 1);
 }
 
-INLINE void selection_open(Selection *selection, Partial *first, const Reducer *reducer, int room,
+INLINE void selection_open(WideSelection *selection, Partial *first, const Reducer *reducer, int room,
                            int number) {
   (void)number;
   selection->chosen = first + reducer->offset, selection->threshold = selection->chosen[0];
@@ -147,7 +147,7 @@ OUT_OF_LINE Partial replace_losers(Partial *chosen, int size, int count, int roo
   return chosen[0];
 }
 
-INLINE void selection_settle(Selection *selection) {
+INLINE void selection_settle(WideSelection *selection) {
   block_synchronize();
   const int room = selection->waiting_room, count = MINIMUM(wide_counters()->waiting, room);
   if (count == 0) return;
@@ -157,7 +157,7 @@ INLINE void selection_settle(Selection *selection) {
 
 // One thread offers an element that the selection has not met, or the empty Partial. False if there is no
 // room, and it must be offered again.
-INLINE bool selection_admit(const Selection *selection, Partial x) {
+INLINE bool selection_admit(const WideSelection *selection, Partial x) {
   if (!partial_beats(x, selection->threshold)) return true;
   const int place = shared_increment(&wide_counters()->waiting);
   if (place < selection->waiting_room) wide_waiting()[place] = x;
@@ -165,7 +165,7 @@ INLINE bool selection_admit(const Selection *selection, Partial x) {
 }
 
 // Makes room, and says so, if any thread has elements left.
-INLINE bool selection_retries(Selection *selection, bool has_left) {
+INLINE bool selection_retries(WideSelection *selection, bool has_left) {
   if (!block_any(has_left)) return false;
   selection_settle(selection);
   return true;
