@@ -32,7 +32,7 @@ INLINE SinkState sink_open(char *memory, const TensorMap *map, bool streamed) {
 }
 
 INLINE void sink_overlap(SinkState *sink, const MultiplyParameters *parameters, int stage, int stages) {
-  if (!CHUNKS_PUT_OFF || !sink->owes) return;
+  if (!sink->owes) return;
   UNROLL (i, CHUNKS_PUT_OFF)
     if (stage == MINIMUM(i, stages - 1))
       UNROLL (row, 2)
