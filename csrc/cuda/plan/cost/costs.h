@@ -51,6 +51,7 @@ typedef struct {
   double warp_tile_cycles;       // For a warp to find, begin and end a tile.
   double spilling_loss;          // On a short depth, in a tile that has no register to spare.
   double step_latency, pass_latency;  // Of its load streams.
+  double carried_latency;  // Of a stage that comes from memory through registers, and so not far ahead.
 
   // Hopper's.
   double warpgroup_efficiency, integer_efficiency, float8_efficiency;

@@ -2,6 +2,7 @@
 #include "cuda/plan/arithmetic.h"
 #include "cuda/plan/cost/multiply_time.h"
 #include "cuda/plan/forms.h"
+#include "cuda/plan/prefetch.h"
 
 enum {
   SCALAR = 1 << ARITHMETIC_SCALAR,
@@ -242,6 +243,11 @@ static int spreading_bytes(const Hardware *hardware, int64_t blocks, int residen
              : 0;
 }
 
+static bool is_carried_from_memory(const Multiply *multiply, const MatrixView *operand,
+                                   const OperandLayout *layout) {
+  return !layout->asynchronous && !is_prefetched(view_bytes(operand, &multiply->problem->batch));
+}
+
 static bool add_step(Plan *plan, const Multiply *multiply) {
   enum { OTHER_REGISTERS = 48, MOST_REGISTERS = 256 };
   const Hardware *hardware = plan->hardware;
@@ -293,23 +299,26 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const double cycles = plan->steps ? 0
                                     : stage_cycles(hardware, multiply, depth, a.load_cycles + b.load_cycles) *
                                           (1 + spills * costs.spilling_loss);
-  const BlockWork block = {.loop = &costs.portable,
-                           .depth = depth,
-                           .stages = occupancy.stages,
-                           .residents = occupancy.residents,
-                           .stage_cycles = cycles *
-                                           (1 + shallow * costs.complex_wait *
-                                                    (2.0 / tile->warp_rows + 2.0 / tile->warp_columns) * 4) *
-                                           (1 + costs.barrier_wait / occupancy.residents),
-                           .tile_cycles = costs.warp_tile_cycles * threads / 32,
-                           .warps = threads / 32,
-                           .stage_latency = costs.step_latency * depth / tile->layers / step_depth +
-                                            costs.pass_latency * (a.passes + b.passes),
-                           .shared_bytes = residents * (shared_bytes + RESERVED_SHARED_BYTES),
-                           .a_cached = a.cached || a.run == 1,
-                           .b_cached = b.cached || b.run == 1,
-                           .staged = staged,
-                           .scattered = multiply->sink->images > 1 || !vectors};
+  const BlockWork block = {
+      .loop = &costs.portable,
+      .depth = depth,
+      .stages = occupancy.stages,
+      .residents = occupancy.residents,
+      .stage_cycles =
+          cycles *
+          (1 + shallow * costs.complex_wait * (2.0 / tile->warp_rows + 2.0 / tile->warp_columns) * 4) *
+          (1 + costs.barrier_wait / occupancy.residents),
+      .tile_cycles = costs.warp_tile_cycles * threads / 32,
+      .warps = threads / 32,
+      .stage_latency = costs.step_latency * depth / tile->layers / step_depth +
+                       costs.pass_latency * (a.passes + b.passes) +
+                       costs.carried_latency * (is_carried_from_memory(multiply, &multiply->a, &a) ||
+                                                is_carried_from_memory(multiply, &multiply->b, &b)),
+      .shared_bytes = residents * (shared_bytes + RESERVED_SHARED_BYTES),
+      .a_cached = a.cached || a.run == 1,
+      .b_cached = b.cached || b.run == 1,
+      .staged = staged,
+      .scattered = multiply->sink->images > 1 || !vectors};
   Step *step = plan_add_step(plan, "portable", multiply_seconds(plan, multiply, &block));
   if (!step) return true;
 
