@@ -9,8 +9,8 @@
 
 static bool find_best(Candidate *best, const Hardware *hardware, const Problem *panel,
                       const PlanOptions *options, const char *name) {
-  Shortlist list = {hardware, panel, MINIMUM(options->workspace_limit, hardware->memory_bytes / 3), best, 1,
-                    0,        name};
+  Shortlist list = {hardware, panel,     MINIMUM(options->workspace_limit, hardware->memory_bytes / 3),
+                    best,     .most = 1, .name = name};
   shortlist_search(&list);
   return list.count > 0;
 }

@@ -192,3 +192,8 @@ def test_an_unknown_kernel_is_refused_with_the_known_ones():
 def test_so_is_one_that_cannot_make_the_product(kernel):
     with pytest.raises(ValueError, match="is not among"):
         plan("float16", 512, 512, 512, kernel=kernel)
+
+
+@pytest.mark.parametrize("shape", [(20, 24, 256), (16, 16, 2**16)])
+def test_residues_are_offered_where_slim_kernels_lead(shape):
+    assert any(name.startswith("residues") for name, _ in plan("float64", *shape)["candidates"])

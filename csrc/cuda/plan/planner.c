@@ -14,8 +14,8 @@ void planner_orient(Problem *problem) {
 // Whatever the caller allows, most of the GPU is left to the operands.
 static Shortlist empty_list(Candidate *candidates, int most, const Hardware *hardware, const Problem *problem,
                             int64_t workspace_limit) {
-  return (Shortlist){
-      hardware, problem, MINIMUM(workspace_limit, hardware->memory_bytes / 3), candidates, most, 0, NULL};
+  return (Shortlist){hardware, problem, MINIMUM(workspace_limit, hardware->memory_bytes / 3), candidates,
+                     .most = most};
 }
 
 int planner_candidates(Candidate *candidates, int most, const Hardware *hardware, const Problem *problem,

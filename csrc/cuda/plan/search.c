@@ -191,6 +191,7 @@ static void consider_source(Shortlist *list, const Source *source) {
   const Problem tiled = source_tiled(source, list->problem);
   for (int i = 0; i < COUNT_OF(families); i++) {
     method->family = families[i];
+    if (list->family && list->family != method->family) continue;
     if (!method->family->offers(list->hardware, list->problem)) continue;
     for (method->arithmetic = 0; method->arithmetic < ARITHMETIC_COUNT; method->arithmetic++)
       if (source->arithmetics >> method->arithmetic & 1 &&

@@ -9,7 +9,8 @@ typedef struct {
   int64_t workspace_limit;
   Candidate *candidates;
   int most, count;
-  const char *name;  // NULL, or the only one wanted, however poor a choice.
+  const char *name;      // NULL, or the only one wanted, however poor a choice.
+  const Family *family;  // NULL, or the only one to search.
 } Shortlist;
 
 // Weighs a candidate, and lists it if it suits the problem and is among the best.

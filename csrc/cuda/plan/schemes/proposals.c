@@ -36,17 +36,14 @@ static bool shrink_panels(Candidate *candidate, const Problem *problem, int64_t 
   return false;
 }
 
-// What would run without the scheme.
+// What runs where the guard refuses.
 static bool choose_fallback(Method *fallback, const Hardware *hardware, const Problem *problem,
                             int64_t room) {
-  Candidate candidates[SHORTLIST];
-  Shortlist list = {hardware, problem, room, candidates, SHORTLIST, 0, NULL};
+  Candidate best;
+  Shortlist list = {hardware, problem, room, &best, .most = 1, .family = &portable_family};
   shortlist_search(&list);
-  for (int i = 0; i < list.count; i++) {
-    *fallback = candidates[i].method;
-    if (fallback->family == &portable_family) return true;
-  }
-  return false;
+  if (list.count) *fallback = best.method;
+  return list.count > 0;
 }
 
 void scheme_propose(Shortlist *list, const Scheme *scheme) {
@@ -75,7 +72,7 @@ void scheme_propose(Shortlist *list, const Scheme *scheme) {
     return;
 
   Candidate candidates[SHORTLIST];
-  Shortlist inner = {hardware, &product, usable - bytes, candidates, SHORTLIST, 0, NULL};
+  Shortlist inner = {hardware, &product, usable - bytes, candidates, .most = SHORTLIST};
   shortlist_search(&inner);
   for (int i = 0, count = 0; i < inner.count && count < MOST_PROPOSALS; i++) {
     int first = 0;
