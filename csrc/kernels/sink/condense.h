@@ -3,9 +3,7 @@
 // A selection needs the elements themselves, but seldom any. So only the best is found, and where that passes
 // the threshold that earlier panels left, the row's sums are stored for reduction/gather.cu.
 //
-// A share's last chunks may be put off, and digested one by one beside the next tile's multiplies.
-//
-// Macros: JOINS_TILES, where a cell spans all the tiles of a sweep; CHUNKS_PUT_OFF.
+// Macro: JOINS_TILES, where a cell spans all the tiles of a sweep.
 #pragma once
 #include "kernels/instructions/tensor_copy.h"
 #include "kernels/reduction/digest.h"
@@ -13,41 +11,20 @@
 
 enum { SINK_WARP_BYTES = 0 };
 
-enum { CHUNKS = RESULT_COLUMNS / CHUNK, CHUNKS_AT_ONCE = CHUNKS - CHUNKS_PUT_OFF };
-
 typedef struct {
   Digests digests;
   int skipped;  // The cell's columns in earlier tiles.
-  bool owes;    // Whether it has put off the rest of the cells at this place.
-  BatchCoordinate batch;
-  int64_t row, column;
-  ChunkValues put_off[MAXIMUM(CHUNKS_PUT_OFF, 1)][2];
 } SinkState;
 
 INLINE SinkState sink_open(char *memory, const TensorMap *map, bool streamed) {
   (void)memory, (void)map, (void)streamed;
-  SinkState sink = {0};
-  digests_open(&sink.digests);
+  SinkState sink;
+  digests_open(&sink.digests), sink.skipped = 0;
   return sink;
 }
 
-INLINE void sink_overlap(SinkState *sink, const MultiplyParameters *parameters, int stage, int stages) {
-  if (!sink->owes) return;
-  UNROLL (i, CHUNKS_PUT_OFF)
-    if (stage == MINIMUM(i, stages - 1))
-      UNROLL (row, 2)
-        digests_take_row(&sink->digests, row, &sink->put_off[i][row], (CHUNKS_AT_ONCE + i) * CHUNK_COLUMNS);
-  if (stage < MINIMUM(CHUNKS_PUT_OFF, stages - 1)) return;
-  const CondenseParameters *own = (const CondenseParameters *)parameters->epilogue.sink;
-  digests_close(&sink->digests, &own->cells, sink->batch, sink->row,
-                (int64_t)((uint64_t)sink->column / WARP_COLUMNS), sink->column);
-  sink->owes = false;
-  warp_synchronize();
-}
-
-INLINE void sink_close(SinkState *sink, const MultiplyParameters *parameters) {
-  sink_overlap(sink, parameters, 0, 1);
-}
+#define sink_overlap(sink, parameters, stage, stages) (void)(sink)
+#define sink_close(sink, parameters) (void)(sink)
 
 // `row` and `column` are the thread's own.
 INLINE void store_row(const MatrixView *view, const Work *work, const Accumulators *sums, int down,
@@ -78,24 +55,11 @@ INLINE void sink_miss(const MultiplyParameters *parameters, const Work *work, in
 INLINE void digest_share(Digests *digests, const CondenseParameters *own, const EpilogueState *epilogue,
                          const Accumulators *sums, int down, int skipped, int64_t column) {
   if (column + WARP_COLUMNS <= own->sums.columns)
-    UNROLL (chunk, CHUNKS)
+    UNROLL (chunk, RESULT_COLUMNS / CHUNK)
       digests_take(digests, *epilogue, sums, down, chunk, skipped, chunk * CHUNK_COLUMNS, true);
   else
-    UNROLL (chunk, CHUNKS)
+    UNROLL (chunk, RESULT_COLUMNS / CHUNK)
       digests_take(digests, *epilogue, sums, down, chunk, skipped, chunk * CHUNK_COLUMNS, false);
-}
-
-INLINE void digest_first_chunks(SinkState *sink, const EpilogueState *epilogue, const Accumulators *sums,
-                                bool inside) {
-  digests_open(&sink->digests);
-  UNROLL (chunk, CHUNKS_AT_ONCE)
-    digests_take(&sink->digests, *epilogue, sums, 0, chunk, 0, chunk * CHUNK_COLUMNS, inside);
-  UNROLL (i, CHUNKS_PUT_OFF)
-    UNROLL (row, 2)
-      UNROLL (j, CHUNK)
-        chunk_evaluate(&sink->put_off[i][row], *epilogue,
-                       accumulators_sum(sums, row, (CHUNKS_AT_ONCE + i) * CHUNK + j), row, j,
-                       (CHUNKS_AT_ONCE + i) * CHUNK_COLUMNS, inside);
 }
 
 // Of the thread's rows `down` and `down` + 1. Its first is `row`, and the warp's share starts at `column`.
@@ -152,12 +116,6 @@ INLINE void sink_take(SinkState *sink, const MultiplyParameters *parameters, con
                     column + WARP_COLUMNS - sink->skipped);
       *sink = sink_open(0, 0, false);
     }
-  } else if (CHUNKS_PUT_OFF) {
-    if (column + WARP_COLUMNS <= own->sums.columns)
-      digest_first_chunks(sink, &epilogue, sums, true);
-    else
-      digest_first_chunks(sink, &epilogue, sums, false);
-    sink->owes = true, sink->batch = work->batch, sink->row = row, sink->column = column;
   } else {
     UNROLL (pair, THREAD_ROWS / 2)
       condense_rows(own, &epilogue, work, sums, 2 * pair, row + lane_row(), column);

@@ -251,7 +251,7 @@ def test_blocks_that_sweep_along_their_rows(gpu, tile, name):
 
 
 @pytest.mark.small
-def test_a_logsumexp_is_put_off_until_the_next_tile(gpu):
+def test_a_long_logsumexp_is_relayed(gpu):
     """Blocks take several tiles in a relay, some of them ragged."""
     hardware = _cgemm._hardware(0)
     if hardware["generation"] != 90:
@@ -260,7 +260,7 @@ def test_a_logsumexp_is_put_off_until_the_next_tile(gpu):
     a, b = operands(rows, columns, 320, "float16", layout="nt", align=16)
     options = {"epilogue": logsumexp, "kernel": "hopper_half_128x256_cluster_reducing"}
     options["memory_limit"] = 12 * rows * columns
-    assert "#define CHUNKS_PUT_OFF 4" in str(_cgemm._plan(hardware, a, b, **options)["steps"])
+    assert "#define RELAYS 1" in str(_cgemm._plan(hardware, a, b, **options)["steps"])
     gpu.proves_stand_ins = True
     expected = logsumexp(a.astype("float32") @ b.astype("float32"))
     np.testing.assert_allclose(gpu.gemm(a, b, **options), expected, 1e-5)

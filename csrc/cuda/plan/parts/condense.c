@@ -14,20 +14,10 @@ static bool stores_sums(const Problem *problem, const Source *source) {
   return source->serves || reduction_selects(problem->epilogue.reduction);
 }
 
-// The exponentials of a logsumexp outlast a relay. Hopper's widest tile has registers for half of them to
-// wait.
-static int chunks_put_off(const Multiply *multiply) {
-  const Reduction *reduction = multiply->problem->epilogue.reduction;
-  const bool has_room = multiply->tile->rows == 128 && multiply->tile->warp_columns == 256 &&
-                        multiply->arithmetic == ARITHMETIC_HALF && !multiply->sweep;
-  return has_room && reduction->reducer_count == 1 && reduction->reducers[0].fold == FOLD_LOGSUMEXP ? 4 : 0;
-}
-
 static void attach(Step *step, void *parameters, const Multiply *multiply) {
   memcpy(parameters, multiply->sink_parameters, sizeof(CondenseParameters));
   define_reducers(step, multiply->problem->epilogue.reduction);
   step_define(step, "JOINS_TILES", multiply->sweep && !stores_sums(multiply->problem, multiply->source));
-  step_define(step, "CHUNKS_PUT_OFF", chunks_put_off(multiply));
 }
 
 static const Sink condense_sink = {"kernels/sink/condense.h", 1, never, attach};
