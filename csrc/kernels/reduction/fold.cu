@@ -28,7 +28,7 @@ INLINE Partial row_floor(const FoldParameters *parameters, const Work *work) {
   return partial_of_words(least, 0);
 }
 
-KERNEL(WIDE ? WIDE_THREADS : FOLD_THREADS, WIDE ? 2 : 4) cgemm_fold(PARAMETERS FoldParameters parameters) {
+KERNEL(WIDE ? WIDE_THREADS : FOLD_THREADS, WIDE ? 1 : 4) cgemm_fold(PARAMETERS FoldParameters parameters) {
   Folder folder;
   if (!folder_open(&folder, &parameters)) return;
   Partial *threshold = &folder.selections[0].threshold;

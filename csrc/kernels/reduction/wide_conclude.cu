@@ -27,7 +27,7 @@ INLINE void store_sorted(const ConcludeParameters *parameters, int64_t line, voi
                   packed ? choice_unpack(((uint64_t *)list)[slot]) : ((Partial *)list)[slot]);
 }
 
-KERNEL(WIDE_THREADS, 2) cgemm_wide_conclude(PARAMETERS ConcludeParameters parameters) {
+KERNEL(WIDE_THREADS, 1) cgemm_wide_conclude(PARAMETERS ConcludeParameters parameters) {
   const TallyLine line = line_open(&parameters);
   WideSelection selection;
   selection_open(&selection, line.partials, parameters.reducers, parameters.waiting_room, 0);
