@@ -23,6 +23,8 @@ _VERDICTS = (
     "declined: cgemm failed",
 )
 
+_MOST_SHAPES = 40  # In a table. The rest are counted together.
+
 
 class Kind(NamedTuple):
     """Calls that are counted together."""
@@ -60,12 +62,20 @@ class Ledger(NamedTuple):
     def total(self, taken: bool) -> int:
         return sum(count for kind, count in self.calls.items() if kind.is_taken == taken)
 
+    def _shown(self) -> Counter[Kind]:
+        shown: Counter[Kind] = Counter()
+        for kind in sorted(self.calls, key=lambda kind: (-math.prod(kind.shape) * self.calls[kind], kind)):
+            shown[kind if len(shown) < _MOST_SHAPES else kind._replace(shape=(0, 0, 0, 0))] += self.calls[
+                kind
+            ]
+        return shown
+
     def table(self) -> str:
         taken, declined = self.total(taken=True), self.total(taken=False)
         lines = [f"cgemm took {taken:,} of {taken + declined:,} products"]
         rows = [("operation", "type", "M x N x K", "calls", "outcome")] if self.calls else []
-        for kind in sorted(self.calls, key=lambda kind: (-math.prod(kind.shape) * self.calls[kind], kind)):
-            rows.append((kind.routine, kind.dtype, kind.shape_text, f"{self.calls[kind]:,}", kind.verdict))
+        for kind, count in self._shown().items():
+            rows.append((kind.routine, kind.dtype, kind.shape_text, f"{count:,}", kind.verdict))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         for row in rows:
             cells = (f"{cell:{side}{width}}" for cell, side, width in zip(row, "<<>><", widths, strict=True))

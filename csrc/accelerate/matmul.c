@@ -44,11 +44,24 @@ static bool holds_for_all(bool (*test)(const Stack *, int64_t, int64_t, ElementT
          test(&product->out, offer->m, offer->n, offer->type);
 }
 
+static bool has_contiguous_lines(const Stack *stack, int64_t rows, int64_t columns, ElementType type) {
+  return (rows > 1 && stack->strides[1] == TYPE_BYTES(type)) ||
+         (columns > 1 && stack->strides[2] == TYPE_BYTES(type));
+}
+
+// A thin product uses each element of its largest matrix too seldom to repay gathering them one by one.
+static bool gathers_in_vain(const Offer *offer, const HostProduct *product) {
+  const int64_t m = offer->m, n = offer->n, k = offer->k;
+  return (m < 4 && !has_contiguous_lines(&product->b, k, n, offer->type)) ||
+         (n < 4 && !has_contiguous_lines(&product->a, m, k, offer->type)) ||
+         (k < 4 && !has_contiguous_lines(&product->out, m, n, offer->type));
+}
+
 static bool beats_plain_loops(const Offer *offer, const HostProduct *product) {
   const double each = offer_multiply_adds(offer) / (double)offer->batch;
   const bool compact = holds_for_all(is_compact, offer, product);
   if (offer->type == TYPE_FLOAT16) return each >= (compact ? 4 : 128);
-  if (each < (compact ? 64 : 2048)) return false;
+  if (each < (compact ? 64 : 2048) || gathers_in_vain(offer, product)) return false;
   const Sides sides = offer_sides(offer);
   if (TYPE_BYTES(offer->type) >= 4) return sides.least >= 4 || sides.middle >= 8;
   // Narrower integers are widened first, which a thin product does not repay.

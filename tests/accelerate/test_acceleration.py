@@ -77,7 +77,8 @@ def test_every_call_is_counted_whatever_the_threads_and_shapes(acceleration):
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(multiply, range(1, 81)))
     assert acceleration.taken == 6400
-    assert "various" in acceleration.report()
+    lines = acceleration.report().splitlines()
+    assert len(lines) == 43 and lines[-1].split()[2:4] == ["various", "6,360"]
 
 
 def test_hooks_may_change_under_running_threads():
@@ -123,6 +124,20 @@ def test_numpy_keeps_stacks_of_small_transposed_matrices():
             stack = np.ones((1000, 4, 4), dtype)
             stack.mT @ stack.mT
     assert acceleration.taken == 0
+
+
+@pytest.mark.parametrize("step", [2, -1])
+def test_numpy_keeps_thin_integer_products_of_scattered_matrices(step):
+    whole = np.ones((400, 400), np.int64)
+    scattered = whole.copy()[:, ::step]
+    side = scattered.shape[1]
+    with cgemm.accelerate(device="cpu") as acceleration:
+        scattered @ whole[0, :side], whole[0] @ scattered
+        assert acceleration.taken == 0
+        np.matmul(whole[:, :1], whole[:1, :side], out=scattered)
+        assert acceleration.taken == 0
+        whole.T @ whole[:, 0], whole[:8] @ scattered
+        assert acceleration.taken == 2
 
 
 @pytest.mark.parametrize(("density", "taken"), [(0.01, True), (0.9, False)])
