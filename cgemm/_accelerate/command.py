@@ -11,7 +11,7 @@ from importlib.machinery import SourceFileLoader, SourcelessFileLoader
 from types import ModuleType, TracebackType
 from typing import Any
 
-from .acceleration import accelerate
+from .launch import Launch
 
 _run_as_main = vars(runpy)["_run_module_as_main"]  # What `python -m` calls, and its tracebacks show.
 
@@ -27,9 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    acceleration, process = accelerate(device=arguments.device), os.getpid()
+    launch, process = Launch(arguments.device), os.getpid()
     if arguments.report:  # But not from a forked child.
-        atexit.register(lambda: os.getpid() == process and print(acceleration.report(), file=sys.stderr))
+        atexit.register(lambda: os.getpid() == process and print(launch.report(), file=sys.stderr))
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main).update(__builtins__=builtins, __annotations__={})
     name, *rest = arguments.program

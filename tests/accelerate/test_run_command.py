@@ -18,6 +18,13 @@ if __name__ == "__main__":
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         print(pool.map(double, [1, 2]))
 """
+THREADS = """
+import os
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
+import numpy
+numpy.ones((300, 300)) @ numpy.ones((300, 300))
+print(len(os.listdir("/proc/self/task")))
+"""
 HOOK = (
     "import sys, traceback\nsys.excepthook = lambda *error: print(traceback.format_exception(*error))\n1 / 0"
 )
@@ -38,6 +45,7 @@ def python(folder, *arguments):
         (SHOW, ["-m", "tool.job", "--device", "x"]),
         (SHOW, ["tool", "x"]),
         (SPAWN, ["tool/job.py"]),
+        (THREADS, ["tool/job.py"]),
         (HOOK, ["tool/job.py"]),
         ("def fail():\n    1 / 0\nfail()", ["tool/job.py"]),
         ("1 / 0", ["-m", "tool.job"]),
@@ -61,3 +69,19 @@ def test_the_report_comes_at_exit(tmp_path):
     status, output, errors = python(tmp_path, "-m", "cgemm", "run", "--report", "--device", "cpu", "job.py")
     assert (status, output) == (5, "")
     assert errors.startswith("cgemm took 1 of 1 products\n")
+
+
+@pytest.mark.parametrize("first", ["cgemm", "torch"])
+def test_numpy_may_load_in_the_middle_of_another_library(tmp_path, first):
+    (tmp_path / "torch.py").write_text("import numpy\n__version__ = '2.4.0'")
+    (tmp_path / "job.py").write_text(f"import {first}, numpy\na = numpy.ones((32, 32), 'int32')\na @ a")
+    status, _, errors = python(tmp_path, "-m", "cgemm", "run", "--report", "job.py")
+    assert status == 0 and "cgemm took 1 of 1 products" in errors
+    assert ("2.4.0, is too old" in errors) == (first == "torch")
+
+
+def test_a_program_runs_where_cgemm_cannot_load(tmp_path):
+    (tmp_path / "job.py").write_text("import sys\nsys.modules['_cgemm'] = None\nimport numpy\nprint('done')")
+    status, output, errors = python(tmp_path, "-m", "cgemm", "run", "job.py")
+    assert (status, output) == (0, "done\n")
+    assert errors.count("RuntimeWarning: cgemm cannot accelerate this program") == 1
