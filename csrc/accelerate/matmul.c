@@ -57,17 +57,23 @@ static bool gathers_in_vain(const Offer *offer, const HostProduct *product) {
          (k < 4 && !has_contiguous_lines(&product->out, m, n, offer->type));
 }
 
+static bool beats_early_exits(const Offer *offer, const HostProduct *product) {
+  const int64_t gain = (MINIMUM(MINIMUM(offer->m, offer->n), 40) - 8) / 2;  // On each term.
+  if (gain < 2) return false;
+  const double share = bool_depth(offer, &product->a, &product->b) / (double)offer->k;
+  return share * (double)gain >= 1 && share * offer_multiply_adds(offer) >= FEWEST_MULTIPLY_ADDS;
+}
+
 static bool beats_plain_loops(const Offer *offer, const HostProduct *product) {
   const double each = offer_multiply_adds(offer) / (double)offer->batch;
   const bool compact = holds_for_all(is_compact, offer, product);
   if (offer->type == TYPE_FLOAT16) return each >= (compact ? 4 : 128);
   if (each < (compact ? 64 : 2048) || gathers_in_vain(offer, product)) return false;
+  if (offer->type == TYPE_BOOL) return beats_early_exits(offer, product);
   const Sides sides = offer_sides(offer);
   if (TYPE_BYTES(offer->type) >= 4) return sides.least >= 4 || sides.middle >= 8;
   // Narrower integers are widened first, which a thin product does not repay.
-  if (offer->type != TYPE_BOOL) return sides.least >= 8 || sides.middle >= 128;
-  const int64_t gain = MINIMUM(MINIMUM(offer->m, offer->n), 32) / 2;  // On each term.
-  return gain >= 4 && bool_depth(offer, &product->a, &product->b) * (double)gain >= (double)offer->k;
+  return sides.least >= 8 || sides.middle >= 128;
 }
 
 // NumPy calls BLAS for each matrix, on one thread if it is small. It has a slow loop for outer products.

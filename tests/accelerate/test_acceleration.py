@@ -148,6 +148,14 @@ def test_numpy_keeps_the_bools_whose_sums_it_ends_early(density, taken):
     assert acceleration.taken == taken
 
 
+def test_numpy_keeps_few_bools_even_if_their_sums_are_rather_long():
+    with cgemm.accelerate(device="cpu") as acceleration:
+        for side, depth, first_true in (9, 4000, 1500), (32, 16, 3):
+            a = np.tile(np.arange(depth) >= first_true, (side, 1))
+            assert (a @ a.T).all()
+    assert acceleration.taken == 0
+
+
 def helpers():
     names = (open(f"/proc/self/task/{task}/comm").read() for task in os.listdir("/proc/self/task"))  # noqa: SIM115
     return sum(name == "cgemm\n" for name in names)
