@@ -39,6 +39,8 @@ def run(arguments: argparse.Namespace) -> int:
             _run_as_main(name)
         else:
             _run_path(name, vars(main))
+    except SystemExit:  # It is not shown.
+        raise
     except BaseException as error:
         # Python still ends the process, with the status or the signal that the exception stands for.
         _hide_own_frames(error.__traceback__)
@@ -74,4 +76,9 @@ def _hide_own_frames(frames: TracebackType | None) -> None:
     while frames and frames.tb_frame.f_globals is globals():
         frames = frames.tb_next
     show = sys.excepthook
-    sys.excepthook = lambda kind, error, _: show(kind, error.with_traceback(frames), frames)
+
+    def show_once(kind: type[BaseException], error: BaseException, _: TracebackType | None) -> None:
+        sys.excepthook = show  # Or the frames would keep the program's objects until their modules are gone.
+        show(kind, error.with_traceback(frames), frames)
+
+    sys.excepthook = show_once

@@ -25,6 +25,13 @@ import numpy
 numpy.ones((300, 300)) @ numpy.ones((300, 300))
 print(len(os.listdir("/proc/self/task")))
 """
+FINALIZER = """
+import os
+class Log:
+    def __del__(self):
+        print(os.sep)
+log = Log()
+"""
 HOOK = (
     "import sys, traceback\nsys.excepthook = lambda *error: print(traceback.format_exception(*error))\n1 / 0"
 )
@@ -48,9 +55,9 @@ def python(folder, *arguments):
         (THREADS, ["tool/job.py"]),
         (HOOK, ["tool/job.py"]),
         ("def fail():\n    1 / 0\nfail()", ["tool/job.py"]),
-        ("1 / 0", ["-m", "tool.job"]),
+        (FINALIZER + "1 / 0", ["-m", "tool.job"]),
         ("1 +", ["tool/job.py"]),
-        ("raise SystemExit(3)", ["tool/job.py"]),
+        (FINALIZER + "raise SystemExit(3)", ["tool/job.py"]),
         ("raise SystemExit('no')", ["tool/job.py"]),
         ("raise KeyboardInterrupt", ["tool/job.py"]),
         ("", ["missing.py"]),
