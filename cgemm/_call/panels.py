@@ -31,7 +31,7 @@ class Panels(abc.ABC):
         self._operands, self._results, self._epilogue, self._shape = operands, results, epilogue, tuple(shape)
         self.axis = -1 if shape[-1] >= shape[-2] else -2
         self.length = shape[self.axis]
-        width = ELEMENTS * self.length // math.prod(shape) if math.prod(shape) else self.length
+        width = ELEMENTS // _bound(math.prod(shape[:-2]) * min(shape[-2:]))
         self.width = max(width - width % _WHOLE_TILES if width > _WHOLE_TILES else width, 1)
         self._lines_are_cut = self.axis not in epilogue.axes
 
@@ -137,9 +137,8 @@ class Panels(abc.ABC):
 
     def _averaged(self, number: int, x: Any) -> Any:
         is_mean = self._epilogue.results[number].gives is Gives.MEAN
-        return (
-            x / float(max(math.prod(self._shape[axis] for axis in self._epilogue.axes), 1)) if is_mean else x
-        )
+        count = max(math.prod(self._shape[axis] for axis in self._epilogue.axes), 1)
+        return x / (1.0 * count) if is_mean else x  # `float` would tie a compiled graph to the count.
 
     @abc.abstractmethod
     def gather_pieces(self, step: Step, are_cut: Sequence[bool]) -> list[Any]:
@@ -176,6 +175,13 @@ class Panels(abc.ABC):
     @abc.abstractmethod
     def scatter(self, x: Any, places: Any, size: int) -> Any:
         """The transpose of `take`."""
+
+
+def _bound(size: Any) -> int:
+    """At least 1. A compiler's symbolic size is rounded up, so that one graph serves many."""
+    if isinstance(size, int):
+        return max(size, 1)
+    return next(1 << power for power in range(64) if size <= 1 << power)
 
 
 def _flat(x: Any) -> Any:

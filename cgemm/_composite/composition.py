@@ -38,10 +38,15 @@ def factor_gradient(position: int, g: Any, a: Any, b: Any, sizes: Any) -> tuple[
     return (b, g.mT, True) if sizes is not None and g.ndim == 3 else (g, b.mT, False)
 
 
+def with_batch_first(x: Any, other: Any) -> Any:
+    """A factor whose first axis is mapped over, with that axis ahead of the other factor's batch."""
+    return x[(slice(None), *[None] * (other.ndim + 1 - x.ndim))]
+
+
 class Composer(abc.ABC):
     """Each library says how it makes arrays, and supplies the bare product."""
 
-    library: ModuleType  # With `where`, `conj`, `concatenate` and `zeros_like`.
+    library: ModuleType  # With `where`, `conj`, `concatenate`, `zeros_like` and `float32`.
 
     @abc.abstractmethod
     def product(self, a: Any, b: Any, sizes: Any, dtype: str, options: dict[str, Any]) -> Any:
@@ -86,6 +91,7 @@ class Composer(abc.ABC):
 
         sums = self._matmul(a, b, sizes, summed, options)
         cuts_rows, ending = sizes is not None and b.ndim == 3, recording.ending if recording else None
+        c = c if c is None or is_pythons(c) else self._widened(c, sums)
         if cuts_rows:
             check_grouped_ending(ending)
             groups = self.groups_of_rows(sizes, sums)
@@ -93,7 +99,7 @@ class Composer(abc.ABC):
             c, *arguments = (self._by_rows(x, groups, inside) for x in (c, *arguments))
         value = self._term(alpha, sums)
         if c is not None:
-            value = value + self._term(beta, c if is_pythons(c) else self._widened(c, sums))
+            value = value + self._term(beta, c)
         if cuts_rows:
             value = self.library.where(inside, value, 0)
 
@@ -141,5 +147,8 @@ class Composer(abc.ABC):
         if x is None or is_pythons(x):
             return x
         if x.ndim == 3:
-            x = self.library.concatenate([x[:, 0], self.zeros((1, x.shape[2]), x)])[groups]
+            # The gradient of indexing is added up row by row, in the type of what is indexed.
+            rows = self.converted(x[:, 0], self.library.float32) if x.dtype.itemsize < 4 else x[:, 0]
+            rows = self.library.concatenate([rows, self.zeros((1, x.shape[2]), rows)])
+            x = self.converted(rows[groups], x.dtype)
         return x if (constant := self.constant(x)) is x else self.library.where(inside, x, constant)

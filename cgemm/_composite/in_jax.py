@@ -10,14 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, xla
-from jax.interpreters.batching import primitive_batchers
 
 from .._epilogue.numbers import is_pythons
-from .._jax import lowering
+from .._jax import lowering, placement
 from .._jax.results import check_result_type
 from .._quantized.array import Quantized
 from .._quantized.parts import Parts, on_host
-from .composition import Composer, factor_gradient, what_is_special
+from .composition import Composer, factor_gradient, what_is_special, with_batch_first
 from .shapes import name_grouped_axes
 
 PRODUCT = Primitive("cgemm_product")
@@ -79,7 +78,7 @@ def _product(a: Any, b: Any, sizes: Any, dtype: Any, options: dict[str, Any]) ->
         [] if sizes is None else [sizes]
     )
     layout = _Layout(factors, sizes is not None, np.dtype(dtype).name, tuple(options.items()))
-    return PRODUCT.bind(*buffers, layout=layout)
+    return PRODUCT.bind(*placement.alike(buffers), layout=layout)
 
 
 def _describe(*buffers: Any, layout: _Layout) -> Any:
@@ -87,7 +86,7 @@ def _describe(*buffers: Any, layout: _Layout) -> Any:
     _, shape = name_grouped_axes(
         {"a": a.shape, "b": b.shape}, None if sizes is None else np.zeros(sizes.shape, sizes.dtype)
     )
-    return jax.core.ShapedArray(shape, check_result_type(np.dtype(layout.dtype)))
+    return placement.described_like(buffers[0], shape, check_result_type(np.dtype(layout.dtype)))
 
 
 def _lower(platform: str, context: Any, *values: Any, layout: _Layout) -> Any:
@@ -131,8 +130,10 @@ def _transpose(g: Any, *buffers: Any, layout: _Layout) -> list[Any]:
         return gradients
     x = buffers[unknown[0]].aval
     is_complex = jnp.issubdtype(x.dtype, jnp.complexfloating)
-    # Narrow factors keep the backward pass on the fast kernels, as they did the forward one.
-    narrow = g.astype(x.dtype) if x.dtype.itemsize == 2 and not jnp.iscomplexobj(g) else g
+    # bfloat16 keeps the backward pass on the fast kernels. float16 has too little range.
+    types = (getattr(y, "aval", y).dtype for y in buffers[: len(layout.plain)])
+    is_narrow = x.dtype == jnp.bfloat16 and all(y == x.dtype or y.itemsize == 1 for y in types)
+    narrow = g.astype(x.dtype) if is_narrow and g.dtype == jnp.float32 else g
     left, right, is_transposed = factor_gradient(layout.plain[unknown[0]], narrow, a, b, sizes)
     is_wide = (sizes is None and g.shape[:-2] != x.shape[:-2]) or jnp.iscomplexobj(g) != is_complex
     found = _product(
@@ -146,19 +147,22 @@ def _transpose(g: Any, *buffers: Any, layout: _Layout) -> list[Any]:
 
 
 def _bind_batch(buffers: Sequence[Any], axes: Sequence[Any], *, layout: _Layout) -> tuple[Any, int]:
-    """One product after another, since groups and codings have no batch axis to spare."""
+    """One product after another if it has groups or a mapped Quantized, which have no batch axis to spare."""
 
     def multiply(mapped: dict[int, Any]) -> Any:
         return PRODUCT.bind(*(mapped.get(i, x) for i, x in enumerate(buffers)), layout=layout)
 
     mapped = {i: jnp.moveaxis(buffers[i], axis, 0) for i, axis in enumerate(axes) if axis is not None}
-    return jax.lax.map(multiply, mapped), 0
+    if layout.has_sizes or not layout.plain or list(mapped) != [0]:
+        return jax.lax.map(multiply, mapped), 0
+    quantized = layout.call(buffers)[1 - layout.plain[0]]
+    return multiply({0: with_batch_first(mapped[0], quantized)}), 0
 
 
 PRODUCT.def_abstract_eval(_describe)
 PRODUCT.def_impl(functools.partial(xla.apply_primitive, PRODUCT))
 ad.primitive_jvps[PRODUCT], ad.primitive_transposes[PRODUCT] = _differentiate, _transpose
-primitive_batchers[PRODUCT] = _bind_batch
+placement.register_batching(PRODUCT, _bind_batch)
 lowering.register(PRODUCT, _lower)
 
 

@@ -9,15 +9,18 @@ from torch import Tensor
 from .._call.arguments import call_with
 from .._epilogue.numbers import is_pythons
 from .._quantized.array import Quantized
+from .._torch import gradients, routes
 from .._torch.call import as_tensor, autocast
-from .._torch.tensors import torch_makes_a_graph
-from .composition import Composer, factor_gradient, what_is_special
+from .._torch.tensors import keeping_outer_tangents, torch_makes_a_graph
+from .composition import Composer, factor_gradient, what_is_special, with_batch_first
 
 
 def gemm(named: dict[str, Any], sizes: Any, options: dict[str, Any]) -> Any:
     special = what_is_special(named["a"], named["b"])
     if torch._C._is_tracing() or torch_makes_a_graph():
         raise TypeError(f"cgemm cannot be exported or traced by PyTorch with {special}")
+    if torch._C._are_functorch_transforms_active() and routes.is_functionalizing():
+        raise TypeError(f"cgemm cannot be functionalized with {special}")
     if torch._C._is_any_autocast_enabled():
         has_type = "out" in options or "out_dtype" in options
         named["a"], named["b"], named["c"] = autocast(named["a"], named["b"], named["c"], has_type)
@@ -42,7 +45,7 @@ def gemm(named: dict[str, Any], sizes: Any, options: dict[str, Any]) -> Any:
 
 
 def _product(a: Any, b: Any, sizes: Any, dtype: Any, options: dict[str, Any]) -> Any:
-    return _Product.apply(a, b, sizes, dtype, options)
+    return CgemmProduct.apply(a, b, sizes, dtype, options)
 
 
 def _versions(factors: list[Any]) -> list[int]:
@@ -51,11 +54,22 @@ def _versions(factors: list[Any]) -> list[int]:
     return [x._version for x in parts if isinstance(x, Tensor) and not x.is_inference()]
 
 
-class _Product(torch.autograd.Function):  # type: ignore[misc]
+def _narrowed(g: Any, types: list[Any]) -> tuple[Any, Any]:
+    """In the 16-bit type of the plain factors, which keeps the products fast; and any unit that it is in."""
+    dtype = max(types, key=lambda x: x.itemsize)
+    is_narrow = dtype in (torch.float16, torch.bfloat16) and all(x == dtype or x.itemsize == 1 for x in types)
+    if is_narrow and g.dtype == torch.float32 and not torch.is_grad_enabled():
+        return gradients.narrow(g, None, dtype)
+    return g, None
+
+
+class CgemmProduct(torch.autograd.Function):  # type: ignore[misc]
     """The bare product. It is linear in each factor, so its derivatives are products too."""
 
     @staticmethod
     def forward(a: Any, b: Any, sizes: Any, dtype: Any, options: dict[str, Any]) -> Any:
+        # Forward mode makes tangents of lazy zeros, which have no memory.
+        a, b = (x.clone() if isinstance(x, Tensor) and x._is_zerotensor() else x for x in (a, b))
         result = _cgemm._gemm_here(a, b, group_sizes=sizes, out_dtype=dtype, **options)
         if result is NotImplemented:
             raise TypeError(
@@ -65,9 +79,11 @@ class _Product(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def setup_context(context: Any, inputs: tuple[Any, ...], result: Any) -> None:
-        tensors = [x if isinstance(x, Tensor) else None for x in inputs[:3]]
-        context.save_for_backward(*tensors)
-        context.save_for_forward(*tensors)
+        a, b, sizes = (x if isinstance(x, Tensor) else None for x in inputs[:3])
+        for_a, for_b = (x is not None and x.requires_grad for x in (a, b))
+        context.save_for_backward(a if for_b else None, b if for_a else None, sizes)
+        context.save_for_forward(a, b, sizes)
+        context.layouts = [None if x is None else (x.shape, x.dtype, x.stride()) for x in (a, b)]
         context.quantized = [x if isinstance(x, Quantized) else None for x in inputs[:3]]
         context.versions = _versions(context.quantized)
         context.dtype, context.options = (
@@ -85,42 +101,55 @@ class _Product(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(context: Any, g: Any) -> tuple[Any, ...]:
-        a, b, sizes = _Product._saved(context)
+        a, b, sizes = CgemmProduct._saved(context)
         conjugates = [x.conj() if isinstance(x, Tensor) else x for x in (a, b)]
+        g, unit = _narrowed(g, [layout[1] for layout in context.layouts if layout])
 
-        def gradient(position: int, x: Any) -> Any:
-            # Narrow factors keep the backward pass on the fast kernels, as they did the forward one.
-            narrow = g.to(x.dtype) if x.dtype.itemsize == 2 and g.is_floating_point() else g
-            left, right, is_transposed = factor_gradient(
-                position, narrow, conjugates[0], conjugates[1], sizes
-            )
-            is_summed = sizes is None and (g.shape[:-2] != x.shape[:-2])
-            is_wide = is_summed or g.is_complex() != x.is_complex()
-            dtype = torch.promote_types(g.dtype, torch.float32) if is_wide else x.dtype
-            found = _product(left, right, sizes, dtype, context.options)
-            found = (found.mT if is_transposed else found).sum_to_size(x.shape)
-            return (found if x.is_complex() else found.real).to(x.dtype)
+        def gradient(position: int, shape: Any, dtype: Any, strides: tuple[int, ...]) -> Any:
+            left, right, is_transposed = factor_gradient(position, g, conjugates[0], conjugates[1], sizes)
+            # Autograd would copy it into its factor's order. Groups can cut only the rows of a result.
+            if gradients.is_by_columns(strides) and (sizes is None or right.ndim == 2):
+                left, right, is_transposed = right.mT, left.mT, True
+            is_summed = sizes is None and (g.shape[:-2] != shape[:-2])
+            is_wide = is_summed or unit is not None or g.is_complex() != dtype.is_complex
+            wide = torch.promote_types(g.dtype, torch.float32) if is_wide else dtype
+            found = _product(left, right, sizes, wide, context.options)
+            found = (found.mT if is_transposed else found).sum_to_size(shape)
+            found = found if unit is None else found * unit
+            return (found if dtype.is_complex else found.real).to(dtype)
 
         with torch._C._DisableAutocast():
-            found = [gradient(i, x) if context.needs_input_grad[i] else None for i, x in enumerate((a, b))]
+            found = [
+                gradient(i, *x) if context.needs_input_grad[i] else None
+                for i, x in enumerate(context.layouts)
+            ]
         return *found, None, None, None
 
     @staticmethod
     def jvp(context: Any, moved_a: Any, moved_b: Any, *_: Any) -> Any:
-        a, b, sizes = _Product._saved(context)
-        pairs = [pair for pair in [(moved_a, b), (a, moved_b)] if pair[0] is not None and pair[1] is not None]
-        first, *rest = (_product(*pair, sizes, context.dtype, context.options) for pair in pairs)
-        return sum(rest, first)
+        with keeping_outer_tangents(CgemmProduct._saved(context)) as (a, b, sizes):
+            pairs = [(x, y) for x, y in [(moved_a, b), (a, moved_b)] if x is not None and y is not None]
+            first, *rest = (_product(x, y, sizes, context.dtype, context.options) for x, y in pairs)
+            return sum(rest, first)
 
     @staticmethod
     def vmap(info: Any, axes: tuple[Any, ...], *inputs: Any) -> tuple[Any, int]:
+        """One product after another with groups, which have no batch axis to spare."""
+        a, b, sizes, *rest = inputs
+        if sizes is None and isinstance(b, Quantized):
+            return _product(with_batch_first(a.movedim(axes[0], 0), b), b, sizes, *rest), 0
+        if sizes is None:
+            return _product(a, with_batch_first(b.movedim(axes[1], 0), a), sizes, *rest), 0
+
         def at(index: int) -> list[Any]:
             return [
                 x if axis is None else x.select(axis, index)
                 for x, axis in zip(inputs[:3], axes, strict=False)
             ]
 
-        return torch.stack([_Product.apply(*at(index), *inputs[3:]) for index in range(info.batch_size)]), 0
+        return torch.stack(
+            [CgemmProduct.apply(*at(index), *inputs[3:]) for index in range(info.batch_size)]
+        ), 0
 
 
 class _TorchComposer(Composer):

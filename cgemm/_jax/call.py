@@ -87,7 +87,8 @@ def _numbers_keep_changing(operands: Operands, options: Options) -> bool:
     numbers = split(operands[2:4])[0], formula
     if len(seen) < _MOST_SETS_OF_NUMBERS:
         seen.add(numbers)
-    return numbers not in seen
+    # A sharded array cannot be read directly.
+    return numbers not in seen and all(len(x.devices()) == 1 for x in operands if is_array(x))
 
 
 def _as_jaxs(x: Any, name: str) -> Any:

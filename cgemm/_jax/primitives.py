@@ -12,12 +12,10 @@ import jax
 import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, mlir, xla
-from jax.interpreters.batching import primitive_batchers
-from jax.sharding import PartitionSpec
 
 from .._epilogue.ending import Ending
 from .._epilogue.reducing import Reducing
-from . import batching, derivatives, lowering, reductions
+from . import batching, derivatives, lowering, placement, reductions
 from .operands import ARRAY, Operands, Options, Slots, join, result_shape, result_types, split
 
 # Each has one result, or those of a Reducing.
@@ -37,18 +35,8 @@ def multiply(operands: Operands, options: Options) -> Any:
 
 @functools.partial(jax.jit, static_argnums=(0, 1), inline=INLINE_AT_ONCE)
 def _multiply(slots: Slots, options: Options, *arrays: Any) -> Any:
-    varying = frozenset().union(*(jax.typeof(x).manual_axis_type.varying for x in arrays))
-    results = GEMM.bind(*(_placed_alike(x, varying) for x in arrays), slots=slots, options=options)
+    results = GEMM.bind(*placement.alike(arrays), slots=slots, options=options)
     return results if isinstance(options.epilogue, Reducing) else results[0]
-
-
-def _placed_alike(x: Any, varying: frozenset[Any]) -> Any:
-    """A custom call cannot be partitioned. Under `shard_map`, its operands all vary along the same axes."""
-    described = jax.typeof(x)
-    if any(described.sharding.spec):
-        x = jax.sharding.reshard(x, described.sharding.update(spec=PartitionSpec()))
-    missing = varying - described.manual_axis_type.varying
-    return jax.lax.pcast(x, tuple(sorted(missing, key=str)), to="varying") if missing else x
 
 
 def _tangent_parts(items: Operands, options: Options) -> tuple[Operands, Operands, Operands]:
@@ -64,8 +52,7 @@ def _describe(*arrays: Any, slots: Slots, options: Options) -> list[Any]:
     if isinstance(epilogue, Reducing):
         Ending(epilogue.results, None).check_lengths([shape[axis] for axis in epilogue.axes])
         shapes, types = epilogue.shapes(shape), result_types(operands, options)
-    whole = a.sharding.update(spec=PartitionSpec())
-    return [a.update(own, dtype, False, sharding=whole) for own, dtype in zip(shapes, types, strict=True)]
+    return [placement.described_like(a, own, dtype) for own, dtype in zip(shapes, types, strict=True)]
 
 
 def _describe_tangent(*arrays: Any, slots: Slots, options: Options) -> list[Any]:
@@ -167,8 +154,8 @@ GEMM.def_abstract_eval(_describe)
 TANGENT.def_abstract_eval(_describe_tangent)
 ad.primitive_jvps[GEMM], ad.primitive_transposes[GEMM] = _differentiate, _transpose
 ad.primitive_jvps[TANGENT], ad.primitive_transposes[TANGENT] = _differentiate_tangent, _transpose_tangent
-primitive_batchers[GEMM] = functools.partial(batching.bind_batch, GEMM)
-primitive_batchers[TANGENT] = _bind_tangent_batch
+placement.register_batching(GEMM, functools.partial(batching.bind_batch, GEMM))
+placement.register_batching(TANGENT, _bind_tangent_batch)
 for _primitive in GEMM, TANGENT:
     _primitive.multiple_results = True
     _primitive.def_impl(functools.partial(xla.apply_primitive, _primitive))

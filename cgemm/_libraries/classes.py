@@ -47,6 +47,8 @@ _CLASSES: dict[tuple[str, str], Library | Container | str] = {
     ("numpy", "ndarray"): Library.NUMPY,
     ("numpy", "generic"): Library.NUMPY,
     ("torch", "Tensor"): Library.TORCH,
+    ("torch", "SymInt"): Library.TORCH_OPERATOR,
+    ("torch", "SymFloat"): Library.TORCH_OPERATOR,
     ("cupy", "ndarray"): Library.CUPY,
     ("jaxlib", "ArrayImpl"): Library.JAX,
     ("jax", "Tracer"): Library.JAX_TRACER,

@@ -118,7 +118,7 @@ def with_numbers(ctx: Any, tensors: Sequence[Any]) -> Operands:
     return a, b, ctx.numbers[0] if alpha is None else alpha, ctx.numbers[1] if beta is None else beta, *rest
 
 
-def _narrow(gradient: Tensor, alpha: Any, dtype: torch.dtype) -> tuple[Tensor, Any]:
+def narrow(gradient: Tensor, alpha: Any, dtype: torch.dtype) -> tuple[Tensor, Any]:
     """The sum's gradient in a 16-bit type, which keeps the products fast, and the alpha that goes with it."""
     if dtype == torch.bfloat16 or gradient.numel() == 0:
         return gradient.to(dtype), alpha
@@ -272,7 +272,7 @@ def of_operands(
     if for_a or for_b:
         matrices, options = gradient, formulas.settings(given)
         if is_narrow and gradient.dtype != incoming:
-            matrices, alpha = _narrow(gradient, alpha, incoming)
+            matrices, alpha = narrow(gradient, alpha, incoming)
         matrices = matrices.unsqueeze(-1) if len(b_layout[0]) == 1 else matrices
         matrices = matrices.unsqueeze(-2) if len(a_layout[0]) == 1 else matrices
         # Each is the conjugate of the usual formula where its operand was conjugated on load.

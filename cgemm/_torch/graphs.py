@@ -10,6 +10,7 @@ from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_co
 
 from .._call.arguments import PARAMETERS, POSITIONAL
 from .._composite import call as composite
+from .._composite.in_torch import CgemmProduct
 from .._epilogue import tracing
 from .._epilogue.reducing import Unpacking, as_matrices
 from . import call, layers, routes, tensors
@@ -33,6 +34,8 @@ def _gemm_in_graph(*arguments: Any, **options: Any) -> Any:
         and all(isinstance(x, Tensor) or type(x) in (int, float, complex) for x in extras)
         and (len(extras) == 0 or callable(named.get("epilogue")))
         and all(named.get(name) is None for name in ("out", "stream", "progress", "group_sizes"))
+        # A graph enters a dual level without telling the operator, which would then drop the tangents.
+        and (torch.autograd.forward_ad._current_level < 0 or torch._C._are_functorch_transforms_active())
     )
     if not in_graph:
         return _gemm_between_graphs(*arguments, **options)
@@ -80,7 +83,12 @@ def substitute_in_graphs() -> None:
     )
     composite.gemm = torch.compiler.disable(composite.gemm)
     # And those that autograd calls. Unlike a wrapper, a mark on their code adds nothing to a call.
-    nodes = layers.CgemmLayer, layers.CgemmAutocastLayer, routes.CgemmGemm, routes.CgemmReduce
-    for function in tensors.torch_parts, layers.offer, *(node.backward for node in nodes):
+    nodes = layers.CgemmLayer, layers.CgemmAutocastLayer, routes.CgemmGemm, routes.CgemmReduce, CgemmProduct
+    for function in (
+        tensors.torch_parts,
+        tensors.has_tangent,
+        layers.offer,
+        *(node.backward for node in nodes),
+    ):
         set_code_exec_strategy(function.__code__, _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.SKIP))
     torch.compiler.substitute_in_graph(_cgemm.gemm)(_gemm_in_graph)

@@ -1,5 +1,6 @@
 """Gradients and tangents of a call that ends in reductions."""
 
+import itertools
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -37,8 +38,8 @@ def backward(ctx: Any, incoming: Sequence[Any]) -> list[Any]:
     return panels.gradients(incoming, ctx.wanted)  # Autograd rounds them.
 
 
-def tangents_of_results(ctx: Any, moved: Sequence[Any]) -> tuple[Any, ...]:
-    found = _TorchPanels(ctx, ctx.saved_tensors).tangents(moved)
+def tangents_of_results(ctx: Any, saved: Sequence[Any], moved: Sequence[Any]) -> tuple[Any, ...]:
+    found = _TorchPanels(ctx, saved).tangents(moved)
     return tuple(None if x is None else x.to(dtype) for x, dtype in zip(found, ctx.types, strict=True))
 
 
@@ -52,7 +53,8 @@ class _TorchPanels(Panels):
         if self.width >= self.length:
             return step(0, self.length)
         found: list[Any] = [None] * len(are_cut)
-        for start in range(0, self.length, self.width):
+        # `range` would tie a compiled graph to the length, and not only to the count of panels.
+        for start in itertools.takewhile(lambda start: start < self.length, itertools.count(0, self.width)):
             for i, piece in enumerate(step(start, min(self.width, self.length - start))):
                 if piece is not None and are_cut[i]:
                     found[i] = self._whole_like(piece) if found[i] is None else found[i]

@@ -21,7 +21,7 @@ from torch.autograd import forward_ad
 from .._epilogue.reducing import Reducing
 from . import batching, gradients, reductions, tangents
 from .schema import Operands, Options, call_operator
-from .tensors import PLAIN_CLASSES, has_tangent
+from .tensors import PLAIN_CLASSES, has_tangent, keeping_outer_tangents
 
 
 def multiply(operands: Operands, options: Options) -> Any:
@@ -138,7 +138,8 @@ class _Transformable(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def jvp(ctx: Any, _: None, *moved: Tensor | None) -> Tensor:
-        return tangents.of_result(ctx, gradients.with_numbers(ctx, ctx.saved_tensors), moved)
+        with keeping_outer_tangents(ctx.saved_tensors) as saved:
+            return tangents.of_result(ctx, gradients.with_numbers(ctx, saved), moved)
 
     @staticmethod
     def vmap(info: Any, axes: tuple[Any, ...], options: Options, *operands: Any) -> tuple[Tensor, int]:
@@ -158,4 +159,5 @@ class CgemmReduce(_Transformable):
 
     @staticmethod
     def jvp(ctx: Any, _: None, *moved: Tensor | None) -> Any:
-        return reductions.tangents_of_results(ctx, moved)
+        with keeping_outer_tangents(ctx.saved_tensors) as saved:
+            return reductions.tangents_of_results(ctx, saved, moved)

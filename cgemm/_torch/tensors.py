@@ -1,9 +1,10 @@
 """What the C module asks about tensors, off the common path."""
 
+import contextlib
 import ctypes
 import functools
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -104,7 +105,24 @@ def refuse_unless_lazy(tensor: Any, name: str) -> None:
     raise TypeError(f"{name} is a {kind} tensor, which is not supported")
 
 
+def _unpack_dual(tensor: Any) -> Any:
+    """There is only one level. A compiled graph enters it without telling PyTorch's Python side."""
+    return torch.autograd.forward_ad.unpack_dual(tensor, level=0)
+
+
 def has_tangent(tensor: Any) -> bool:
     if torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.AutogradFunctionality):
         return False  # Below autograd, the question fails an assertion.
-    return torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+    if torch._C._functorch.is_legacy_batchedtensor(tensor):
+        return False  # It cannot be asked, but the operator is run on each of its items.
+    return _unpack_dual(tensor).tangent is not None
+
+
+@contextlib.contextmanager
+def keeping_outer_tangents(saved: Iterable[Any]) -> Iterator[list[Any]]:
+    """For a Function's `jvp`, which PyTorch runs with forward mode off, even for the transforms around it.
+
+    Gives the saved tensors without the tangents that are being used, which would start the `jvp` again.
+    """
+    with torch.autograd.forward_ad._set_fwd_grad_enabled(True):
+        yield [_unpack_dual(x).primal if isinstance(x, torch.Tensor) and has_tangent(x) else x for x in saved]

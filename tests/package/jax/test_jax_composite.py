@@ -61,6 +61,23 @@ def test_traced_calls_agree_with_eager_ones():
         jax.jit(lambda x: call(x, [6, 1, 0]))(x)
 
 
+def test_narrow_gradients_keep_their_sums_and_their_range():
+    x, b, bias = (jnp.ones(shape, "bfloat16") for shape in [(600, 2), (2, 2, 4), (2, 1, 4)])
+    gradient = jax.grad(lambda bias: cgemm.gemm(x, b, c=bias, group_sizes=[300, 300]).sum())
+    assert_array_equal(jax.jit(gradient)(bias), 300)
+    w = cgemm.quantize(np.full((8, 8), 2.0**10), "int8")
+    gradient = jax.grad(lambda x: cgemm.gemm(x, w.T, 2.0**-13).sum() * 2.0**-13)
+    assert_array_equal(jax.jit(gradient)(jnp.ones((2, 8), "float16")), 2.0**-13)
+
+
+def test_vmap_beside_a_quantized_is_one_call():
+    (w, elements), (x,) = draw_quantized((3, 8, 8), zeros="uint8"), arrays((4, 8))
+    both = jax.jit(jax.vmap(lambda x: (cgemm.gemm(x, w), cgemm.gemm(w, x))))
+    expected = (np.einsum(f"bk,{axes}->bgn", x, elements) for axes in ("gkn", "gnk"))
+    jax.tree.map(assert_array_equal, both(x), tuple(expected))
+    assert "while" not in both.lower(x).as_text()
+
+
 def test_scan_over_layers_and_no_gradient_for_scales():
     (w, elements), (x,) = draw_quantized((2, 8, 8), zeros="uint8"), arrays((8,))
     found, _ = jax.lax.scan(lambda x, w: (x @ w.T, None), x, w)

@@ -144,21 +144,33 @@ def run_on_two_devices():
     from jax.sharding import AxisType
     from jax.sharding import PartitionSpec as Spec
 
+    from cgemm._jax import call
+
     def loss(x, w):
         return cgemm.gemm(x, w, epilogue=np.square).sum()
+
+    def grouped(x, w):
+        return jnp.square(cgemm.gemm(x, w[None], group_sizes=[len(x)])).sum()
+
+    def shared(f):
+        return jax.shard_map(
+            lambda x, w: jax.lax.psum(f(x, w), "rows"), in_specs=(Spec("rows"), Spec()), out_specs=Spec()
+        )
+
+    def by_rows(x, w):
+        return jax.vmap(loss, (0, None))(x, w).sum()
 
     x, w = whole((6, 4), (4, 5))
     expected = jax.value_and_grad(lambda x, w: ((x @ w) ** 2).sum(), (0, 1))(x, w)
     for kind in AxisType.Auto, AxisType.Explicit:
-        mapped = jax.shard_map(
-            lambda x, w: jax.lax.psum(loss(x, w), "rows"), in_specs=(Spec("rows"), Spec()), out_specs=Spec()
-        )
         with jax.set_mesh(jax.make_mesh((2,), ("rows",), (kind,))):
             rows, copies = jax.device_put(x, Spec("rows")), jax.device_put(w, Spec())
             assert_equal(cgemm.gemm(rows, copies), np.asarray(x) @ np.asarray(w))
             assert_equal(jax.grad(lambda x, w=copies: loss(x, w))(rows), expected[1][0])
-            for function in loss, mapped:
+            for function in loss, shared(loss), shared(grouped), by_rows:
                 assert_equal(jax.jit(jax.value_and_grad(function, (0, 1)))(rows, copies), expected)
+    call._MOST_SETS_OF_NUMBERS = 0  # Past that, other arrays are read directly.
+    assert_equal(cgemm.gemm(rows, copies, 3), 3 * np.asarray(x) @ np.asarray(w))
 
 
 def test_sharded_arrays_and_shard_map():

@@ -182,6 +182,17 @@ def test_other_transforms_inside_compiled_code(leaf, transform):
     torch.testing.assert_close(compiled(cgemm.gemm, x), run(torch.matmul, x))
 
 
+def test_dual_tensors_inside_compiled_code(leaf):
+    forward_ad = torch.autograd.forward_ad
+
+    def tangent(x):
+        with forward_ad.dual_level():
+            return forward_ad.unpack_dual(cgemm.gemm(forward_ad.make_dual(x, x + 1).sin(), x) * 2).tangent
+
+    x = leaf(3, 3).detach()
+    torch.testing.assert_close(torch.compile(tangent, backend="aot_eager")(x), 2 * (x + 1) * x.cos() @ x)
+
+
 def test_a_compiler_whose_insides_have_moved_breaks_the_graph(leaf, monkeypatch):
     monkeypatch.setitem(sys.modules, "cgemm._torch.guards", None)
     backend, x = Counting(), leaf(3, 3)
@@ -196,6 +207,16 @@ def test_export(leaf, strict):
     found, expected = exported(x), (x @ x).clamp(max=0.5) + x @ x * 0.5
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(*(torch.autograd.grad(y.sum(), x) for y in (found, expected)))
+
+
+def test_export_with_coefficients_that_follow_a_size(leaf):
+    class Scaled(torch.nn.Module):
+        def forward(self, x):
+            return cgemm.gemm(x.T, x, 1 / x.shape[0], x.shape[0], x[0], epilogue=np.sin)
+
+    shapes, x = ({0: torch.export.Dim.DYNAMIC},), leaf(5, 3)
+    exported = torch.export.export(Scaled(), (leaf(4, 3),), dynamic_shapes=shapes).module()
+    torch.testing.assert_close(exported(x), (x.T @ x / 5 + 5 * x[0]).sin())
 
 
 def test_fake_tensors_and_their_gradients():

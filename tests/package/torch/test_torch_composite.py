@@ -3,6 +3,7 @@
 import pickle
 import runpy
 
+import _cgemm
 import numpy as np
 import pytest
 from support import ROOT
@@ -11,6 +12,7 @@ from support.quantized import draw_quantized
 import cgemm
 
 torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit:DeprecationWarning")
 SIZES = [2, 0, 3]
 
 
@@ -73,6 +75,60 @@ def test_transforms():
     torch.testing.assert_close(found[1], torch.autograd.grad(loss(x[1], elements), x)[0][1])
 
 
+def test_forward_over_forward():
+    x, b = leaves((5, 1), (3, 1, 2))
+
+    def loss(x):
+        return cgemm.gemm(x, b * x.sum(), group_sizes=SIZES).square().sum()
+
+    found = torch.func.jacfwd(torch.func.jacfwd(loss))(x)
+    torch.testing.assert_close(found, torch.autograd.functional.hessian(loss, x))
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+def test_vmap_beside_a_quantized_is_one_call(monkeypatch, is_first):
+    (w, elements), (x,) = weights((3, 8, 8)), leaves((8, 4))
+    calls, multiply = [], _cgemm._gemm_here
+    monkeypatch.setattr(
+        _cgemm, "_gemm_here", lambda *x, **options: calls.append(x) or multiply(*x, **options)
+    )
+    found, expected = (torch.vmap(lambda x, w=w: w @ x if is_first else x @ w, 1)(x) for w in (w, elements))
+    torch.testing.assert_close(found, expected)
+    assert sum(len(operands) == 2 for operands in calls) == 1
+
+
+@pytest.mark.parametrize("role", ["c", "argument"])
+def test_the_gradient_of_a_groups_row_is_summed_before_rounding(role):
+    x, b, bias = (torch.ones(shape, dtype=torch.bfloat16) for shape in [(600, 2), (2, 2, 4), (2, 1, 4)])
+    options = {"c": bias} if role == "c" else {"epilogue": np.add, "epilogue_args": (bias,)}
+    bias.requires_grad_()
+    cgemm.gemm(x, b, group_sizes=[300, 300], **options).sum().backward()
+    assert (bias.grad == 300).all()
+
+
+def test_a_float16_gradient_survives_a_small_global_scale():
+    w, x = cgemm.quantize(torch.full((8, 8), 2.0**10), "int8"), torch.ones(2, 8).half().requires_grad_()
+    y = cgemm.gemm(x, w.T, 2.0**-13)
+    y.backward(torch.full_like(y, 2.0**-13))
+    assert (x.grad == 2.0**-13).all()
+
+
+def test_a_residual_update_in_place_beside_frozen_weights():
+    (w, elements), (x,) = weights((8, 8)), leaves((6, 8))
+    h = x * 1
+    h += h @ w.T
+    torch.testing.assert_close(torch.autograd.grad(h.sum(), x)[0][0], 1 + elements.sum(0))
+
+
+def test_gradients_are_laid_out_as_the_experts_are():
+    x, experts = leaves((6, 2), (3, 4, 2))
+    both = experts.mT, experts.mT.contiguous()
+    found = [torch.autograd.grad(cgemm.gemm(x, b, group_sizes=SIZES).square().sum(), b)[0] for b in both]
+    assert [gradient.stride() for gradient in found] == [b.stride() for b in both]
+    torch.testing.assert_close(*found)
+
+
+@pytest.mark.filterwarnings("error:Dynamo")
 def test_autocast_and_the_compiler():
     (w, elements), (x, b) = weights((5, 8)), leaves((6, 8), (3, 8, 5), dtype=torch.float32)
     with torch.autocast("cpu", torch.bfloat16):
@@ -84,6 +140,7 @@ def test_autocast_and_the_compiler():
         return cgemm.gemm(x, b, group_sizes=SIZES) + cgemm.gemm(x, w.T)
 
     torch.testing.assert_close(torch.compile(layers, backend="eager")(x), layers(x))
+    torch.compile(lambda y: y.backward(), backend="eager")(layers(x).sum())
     torch.testing.assert_close(x @ w.T, x @ elements.T.float())
 
 
@@ -107,6 +164,8 @@ def test_no_gradient_is_dropped():
         cgemm.gemm(x.detach(), w.T)
     with pytest.raises(TypeError, match="both group_sizes and out"):
         cgemm.gemm(x, b, group_sizes=SIZES, out=torch.empty(6, 5, dtype=x.dtype))
+    with pytest.raises(TypeError, match="functionalized with group_sizes"):
+        torch.func.functionalize(lambda x: cgemm.gemm(x, b, group_sizes=SIZES))(x)
     with pytest.raises(TypeError, match="exported or traced by PyTorch with group_sizes"):
         torch.fx.experimental.proxy_tensor.make_fx(lambda x: cgemm.gemm(x, b, group_sizes=SIZES))(x)
 

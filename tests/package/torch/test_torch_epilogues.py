@@ -51,6 +51,19 @@ def test_every_operation_in_both_modes_and_to_second_order(name):
     assert torch.autograd.gradgradcheck(call, inputs, fast_mode=True, atol=1e-7, rtol=1e-5)
 
 
+@pytest.mark.parametrize("first", range(4))
+def test_every_operation_passes_opcheck(first):
+    """Many to a formula, since tracing is most of the time."""
+
+    def total(d, p):
+        return sum(function(d, p) for function in list(FUNCTIONS.values())[first::4])
+
+    a, b, c, p = leaves((3, 2), (2, 4), (4,), (3, 1))
+    formula, dtype, _ = trace_function((a, b, None, None, c, p), None, total)
+    options = {"formula": str(formula), "out_dtype": dtype}
+    torch.library.opcheck(torch.ops.cgemm.gemm, (a, b, None, None, c, None, None, p), options)
+
+
 def test_those_functions_use_every_operation():
     operands = torch.float64, torch.float64, None, None, None, torch.float64
     used = {step.operation for f in FUNCTIONS.values() for step in read(trace_function(operands, None, f)[0])}

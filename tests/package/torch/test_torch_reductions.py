@@ -167,6 +167,7 @@ TRANSFORMS = {
     "per sample": lambda f, x, w, t: torch.vmap(torch.func.grad(f, 1), (0, None, 0))(x, w, t),
     "of a batch": lambda f, x, w, t: torch.func.grad(lambda w: torch.vmap(f, (0, None, 0))(x, w, t).sum())(w),
     "hessian": lambda f, x, w, t: torch.func.hessian(f)(x, w, t),
+    "forward twice": lambda f, x, w, t: torch.func.jacfwd(torch.func.jacfwd(f))(x, w, t),
     "jacrev": lambda f, x, w, t: torch.func.jacrev(f, 1)(x, w, t),
 }
 
@@ -199,12 +200,30 @@ def test_compiles_as_one_graph(dynamic, shape):
     torch.testing.assert_close(*((y, torch.autograd.grad(y, inputs)) for y in both))
 
 
-def test_the_operator_passes_opcheck():
+@pytest.mark.parametrize(("rows", "columns"), [((5, 7), 9), ((7, 8), 4)], ids=["wide", "tall"])
+@pytest.mark.sampled(2)
+def test_one_graph_serves_counts_of_rows_that_are_near(monkeypatch, rows, columns):
+    monkeypatch.setattr(panels, "ELEMENTS", 40 if columns == 9 else 20)
+    torch.compiler.reset()
+
+    def loss(x, w):
+        return cgemm.gemm(x, w, epilogue=lambda d: (d * d).mean())
+
+    compiled = torch.compile(loss, fullgraph=True, dynamic=True, backend="aot_eager")
+    for count in rows:
+        x, w = inputs = leaves((count, 2), (2, columns))
+        with torch.compiler.set_stance("default" if count == rows[0] else "fail_on_recompile"):
+            both = compiled(x, w), (x @ w).square().mean()
+        torch.testing.assert_close(*(torch.autograd.grad(y, inputs) for y in both))
+
+
+@pytest.mark.parametrize("which", [0, 1], ids=["sums", "choices"])
+def test_the_operator_passes_opcheck(which):
     from cgemm._torch.result_types import trace_function
 
-    x, w = leaves((3, 2), (2, 9))
-    formula = trace_function((x, w, None, None, None), None, lambda d: (cgemm.logsumexp(d), d.max(1)))[0]
-    torch.library.opcheck(torch.ops.cgemm.reduce, (x, w), {"formula": str(formula)})
+    x, w, p = leaves((3, 2), (2, 4), (4,))
+    formula = trace_function((x, w, None, None, None, p), None, reductions(1)[which])[0]
+    torch.library.opcheck(torch.ops.cgemm.reduce, (x, w, *[None] * 5, p), {"formula": str(formula)})
 
 
 def test_autocast():

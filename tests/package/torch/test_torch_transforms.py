@@ -58,6 +58,9 @@ TRANSFORMS = {
     "per sample": lambda f, x: torch.vmap(torch.func.grad(lambda a, b: f(a, b, *x[2:]).sum(), 1), (0, None))(
         torch.stack([x[0], -x[0]]), x[1]
     ),
+    "vectorized": lambda f, x: torch.autograd.functional.jacobian(
+        f, x, vectorize=True, strategy="forward-mode"
+    ),
     "functionalize": lambda f, x: torch.func.functionalize(f)(*x),
 }
 
@@ -101,7 +104,7 @@ def test_a_product_of_constants_inside_a_transform(device):
 @pytest.mark.parametrize("name", EPILOGUES)
 def test_forward_over_forward(name):
     x = draw(*SHAPES)
-    found, expected = (torch.func.jacfwd(torch.func.jacfwd(f, 0), 1)(*x) for f in pair(name))
+    found, expected = (torch.func.jacfwd(torch.func.jacfwd(f, (0, 4, 5)), (1, 3, 5))(*x) for f in pair(name))
     torch.testing.assert_close(found, expected)
 
 
