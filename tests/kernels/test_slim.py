@@ -51,3 +51,12 @@ def test_a_small_deep_product_takes_one_launch(shape, dtype):
     m, n, k = shape
     plan = _cgemm._plan(HARDWARE["h100"], np.empty((m, k), dtype), np.empty((k, n), dtype))
     assert [step["name"] for step in plan["steps"]] == ["slim"]
+
+
+@pytest.mark.parametrize("m", range(880, 1104, 32))
+def test_clusters_of_four_fit_in_one_wave(m):
+    """An H100 has room for 30 of them where a block fills a multiprocessor."""
+    a, b = np.empty((12000, m), "float16").T, np.empty((12000, 8), "float16")
+    (step,) = _cgemm._plan(HARDWARE["h100"], a, b, kernel="slim_half_32x8")["steps"]
+    assert step["blocks"] == 4 * -(-m // 32)
+    assert 120 * 256 < step["blocks"] * step["threads"] <= 120 * 512

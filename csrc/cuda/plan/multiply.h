@@ -28,11 +28,15 @@ INLINE int tile_blocks_down(const Tile *tile) {
   return tile->cluster / tile_blocks_across(tile);
 }
 
-// How many run at once. A cluster stays within one group of multiprocessors, of up to 18, and each group
-// may have two that a cluster of four cannot use.
+// A cluster stays within one group of multiprocessors, of up to 18, and each group may have two that a
+// cluster of four or more cannot use.
+INLINE int multiprocessors_for(const Hardware *hardware, int cluster) {
+  return hardware->multiprocessors - (cluster > 2) * hardware->multiprocessors / 11;
+}
+
+// How many run at once.
 INLINE int tile_clusters(const Hardware *hardware, const Tile *tile) {
-  return MAXIMUM(
-      (hardware->multiprocessors - (tile->cluster > 2) * hardware->multiprocessors / 11) / tile->cluster, 1);
+  return MAXIMUM(multiprocessors_for(hardware, tile->cluster) / tile->cluster, 1);
 }
 
 // The operand that the Hopper kernel's threads copy, in place of the copy engine.

@@ -72,12 +72,12 @@ typedef struct {
 // The depth is shared among as many warps as it has steps, while they all run at once. Only a long one is
 // worth a cluster, whose warps then take a few steps each, since they are slower to join.
 static void share_depth(Sharing *sharing, const Hardware *hardware) {
-  const int64_t multiprocessors = hardware->multiprocessors, warps = multiprocessors * SLIM_MOST_WARPS;
   sharing->cluster = 1;
   while (hardware->generation >= 90 && sharing->cluster < MOST_BLOCKS &&
          sharing->steps > MAXIMUM(16, 4 * sharing->cluster) &&
-         4 * sharing->tiles * sharing->cluster <= 3 * multiprocessors)
+         4 * sharing->tiles * sharing->cluster <= 3 * (int64_t)hardware->multiprocessors)
     sharing->cluster *= 2;
+  const int64_t warps = (int64_t)multiprocessors_for(hardware, sharing->cluster) * SLIM_MOST_WARPS;
   // Two warps also store a tile sooner than one.
   sharing->layers = 4 * sharing->tiles <= warps ? 2 : 1;
   while (sharing->layers < SLIM_MOST_WARPS &&
@@ -150,7 +150,8 @@ static double sharing_seconds(const Sharing *sharing, const Hardware *hardware, 
   const Problem *problem = multiply->problem;
   const double step = step_cycles(sharing, hardware, multiply), program = epilogue_instructions(problem),
                share = (double)sharing->blocks / hardware->multiprocessors,
-               warps = ceil(share) * sharing->teams * sharing->layers,
+               blocks = ceil((double)sharing->blocks / multiprocessors_for(hardware, sharing->cluster)),
+               warps = blocks * sharing->teams * sharing->layers,
                steps = (double)sharing->steps / (sharing->layers * sharing->cluster),
                passes = ceil((double)MINIMUM(problem->m, multiply->tile->rows) * multiply->tile->columns /
                              (32 * sharing->layers));
