@@ -1,7 +1,6 @@
 """Runs clang-tidy on every C file, and on the kernels, as C, with the emulator's instructions."""
 
 import os
-import re
 import subprocess
 import sys
 import sysconfig
@@ -16,7 +15,7 @@ sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "tests/kernels")]
 
 import emulator  # noqa: E402
 from support.hardware import HARDWARE  # noqa: E402
-from test_compilation import kernels_of  # noqa: E402
+from test_compilation import kernels_of, one_for_each_choice_of_parts  # noqa: E402
 
 SYSTEM = [
     f"-isystem{np.get_include()}",
@@ -30,11 +29,11 @@ def kernel_sources(folder: Path) -> list[Path]:
     """One specialisation of each family for each choice of parts."""
     sources = {}
     for model in ("h100", "a100", "t4"):
-        for name, definitions in kernels_of(HARDWARE[model], thorough=False):
-            parts = "".join(re.findall(r'/(\w+)\.h"', definitions))
+        kernels = kernels_of(HARDWARE[model], thorough=False)
+        for parts, (name, definitions) in one_for_each_choice_of_parts(kernels).items():
             (source,) = ROOT.glob(f"csrc/kernels/*/{name}.cu")
             text = f'#include "gpu/prelude.h"\n// NOLINTBEGIN\n{definitions}\n// NOLINTEND\n'
-            sources.setdefault(folder / f"{name}{parts}.c", f'{text}#include "{source}"  // NOLINT\n')
+            sources.setdefault(folder / f"{parts}.c", f'{text}#include "{source}"  // NOLINT\n')
     for path, text in sources.items():
         path.write_text(text)
     return list(sources)

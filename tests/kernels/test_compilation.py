@@ -113,15 +113,32 @@ def kernels_of(hardware, thorough):
     return kernels | coded_kernels(hardware)  # Last, since it ends any `only_stand_ins`.
 
 
-def unreliable_instructions(cubin):
-    """Before CUDA 13.4, ptxas can miscompile an integer clamp at zero that it fuses for Hopper."""
+def one_for_each_choice_of_parts(kernels):
+    """Of each family. It is a tuned one where there is any."""
+    chosen = {}
+    for name, definitions in sorted(kernels, key=lambda kernel: not kernels[kernel][1]):
+        chosen.setdefault(name + "".join(re.findall(r'/(\w+)\.h"', definitions)), (name, definitions))
+    return chosen
+
+
+def disassembled(cubin):
     (disassembler,) = (path for path in files("nvidia-cuda-nvdisasm") if path.name == "nvdisasm")
     with tempfile.NamedTemporaryFile() as file:
         file.write(cubin)
         file.flush()
-        return re.findall(
-            r"\w*MNMX\S*RELU", subprocess.check_output([disassembler.locate(), "-c", file.name], text=True)
-        )
+        return subprocess.check_output([disassembler.locate(), "-c", file.name], text=True)
+
+
+def unreliable_instructions(cubin):
+    """Before CUDA 13.4, ptxas can miscompile an integer clamp at zero that it fuses for Hopper."""
+    return re.findall(r"\w*MNMX\S*RELU", disassembled(cubin))
+
+
+def late_start(cubin):
+    """A producer finds its tile before it waits for the previous kernel, and then has little left to read."""
+    before_load = re.split("UTMALDG|LDGSTS", disassembled(cubin))[0]
+    reads = before_load.rpartition("ACQBULK")[2].count("LDC")
+    return [f"{reads} parameters are read between the wait and the first load"] * (reads > 10)
 
 
 def compile_kernel(library, generation, name, definitions):
@@ -150,10 +167,13 @@ def find_faults(gpu_model, nvrtc, thorough):
         found = re.findall(r"[1-9]\d* bytes spill stores|Potential Performance Loss.*", log) * is_tuned
         if (gpu_model, nvrtc) == ("h100", 12):
             found += unreliable_instructions(cubin)
+        if is_tuned and "ONE_SLAB 1" in kernel[1] and "NOTE_BYTES 0" in kernel[1]:
+            found += late_start(cubin)
         return f"{purpose}: {'; '.join(found)}\n" if found else ""
 
+    sample = kernels if thorough or gpu_model == "h100" else one_for_each_choice_of_parts(kernels).values()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return "".join(pool.map(faults, kernels))
+        return "".join(pool.map(faults, sample))
 
 
 @pytest.mark.parametrize("nvrtc", [12, 13])
@@ -162,7 +182,7 @@ def test_kernels_compile_without_spills(gpu_model, nvrtc, request):
     thorough = request.config.getoption("thorough")
     if emulator.is_active() or not (why_no_gpu() or thorough):
         pytest.skip("beside a GPU, this runs only with --thorough")
-    if nvrtc == 13 and gpu_model in ("t4", "rtx4090") and not thorough:
+    if gpu_model != "h100" and nvrtc != (13 if gpu_model == "rtx5090" else 12) and not thorough:
         pytest.skip("runs only with --thorough")
     if nvrtc == 13 and not list(distributions(name="nvidia-cuda-nvrtc")) and not os.environ.get("CI"):
         pytest.skip("NVRTC 13's wheel is not installed")

@@ -266,6 +266,10 @@ INLINE void produce(const HopperParameters *parameters, Ring ring, int index) {
       const int pause = RELAYS && parameters->waits_for_first && ring.stages > FIRST_STAGES
                             ? FIRST_STAGES * TILE_DEPTH
                             : -1;
+      // ptxas lifts the wait over all arithmetic since the last branch, and only an edge's map brings one.
+      if (COPIERS || !(A_DEPTH_MAJOR || B_DEPTH_MAJOR)) {
+        step_touch(work.row | work.column);
+      }
       follow_previous_kernel();
       if (COPIERS && index >= COPIERS) return;
       ROLLED
