@@ -8,7 +8,7 @@ import numpy as np
 
 from .._call.arguments import call_with, take_operands
 from .._containers.contents import contents_of, holds_container, open_container
-from .._containers.labels import check_labels, labels_of
+from .._containers.labels import check_labels, compare_labels, labels_of
 from .._libraries.classes import Container, Library, kind_of
 from .._libraries.stored import Stored
 from .._quantized.array import Quantized
@@ -60,8 +60,12 @@ def _open(named: dict[str, Any], sizes: Any) -> tuple[dict[str, Any], Any]:
     """The operands as arrays, with their labels checked and no file read yet."""
     named = {name: x.compute() if kind_of(x) is Container.DASK_FRAME else x for name, x in named.items()}
     opened = {name: open_container(x, name) for name, x in named.items()}
+    of_sizes = labels_of(sizes, "group_sizes")
     sizes = contents_of(sizes, "group_sizes") if holds_container(sizes) else sizes
     known = None if sizes is None else np.zeros(shape_of(sizes), int)
     indices, shape = name_grouped_axes({name: shape_of(x) for name, x in opened.items()}, known)
-    check_labels({name: labels_of(x, name) for name, x in named.items()}, indices, (*shape, *shape_of(sizes)))
+    axes, shape = {name: labels_of(x, name) for name, x in named.items()}, (*shape, *shape_of(sizes))
+    check_labels(axes, indices, shape)
+    # Their index may have the name of the rows' index, as a groupby leaves it.
+    compare_labels(axes | {"group_sizes": of_sizes}, indices, shape)
     return opened, sizes

@@ -89,12 +89,13 @@ def _multiply_groups(named: dict[str, Any], sizes: Any, options: dict[str, Any])
     ends = list(itertools.accumulate(map(int, sizes), initial=0))
     products = []
     for group, span in enumerate(itertools.starmap(slice, itertools.pairwise(ends))):
-        factors = (a[span], b[group]) if b.ndim == 3 else (a[:, span], b[span])
+        # A group of the depth keeps its axis, so that a reduction counts axes as in the whole result.
+        factors = (a[span], b[group]) if b.ndim == 3 else (a[None, :, span], b[span])
         products.append(call_with(call.gemm, *factors, *(share(x, group, span) for x in addends), **options))
 
     def join(*parts: Any) -> Any:
         if b.ndim == 2:
-            return da.stack(parts)
+            return da.concatenate(parts)
         return da.concatenate(
             [*parts, da.zeros_like(parts[0], shape=(shape[0] - ends[-1], *parts[0].shape[1:]))]
         )

@@ -24,9 +24,9 @@ def name_grouped_axes(shapes: dict[str, Shape], sizes: Any) -> tuple[dict[str, I
     (_, a), (_, b), *addends = shapes.items()
     if len(b) == 2:
         indices = {name: (0, 1, 2)[3 - len(own) :] for name, own in addends}
-        return {"a": (1, DEPTH), "b": (DEPTH, 2)} | indices, (len(sizes), a[0], b[1])
+        return {"a": (1, DEPTH), "b": (DEPTH, 2), "group_sizes": (0,)} | indices, (len(sizes), a[0], b[1])
     indices = {name: (2, 0, 1)[3 - len(own) :] for name, own in addends}
-    return {"a": (0, DEPTH), "b": (2, DEPTH, 1)} | indices, (a[0], b[2])
+    return {"a": (0, DEPTH), "b": (2, DEPTH, 1), "group_sizes": (2,)} | indices, (a[0], b[2])
 
 
 def check_grouped_ending(ending: Ending | None) -> None:

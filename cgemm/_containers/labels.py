@@ -51,6 +51,11 @@ def labels_of(x: Any, name: str) -> list[tuple[int, Axis]]:
 
 
 def check_labels(axes: dict[str, list[tuple[int, Axis]]], indices: dict[str, Index], shape: Shape) -> None:
+    compare_labels(axes, indices, shape)
+    _check_places(axes, indices)
+
+
+def compare_labels(axes: dict[str, list[tuple[int, Axis]]], indices: dict[str, Index], shape: Shape) -> None:
     meetings: dict[int, list[Axis]] = {}
     for name, own in axes.items():
         for place, axis in own:
@@ -75,7 +80,6 @@ def check_labels(axes: dict[str, list[tuple[int, Axis]]], indices: dict[str, Ind
             labelled = given
         for first, second in itertools.pairwise(labelled):
             _compare(first, second)
-    _check_places(axes, indices)
 
 
 def _name(axis: Axis) -> Any:

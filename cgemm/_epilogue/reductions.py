@@ -106,6 +106,8 @@ def _leaves(returned: Any) -> Iterator[Any]:
 
 def ending_of(program: Program, returned: Any) -> Ending | None:
     """None for a function that returned no reduction."""
+    if isinstance(returned, list) and any(type(x) is Reduced for x in _leaves(tuple(returned))):
+        raise TypeError("epilogue returns a list of reductions: return a tuple")
     leaves = list(_leaves(returned))
     if not any(type(x) is Reduced for x in leaves):
         return None

@@ -9,7 +9,7 @@ import _cgemm
 import numpy as np
 
 from .checkpoints import Layout, read_awq, read_gptq
-from .parts import Parts, as_part, beside, for_pickle, on_host, powers_as_bytes
+from .parts import Parts, as_part, beside, check_part_labels, for_pickle, on_host, powers_as_bytes
 
 
 def _format_number(format: Any) -> int:
@@ -85,12 +85,14 @@ class Quantized:
         block: tuple[int, int],
         order: Any = None,
     ) -> None:
+        given = {"values": values, "scales": scales, "zeros": zeros}
         values, scales = as_part(values, "values"), as_part(powers_as_bytes(scales), "scales")
         zeros = None if zeros is None else as_part(zeros, "zeros")
         self._parts = Parts(
             values, scales, zeros, None, _format_number(format), _read_block(block), tuple(range(values.ndim))
         )
         _cgemm._check_quantized(self)
+        check_part_labels(given, self.shape, self._parts.block)
         self._order = None
         if order is not None:
             order = _read_order(order, self.shape[-1])

@@ -9,6 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._call.arguments import view_of
+from .._call.shapes import Shape
+from .._containers.contents import holds_container
+from .._containers.labels import compare_labels, labels_of
 from .._libraries.classes import Library, kind_of
 
 _KEPT = Library.NUMPY, Library.TORCH, Library.CUPY, Library.JAX, Library.NUMBA
@@ -30,6 +33,16 @@ def as_part(x: Any, name: str) -> Any:
     """`x` if it can be indexed as an array, else a view of it or its numbers."""
     view = view_of(x, name)
     return x if kind_of(x) in _KEPT else view if view.device != "cpu" else view.numpy()
+
+
+def check_part_labels(given: dict[str, Any], shape: Shape, block: tuple[int, int]) -> None:
+    """An axis of blocks meets that of the values only where each block is one of their elements long."""
+    if sum(map(holds_container, given.values())) < 2:
+        return
+    rank, packed = len(shape), np.shape(given["values"])[-1] != shape[-1]
+    of_blocks = (*range(rank - 2), rank - 2 + 2 * (block[0] > 1), rank - 1 + 2 * (block[1] > 1 or packed))
+    indices = {"values": tuple(range(rank)), "scales": of_blocks, "zeros": of_blocks}
+    compare_labels({name: labels_of(x, name) for name, x in given.items()}, indices, (*shape, *shape[-2:]))
 
 
 def powers_as_bytes(scales: Any) -> Any:

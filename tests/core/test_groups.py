@@ -276,6 +276,21 @@ def test_frames_and_series():
     assert_array_equal(found, grouped_product(a, b, [1, 3]))
 
 
+def test_the_labels_of_the_sizes_meet_those_of_the_groups():
+    pandas, xarray = pytest.importorskip("pandas"), pytest.importorskip("xarray")
+    a, b = factors("rows", "float64", groups=2, length=5)
+    experts = xarray.DataArray(b, dims=("expert", "k", "n"), coords={"expert": ["p", "q"]})
+    sizes = pandas.Series({"q": 3, "p": 1})
+    with pytest.raises(ValueError, match="axis 0 of b and on axis 0 of group_sizes disagree"):
+        cgemm.gemm(a, experts, group_sizes=sizes)
+    with pytest.raises(ValueError, match="axis 0 of c and on axis 0 of group_sizes disagree"):
+        cgemm.gemm(b[0] @ b[0].T, b[0], c=experts, group_sizes=sizes * 0)
+    assert_array_equal(cgemm.gemm(a, experts, group_sizes=sizes.sort_index()), grouped_product(a, b, [1, 3]))
+    rows = pandas.DataFrame(a, pandas.Index(list("pqqqq"), name="expert"))
+    found = cgemm.gemm(rows, b, group_sizes=rows.groupby("expert").size())
+    assert_array_equal(found, grouped_product(a, b, [1, 4]))
+
+
 A, B = np.ones((5, 3)), np.ones((2, 3, 4))
 
 

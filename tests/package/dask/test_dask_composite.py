@@ -35,3 +35,14 @@ def test_groups():
         cgemm.gemm(lazy, w.mT, group_sizes=SIZES, epilogue=lambda d: d.max(0))
     with pytest.raises(ValueError, match="adds up to more"):
         cgemm.gemm(lazy, w.mT, group_sizes=[9, 1, 0])
+
+
+def test_a_reduction_counts_the_axis_of_the_groups():
+    x, y = draw((4, 9), "float32", "whole"), draw((9, 4), "float32", "whole")
+    lazy, c = da.from_array(x, 4), draw((3, 1, 4), "float32", "whole")
+    for axis in 1, 2, (1, 2):
+        found = cgemm.gemm(lazy, y, c=c, group_sizes=SIZES, epilogue=lambda d, axis=axis: d.sum(axis))
+        assert_array_equal(found.compute(), grouped_product(x, y, SIZES, c).sum(axis))
+    for axis in 0, None:
+        with pytest.raises(TypeError, match="batch axis"):
+            cgemm.gemm(lazy, y, group_sizes=SIZES, epilogue=lambda d, axis=axis: d.sum(axis))

@@ -439,6 +439,18 @@ def test_the_new_functions_on_arrays(dtype):
     assert cgemm.topk([3, 9, 4], 1)[1].tolist() == [1]
 
 
+def test_they_read_an_array_as_gemm_does():
+    pandas, polars = pytest.importorskip("pandas"), pytest.importorskip("polars")
+    frame, masked = pandas.DataFrame({"p": [0.5, 2], "q": [True, False]}), np.ma.array([1, 9], mask=[0, 1])
+    for function in cgemm.logsumexp, lambda x: cgemm.topk(x, 1):
+        np.testing.assert_array_equal(function(frame), function([[0.5, 1], [2, 0]]))
+        for x in masked, [masked, masked]:
+            with pytest.raises(TypeError, match="masked array"):
+                function(x)
+        with pytest.raises(ValueError, match="d has a missing value at position 1"):
+            function(polars.Series([1, None]))
+
+
 @pytest.mark.parametrize(
     ("epilogue", "options", "error", "message"),
     [
@@ -448,6 +460,7 @@ def test_the_new_functions_on_arrays(dtype):
         (lambda d: d.sum(()), {}, TypeError, "no axis"),
         (lambda d: d.argmax((1, 2)), {}, TypeError, "integer"),
         (lambda d: (d.sum(1), d.sum(2)), {}, TypeError, "share their axis"),
+        (lambda d: [d.max(1), d.sum(1)], {}, TypeError, "return a tuple"),
         (lambda d: (d, d.sum(1)), {}, TypeError, "more than reductions"),
         (lambda d: tuple((d + i).sum(1) for i in range(5)), {}, ValueError, "limit is 4"),
         (lambda d: d.sum(1) / 2, {}, TypeError, "on gemm's result"),

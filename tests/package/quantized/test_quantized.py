@@ -50,6 +50,16 @@ def test_arrays_of_any_layout():
     assert_array_equal(listed.dequantize(), elements)
 
 
+def test_labelled_scales_meet_their_values():
+    pandas = pytest.importorskip("pandas")
+    values = pandas.DataFrame(np.int8([[1, 2], [3, 4]]), index=["p", "q"], columns=["x", "y"])
+    scales = pandas.DataFrame({"scale": {"q": 10.0, "p": 1.0}})
+    with pytest.raises(ValueError, match="axis 0 of values and on axis 0 of scales disagree"):
+        Quantized(values, scales, format="int8", block=(1, 2))
+    w = Quantized(values, scales.sort_index(), format="int8", block=(1, 2))
+    assert w.dequantize().tolist() == [[1, 2], [30, 40]]
+
+
 def test_scales_of_float8_e8m0fnu():
     w, elements = draw_quantized((3, 64), "float4_e2m1fn", scales="uint8")
     values, scales, _ = w.arrays()
