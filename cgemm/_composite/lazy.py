@@ -43,20 +43,23 @@ def _dequantize(*arrays: Any, wanted: Any, **settings: Any) -> Any:
 
 
 def _expanded(x: Quantized, other: Any) -> Any:
-    """In chunks of whole rows of blocks."""
+    """In chunks of whole rows of blocks, or of several small matrices."""
     name = "float32" if isinstance(other, Quantized) else other.dtype.name
     dtype = np.dtype(
         {"complex128": "float64"}.get(name, name if name in ("float16", "bfloat16", "float64") else "float32")
     )
     stored = x._with(axes=tuple(range(x.ndim)))
-    *leading, rows, columns = stored.shape
+    rows, columns = stored.shape[-2:]
     height = min(stored.block[0], max(rows, 1))
     blocks = max(_CHUNK_ELEMENTS // max(height * columns, 1), 1)
     values, *factors = (
         p if isinstance(p, np.ndarray) else on_host(p, "x") for p in stored.arrays() if p is not None
     )
-    arrays = [da.from_array(values, (*(1 for _ in leading), blocks * height, -1))]
-    arrays += [da.from_array(factor, (*(1 for _ in leading), blocks, -1)) for factor in factors]
+    stacked = [
+        max(_CHUNK_ELEMENTS // max(math.prod(stored.shape[i + 1 :]), 1), 1) for i in range(stored.ndim - 2)
+    ]
+    arrays = [da.from_array(values, (*stacked, blocks * height, -1))]
+    arrays += [da.from_array(factor, (*stacked, blocks, -1)) for factor in factors]
     order = None if x.order is None else on_host(x.order, "order")
     expand = partial(_dequantize, wanted=dtype, format=x.format, block=stored.block, order=order)
     meta, chunks = np.empty((0,) * x.ndim, dtype), (*arrays[0].chunks[:-1], (columns,))

@@ -20,6 +20,10 @@ def test_a_quantized_is_expanded_in_chunks(monkeypatch):
     assert isinstance(found, da.Array) and found.dtype == "float32" and found.numblocks == (2, 3, 2)
     assert_array_equal(found.compute(), np.maximum(x @ elements.mT + 1, 0))
     assert_array_equal((da.from_array(x[:, :11]) @ w).compute(), x[:, :11] @ elements)
+    w, elements = draw_quantized((2, 7, 2, 16))
+    found = da.from_array(x) @ w.mT
+    assert found.chunks[:2] == ((1, 1), (3, 3, 1))
+    assert_array_equal(found.compute(), x @ elements.mT)
 
 
 def test_groups():
