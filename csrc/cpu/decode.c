@@ -76,19 +76,8 @@ static void deal_rows(const Decoding *decoding) {
 }
 
 static void read_factors(float *to, const Decoding *decoding, const CodedRow *row, bool of_zeros) {
-  const Coding *coding = decoding->coding;
-  const MatrixView *view = of_zeros ? &coding->zeros : &coding->scales;
-  const int64_t blocks = view->columns, copies = decoding->copies;
-  const bool plain = matrix_has_contiguous_rows(view) && !view->flags;
-  if (plain && !of_zeros && view->type == TYPE_UINT8)
-    processor()->set.weighers->powers(to, (const uint8_t *)row->scales, blocks);
-  else if (plain)
-    convert_run((char *)to, TYPE_FLOAT32, of_zeros ? row->zeros : row->scales, view->type, blocks);
-  else
-    for (int64_t i = 0; i < blocks; i++)
-      to[i] =
-          (of_zeros ? coded_zero(coding, row, i, TYPE_FLOAT32) : coded_scale(coding, row, i, TYPE_FLOAT32))
-              .real32;
+  const int64_t blocks = decoding->coding->scales.columns, copies = decoding->copies;
+  cpu_expand_factors((char *)to, TYPE_FLOAT32, decoding->coding, row, of_zeros, 0, blocks);
   for (int64_t block = blocks - 1; copies > 1 && block >= 0; block--)
     for (int64_t i = copies - 1; i >= 0; i--) to[block * copies + i] = to[block];
 }

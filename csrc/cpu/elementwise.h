@@ -14,6 +14,15 @@ typedef struct {
   int64_t index, step;  // Of the first, and from each to the next.
 } FoldRun;
 
+// Neighbours in a row of a quantised array, and the factors of their blocks.
+typedef struct {
+  const float *levels;
+  const char *scales, *zeros;
+  const int32_t *blocks;  // Of each element; or NULL, where they come in order and have these widths.
+  int count;
+  int64_t width, first_width;
+} LevelRun;
+
 typedef struct {
   // [from][to]. Only the common pairs have an entry: convert.c goes round by a wider type for the others.
   Converter *convert[TYPE_COUNT][TYPE_COUNT];
@@ -25,6 +34,12 @@ typedef struct {
                                  const char *const operands[3], int count);
   void (*fold)(Partial *partials, const Reducer *reducer, const FoldRun *run);
   void (*levels[FORMAT_COUNT])(float *restrict levels, const uint8_t *restrict bytes, int count);
+  void (*weights)(char *restrict to, const LevelRun *run, ElementType type);
+  // Raises each of `largest` to the bits of its element's magnitude.
+  void (*magnitudes)(uint32_t *restrict largest, const float *restrict x, int count);
+  // Each element has the bits of a scale.
+  void (*codes[FORMAT_COUNT])(uint8_t *restrict bytes, const float *restrict x,
+                              const uint32_t *restrict scales, int count);
   // NULL, or a faster copy to contiguous rows from contiguous columns, at least two of each, of 4 or 8 bytes.
   void (*transpose)(const MatrixView *to, const MatrixView *from);
 } Loops;

@@ -55,6 +55,12 @@ TARGET INLINE void apply_as(char *restrict values, const char *const operands[3]
 FOR_EACH_OPERATION(DEFINE_OPERATION)
 
 #define OPERATION_ENTRY(name, ...) [OPERATION_##name] = apply_##name,
-const Loops LOOPS = {{FOR_EACH_CONVERTER(CONVERTER_ENTRY)}, scale,
-                     {FOR_EACH_OPERATION(OPERATION_ENTRY)}, fold,
-                     {FOR_EACH_FORMAT(LEVELS_ENTRY)},       TRANSPOSE};
+const Loops LOOPS = {{FOR_EACH_CONVERTER(CONVERTER_ENTRY)},
+                     scale,
+                     {FOR_EACH_OPERATION(OPERATION_ENTRY)},
+                     fold,
+                     {FOR_EACH_FORMAT(LEVELS_ENTRY)},
+                     weights,
+                     magnitudes,
+                     {FOR_EACH_FORMAT(CODES_ENTRY)},
+                     TRANSPOSE};

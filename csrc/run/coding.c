@@ -1,6 +1,7 @@
 // Quantising and expanding whole arrays, where they are.
 #include "core/threads.h"
 #include "cpu/expand.h"
+#include "cpu/quantize.h"
 #include "cuda/quantized.h"
 #include "run/run.h"
 

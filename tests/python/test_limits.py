@@ -53,6 +53,7 @@ def multiply_on_small_stacks():
         )
         for device in ("cpu", "cuda")
     ]
+    calls.append(lambda: cgemm.gemm(large * 127, cgemm.quantize(large.T / 127, "int8"), 1 / 150).round())
     for call in calls:
         assert (in_a_thread(256, call) == 2).all()
     for call in calls:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support import draw, place
-from support.quantized import FORMATS, draw_quantized, elements_of, sample, unpacked
+from support.quantized import FORMATS, draw_quantized, elements_of, grouped_product, sample, unpacked
 
 import cgemm
 from cgemm import Quantized
@@ -48,6 +48,20 @@ def test_arrays_of_any_layout():
     assert_array_equal(Quantized(*arrays, format="int4", block=(2, 8)).dequantize(), elements)
     listed = Quantized(w.arrays()[0], *(x.tolist() for x in w.arrays()[1:]), format="int4", block=[2, 8])
     assert_array_equal(listed.dequantize(), elements)
+
+
+@pytest.mark.parametrize("format", ["int4", "int8"])
+@pytest.mark.parametrize("block", [(1, 1), (3, 7), (1, 24), (19, 2000)], ids=str)
+def test_the_cpu_expands_in_stretches_and_bands(format, block):
+    for ordered, layout in (False, "n"), (False, "t"), (True, "n"), (True, "t"):
+        settings = {"zeros": "int8", "ordered": ordered, "put": lambda x, layout=layout: place(x, layout)}
+        w, elements = draw_quantized((2, 21, 1302), format, block, **settings)
+        for dtype in "float32", "float64":
+            for turn in lambda x: x, lambda x: x.mT, lambda x: x.T:
+                assert_array_equal(turn(w).dequantize(dtype), turn(elements))
+        x = draw((2, 1302), "float64", "whole")
+        found = cgemm.gemm(x, w[0].T, group_sizes=[301, 1001], device="cpu")  # From the middle of a byte.
+        assert_array_equal(found, grouped_product(x, elements[0].T, [301, 1001]))
 
 
 def test_labelled_scales_meet_their_values():
@@ -130,6 +144,15 @@ def test_quantize_rounds_to_nearest(backend, format):
         assert_array_equal(
             elements_of(values, scales, format=format, block=w.block).astype("float32"), expected
         )
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_cpu_rounds_in_patches_and_tiles(format):
+    x = draw((2, 37, 1302), "float32")
+    for block in (1, 1), (5, 3), (19, 1), (1, 257), (3, 600), (50, 2000):
+        for given in x, place(x.astype("float64"), "t"):
+            found = cgemm.quantize(given, format, block).dequantize()
+            assert_array_equal(found, nearest(x, format, block)[1])
 
 
 @pytest.mark.parametrize("format", FORMATS)
