@@ -1,6 +1,7 @@
 #include "cpu/conclude.h"
 
 #include "core/threads.h"
+#include "cpu/finalists.h"
 #include "cpu/heap.h"
 
 enum { TASK_BYTES = 64 << 10 };
@@ -9,10 +10,12 @@ typedef struct {
   const Problem *band;
   MatrixView partials;
   int64_t lines, task_lines;
+  int room;
 } Conclusion;
 
 // Into the first, in order.
 static void merge_parts(Partial *merged, const Reducer *reducer, const MatrixView *parts) {
+  if (reducer_selects(reducer)) heap_make(merged, reducer->width);  // A GPU may leave them in any order.
   for (int64_t part = 1; part < parts->columns; part++) {
     const Partial *other = (const Partial *)((const char *)merged + part * parts->column_stride);
     for (int64_t slot = 0; slot < reducer->width; slot++) {
@@ -24,17 +27,32 @@ static void merge_parts(Partial *merged, const Reducer *reducer, const MatrixVie
   }
 }
 
-static void conclude_line(const Reduction *reduction, int64_t line, Partial *all, const MatrixView *parts) {
+static Partial *merge_finalists(Finalists *merged, int64_t width, const MatrixView *parts) {
+  for (int64_t part = 1; part < parts->columns; part++) {
+    const Finalists *other = (const Finalists *)((const char *)merged + part * parts->column_stride);
+    for (int64_t i = 0; i < other->count; i++) finalists_offer(merged, width, other->entries[i]);
+  }
+  finalists_cut(merged, width);
+  return merged->entries;
+}
+
+static void conclude_line(const Conclusion *conclusion, int64_t line, Partial *all) {
+  const Reduction *reduction = conclusion->band->epilogue.reduction;
   for (int i = 0; i < reduction->reducer_count; i++) {
     const Reducer *reducer = &reduction->reducers[i];
-    Partial *own = all + reducer->offset;
-    if (reducer_selects(reducer)) heap_make(own, reducer->width);  // A GPU may leave them in any order.
-    merge_parts(own, reducer, parts);
-    for (int64_t slot = 0; slot < reducer->width; slot++) {
-      const Partial x = reducer_selects(reducer) ? heap_take(own, reducer->width - slot) : own[slot];
-      for (int j = 0; j < reduction->result_count; j++)
-        if (reduction->results[j].reducer.offset == reducer->offset)
-          reduced_store(&reduction->results[j], line, slot, x);
+    const int64_t width = reducer->width;
+    Partial *own = all + reducer->offset * conclusion->room;
+    if (conclusion->room == FINALISTS_ROOM && width >= LEAST_FINALISTS)
+      own = merge_finalists((Finalists *)own, width, &conclusion->partials);
+    else if (conclusion->partials.columns > 1)
+      merge_parts(own, reducer, &conclusion->partials);
+    const bool selects = reducer_selects(reducer);
+    if (selects) choices_sort(own, width);
+    for (int j = 0; j < reduction->result_count; j++) {
+      if (reduction->results[j].reducer.offset != reducer->offset) continue;
+      const Reduced result = reduction->results[j];  // A copy, which no store can change, stays in registers.
+      for (int64_t slot = 0; slot < width; slot++)
+        reduced_store(&result, line, slot, own[selects ? width - 1 - slot : slot]);
     }
   }
 }
@@ -50,16 +68,16 @@ static Status conclude_lines(void *context, int64_t task, int worker) {
     const int64_t row = i % partials->rows;
     const int64_t line =
         band_first_line(band) + matrix_batch_offset(&band->out, matrix) + matrix_offset(&band->out, row, 0);
-    conclude_line(band->epilogue.reduction, line,
-                  (Partial *)(matrix_at(partials, row, 0) + matrix_batch_offset(partials, matrix)), partials);
+    conclude_line(conclusion, line,
+                  (Partial *)(matrix_at(partials, row, 0) + matrix_batch_offset(partials, matrix)));
   }
   return STATUS_OK;
 }
 
-Status cpu_conclude(const Problem *band, const Tally *tally) {
+Status cpu_conclude(const Problem *band, const Tally *tally, int room) {
   const MatrixView partials = tally_by_lines(tally, band->epilogue.reduction);
   Conclusion conclusion = {band, partials, batch_count(&band->batch) * partials.rows,
-                           DIVIDE_UP(TASK_BYTES, partials.columns * partials.column_stride)};
+                           DIVIDE_UP(TASK_BYTES, partials.columns * partials.column_stride), room};
   const int64_t tasks = DIVIDE_UP(conclusion.lines, conclusion.task_lines);
   return threads_run(conclude_lines, &conclusion, tasks, (int)MINIMUM(tasks, threads_available()));
 }

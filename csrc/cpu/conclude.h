@@ -2,5 +2,5 @@
 #pragma once
 #include "core/reduction.h"
 
-// It uses up the tally.
-Status cpu_conclude(const Problem *band, const Tally *tally);
+// It uses up the tally, whose `room` is as a Folding's.
+Status cpu_conclude(const Problem *band, const Tally *tally, int room);

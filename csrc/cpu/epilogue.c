@@ -144,8 +144,8 @@ static void fold_strip(const Interpreter *interpreter, const Folding *folding) {
                    origin->row * reduction->row_step + origin->column * reduction->column_step,
                    reduction->column_step};
     for (int64_t row = 0; row < interpreter->rows; row++) {
-      interpreter->loops->fold((Partial *)(partials + row * all->row_stride) + reducer->offset, reducer,
-                               &run);
+      interpreter->loops->fold(
+          (Partial *)(partials + row * all->row_stride) + reducer->offset * folding->room, reducer, &run);
       run.values += run.count * TYPE_BYTES(reducer->type), run.index += reduction->row_step;
     }
   }

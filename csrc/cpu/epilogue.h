@@ -26,6 +26,7 @@ typedef struct {
   const Problem *band;
   Tally tally;
   int64_t part_columns;
+  int room;  // The tally has so many Partials for each of a reducer's: 1, or FINALISTS_ROOM.
 } Folding;
 
 // The same for a band, whose block must lie within one part.

@@ -1,6 +1,7 @@
 // The loops that fold a run of a line's values into its Partials, for operation_loops.h.
 #pragma once
 #include "cpu/elementwise.h"
+#include "cpu/finalists.h"
 #include "cpu/heap.h"
 
 // Runs are taken in blocks, whose loops vectorise. A sum has a lane for each place in a block.
@@ -14,7 +15,7 @@ TARGET INLINE void add_lanes(double lanes[FOLD_BLOCK], int width) {
 }
 
 TARGET INLINE void sum_into_lanes(double lanes[FOLD_BLOCK], const char *run, int count, ElementType type) {
-  int first = 0;
+  int64_t first = 0;
   for (; first + FOLD_BLOCK <= count; first += FOLD_BLOCK)
     for (int i = 0; i < FOLD_BLOCK; i++)
       lanes[i] += scalar_convert(run_load(run, first + i, type), type, TYPE_FLOAT64).real64;
@@ -23,6 +24,16 @@ TARGET INLINE void sum_into_lanes(double lanes[FOLD_BLOCK], const char *run, int
 }
 
 TARGET INLINE void sum_floats(Partial *partials, const char *run, int count, ElementType type, int width) {
+  // So few terms are quicker in a row than in lanes, and as accurate as NumPy's.
+  if (count < (type == TYPE_FLOAT32 ? FOLD_BLOCK : 8)) {
+    for (int part = 0; part < width; part++) {
+      double sum = 0;
+      for (int i = 0; i < count; i++)
+        sum += scalar_convert(run_load(run, i * width + part, type), type, TYPE_FLOAT64).real64;
+      partials[part] = merge_sums(partials[part], partial_of_sum(sum));
+    }
+    return;
+  }
   for (int first = 0; first < count * width; first += SUMMED_RUN) {
     double lanes[FOLD_BLOCK] = {0};
     sum_into_lanes(lanes, run + first * TYPE_BYTES(type), MINIMUM(SUMMED_RUN, count * width - first), type);
@@ -81,7 +92,7 @@ TARGET INLINE void sum_exponentials(Partial *partial, const char *run, int count
   *partial = merge_exponentials(*partial, partial_of_exponentials(shift, lanes[0]));
 }
 
-// The heap's root is a threshold that few runs pass, and few of their blocks.
+// The first Partial, of a heap or of finalists, is a threshold that few runs pass, and few of their blocks.
 TARGET INLINE void choose(Partial *heap, int64_t width, const FoldRun *run, ElementType type, int fold) {
   const char *values = run->values;
   const int count = run->count, blocks = DIVIDE_UP(count, FOLD_BLOCK);
@@ -103,7 +114,8 @@ TARGET INLINE void choose(Partial *heap, int64_t width, const FoldRun *run, Elem
     for (int i = first; i < end; i++) {
       const int place = rises ? first + end - 1 - i : i;
       const uint64_t rank = scalar_rank(run_load(values, place, type), type, fold);
-      heap_offer(heap, width, partial_of_choice(rank, run->index + place * run->step));
+      const Partial x = partial_of_choice(rank, run->index + place * run->step);
+      width >= LEAST_FINALISTS ? finalists_offer((Finalists *)heap, width, x) : heap_offer(heap, width, x);
     }
   }
 }

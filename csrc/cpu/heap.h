@@ -19,10 +19,3 @@ INLINE void heap_make(Partial *heap, int64_t size) {
 INLINE void heap_offer(Partial *heap, int64_t size, Partial x) {
   if (partial_beats(x, heap[0])) heap_replace(heap, size, 0, x);
 }
-
-// Takes out the worst, which leaves a heap of one less.
-INLINE Partial heap_take(Partial *heap, int64_t size) {
-  const Partial worst = heap[0];
-  heap_replace(heap, size - 1, 0, heap[size - 1]);
-  return worst;
-}

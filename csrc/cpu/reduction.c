@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cpu/conclude.h"
+#include "cpu/finalists.h"
 #include "cpu/tile.h"
 
 enum {
@@ -20,6 +21,10 @@ static bool rounds(const Reduction *reduction) {
   return false;
 }
 
+static int room_of(const Problem *band) {
+  return reduction_widest(band->epilogue.reduction) >= LEAST_FINALISTS ? FINALISTS_ROOM : 1;
+}
+
 static int64_t wanted_sweeps(const CpuPlan *plan) {
   return plan->workers > 1 ? SWEEPS_A_WORKER * plan->workers : 1;
 }
@@ -31,12 +36,12 @@ static int64_t part_columns(const Problem *band, const CpuPlan *plan) {
   const int64_t sweeps = rounds(reduction) ? FIXED_SWEEPS : wanted_sweeps(plan);
   const int64_t wanted = DIVIDE_UP(sweeps, batch_count(&band->batch) * DIVIDE_UP(band->m, SWEEP_ROWS));
   const int64_t most =
-      MINIMUM(TALLY_BYTES / tally_bytes(band, 1), band->n / MAXIMUM(reduction->line_bytes, 1024));
+      MINIMUM(TALLY_BYTES / tally_bytes(band, room_of(band)), band->n / MAXIMUM(reduction->line_bytes, 1024));
   return ROUND_UP(DIVIDE_UP(band->n, MAXIMUM(1, MINIMUM(wanted, most))), SWEEP_GRAIN);
 }
 
 int64_t cpu_tally_bytes(const Problem *band, const CpuPlan *plan) {
-  return tally_bytes(band, DIVIDE_UP(band->n, part_columns(band, plan)));
+  return tally_bytes(band, DIVIDE_UP(band->n, part_columns(band, plan)) * room_of(band));
 }
 
 static Status fold_band(const Folding *folding, const CpuPlan *plan, const Monitor *monitor) {
@@ -52,11 +57,13 @@ static Status fold_band(const Folding *folding, const CpuPlan *plan, const Monit
 
 Status cpu_reduce(const Problem *band, const CpuPlan *plan, const Monitor *monitor) {
   const int64_t columns = part_columns(band, plan), parts = DIVIDE_UP(band->n, columns);
-  char *memory = calloc((size_t)tally_bytes(band, parts), 1);
+  const int room = room_of(band);
+  char *memory = calloc((size_t)tally_bytes(band, parts * room), 1);
   if (!memory) return fail(STATUS_MEMORY_ERROR, "the partial results of the reduction cannot be allocated");
-  const Folding folding = {band, tally_open(memory, band, parts), columns};
+  Folding folding = {band, tally_open(memory, band, parts * room), columns, room};
+  folding.tally.partials.columns = parts, folding.tally.partials.column_stride *= room;
   Status status = band->epilogue.reduction->length ? fold_band(&folding, plan, monitor) : STATUS_OK;
-  if (status == STATUS_OK) status = cpu_conclude(band, &folding.tally);
+  if (status == STATUS_OK) status = cpu_conclude(band, &folding.tally, room);
   free(memory);
   return status;
 }

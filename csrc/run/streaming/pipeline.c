@@ -229,7 +229,7 @@ static Status run_reduction(Pipeline *pipeline, const Problem *band, const Monit
   Status status = driver_check(driver.download(on_host, (CUdeviceptr)on_gpu, bytes, stream),
                                "downloading partial results");
   if (status == STATUS_OK) status = stream_finish(stream);
-  if (status == STATUS_OK) status = cpu_conclude(band, &tally);
+  if (status == STATUS_OK) status = cpu_conclude(band, &tally, 1);
   free(on_host);
   return status;
 }

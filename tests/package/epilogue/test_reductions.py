@@ -359,6 +359,17 @@ def test_threads_change_no_bit(shape):
             assert_same_bits(np.asarray(first), np.asarray(other))
 
 
+def test_finalists_beside_heaps_in_several_parts(cpu):
+    a, b = aligned(3, 20_000, 4)
+    b[0, :10_000] = np.arange(10_000) % 5_000
+    before = _cgemm._threads()
+    try:
+        _cgemm._threads(3)
+        check(cpu, a, b, lambda d: (topk(d, 15), topk(d, 16, largest=False), d.argmin(1), topk(d, 300)))
+    finally:
+        _cgemm._threads(before)
+
+
 def test_more_rows_than_one_band(route):
     a, b = aligned(2500, 1100, 8)
     check(route, a, b, lambda d: topk(d, 1000))
