@@ -88,8 +88,9 @@ static void worker_close(const Worker *worker) {
 
 // Gives it the memory that multiplying takes.
 static Status worker_open(Worker *worker) {
-  if (worker->plan->needs_scratch) TRY(scratch_take(&worker->scratch));
-  const int64_t bytes = plan_expanded_bytes(worker->plan, worker->problem);
+  const CpuPlan *plan = worker->plan;
+  if (plan->needs_scratch) TRY(scratch_take(&worker->scratch, plan->cycles / plan->workers));
+  const int64_t bytes = plan_expanded_bytes(plan, worker->problem);
   if (!bytes || (worker->expanded = aligned_alloc(CACHE_LINE, ROUND_UP(bytes, CACHE_LINE)))) return STATUS_OK;
   worker_close(worker);
   return fail(STATUS_MEMORY_ERROR, "cannot allocate %lld bytes to expand weights", (long long)bytes);

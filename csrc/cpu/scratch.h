@@ -2,5 +2,6 @@
 #pragma once
 #include "core/status.h"
 
-Status scratch_take(char **scratch);
+// `cycles` is the work that it is wanted for.
+Status scratch_take(char **scratch, double cycles);
 void scratch_give_back(char *scratch);

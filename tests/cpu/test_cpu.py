@@ -185,6 +185,20 @@ def test_the_pool_starts_when_needed_and_sleeps_when_idle(ours, openmp):
     in_new_process(start_and_leave_the_pool, CGEMM_NUM_THREADS=ours, OMP_NUM_THREADS=openmp)
 
 
+def print_huge_mappings():
+    a, b = operands(300, 300, 300, "float32", layout="tt")
+    for calls in 0, 1, 200, 200:
+        for _ in range(calls):
+            cgemm.gemm(a, b, device="cpu")
+        print(len(re.findall(r"VmFlags:.* hg", Path("/proc/self/smaps").read_text())))
+
+
+@pytest.mark.skipif(not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="needs huge pages")
+def test_scratch_moves_to_huge_pages_once_it_is_well_used():
+    first, *later = map(int, in_new_process(print_huge_mappings, CGEMM_NUM_THREADS=1).split())
+    assert [count - first for count in later] == [0, 1, 1]
+
+
 def resize_the_pool():
     import threadpoolctl
 
