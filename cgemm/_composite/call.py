@@ -29,7 +29,7 @@ def gemm(**given: Any) -> Any:
         from . import in_jax
 
         return in_jax.gemm(named, sizes, given)
-    from . import in_torch
+    from . import in_torch, operator  # noqa: F401  Importing it implements the operator.
 
     return in_torch.gemm(named, sizes, given)
 

@@ -1,6 +1,7 @@
 """A differentiable call, from the bare product and an ordinary call that runs the epilogue on its sums."""
 
 import abc
+import math
 from types import ModuleType
 from typing import Any
 
@@ -12,7 +13,7 @@ from .._call.arguments import call_with
 from .._epilogue.numbers import is_pythons
 from .._epilogue.tracing import Recording
 from .._quantized.array import Quantized, quantize
-from .shapes import check_grouped_ending, map_results, name_grouped_axes, shape_of
+from .shapes import check_grouped_ending, map_results, name_grouped_axes, shape_of, type_beside
 
 _ANY_QUANTIZED = quantize(np.zeros((1, 1)), "int8")
 
@@ -21,6 +22,8 @@ def _specimen(x: Any) -> Any:
     """What `_cgemm._types` takes in an operand's place."""
     if isinstance(x, Quantized):
         return _ANY_QUANTIZED
+    if hasattr(x, "node"):  # One of PyTorch's symbolic numbers.
+        return x.node.pytype(1)
     return np.ones((), str(x.dtype).removeprefix("torch.")) if hasattr(x, "dtype") else x
 
 
@@ -66,11 +69,26 @@ class Composer(abc.ABC):
     def groups_of_rows(self, sizes: Any, sums: Any) -> Any:
         """The count of groups stands for a row past them all."""
 
+    @abc.abstractmethod
+    def identity(self, size: int, dtype: str) -> Any: ...
+
+    def expanded(self, x: Quantized, dtype: str, is_left: bool) -> Any:
+        """As a product, since its arrays may be traced."""
+        identity = self.identity(x.shape[-1 if is_left else -2], dtype)
+        a, b = (x, identity) if is_left else (identity, x)
+        return self.product(a, b, None, dtype, {})
+
+    def sample_shape(self, x: Any) -> tuple[int, ...]:
+        """In plain numbers, for checks that must not tie a compiled graph to its sizes."""
+        return shape_of(x)
+
     def gemm(self, named: dict[str, Any], sizes: Any, options: dict[str, Any]) -> Any:
         """The operands are this library's arrays, Python's numbers, None or Quantized."""
         a, b, alpha, beta, c, *arguments = named.values()
-        placeholder = None if sizes is None else np.zeros(shape_of(sizes), int)
-        name_grouped_axes({name: shape_of(x) for name, x in named.items()}, placeholder)
+        shapes = {name: self.sample_shape(x) for name, x in named.items()}
+        _, shape = name_grouped_axes(
+            shapes, None if sizes is None else np.zeros(self.sample_shape(sizes), int)
+        )
         epilogue, out_dtype = options.pop("epilogue", None), options.pop("out_dtype", None)
         recording = Recording(epilogue) if callable(epilogue) else None
         specimens = map(_specimen, named.values())
@@ -89,13 +107,24 @@ class Composer(abc.ABC):
                 'c or an epilogue: multiply with out_dtype="int32", and apply those to the result'
             )
 
-        sums = self._matmul(a, b, sizes, summed, options)
         cuts_rows, ending = sizes is not None and b.ndim == 3, recording.ending if recording else None
+        coded = sum(math.prod(shapes[name]) for name in "ab" if isinstance(named[name], Quantized))
+        if ending and sizes is None and coded < math.prod(shape):
+            # Plain factors take less memory than the sums would, and are reduced in panels.
+            a, b = (
+                self.expanded(x, type_beside(other), is_left) if isinstance(x, Quantized) else x
+                for x, other, is_left in [(a, b, True), (b, a, False)]
+            )
+            options.pop("kernel", None)
+            options |= {"epilogue": epilogue, "out_dtype": out_dtype}
+            return call_with(_cgemm.gemm, a, b, alpha, beta, c, *arguments, **options)
+
+        sums = self._matmul(a, b, sizes, summed, options)
         c = c if c is None or is_pythons(c) else self._widened(c, sums)
         if cuts_rows:
             check_grouped_ending(ending)
             groups = self.groups_of_rows(sizes, sums)
-            inside = (groups < len(sizes))[:, None]
+            inside = (groups < sizes.shape[0])[:, None]
             c, *arguments = (self._by_rows(x, groups, inside) for x in (c, *arguments))
         value = self._term(alpha, sums)
         if c is not None:

@@ -172,6 +172,9 @@ class _JaxComposer(Composer):
     def product(self, a: Any, b: Any, sizes: Any, dtype: str, options: dict[str, Any]) -> Any:
         return _product(a, b, sizes, dtype, options)
 
+    def identity(self, size: int, dtype: str) -> Any:
+        return jnp.eye(size, dtype=dtype)
+
     def converted(self, x: Any, dtype: Any) -> Any:
         return x.astype(dtype)
 

@@ -9,43 +9,78 @@ from torch import Tensor
 from .._call.arguments import call_with
 from .._epilogue.numbers import is_pythons
 from .._quantized.array import Quantized
+from .._quantized.parts import Parts
 from .._torch import gradients, routes
 from .._torch.call import as_tensor, autocast
 from .._torch.tensors import keeping_outer_tangents, torch_makes_a_graph
 from .composition import Composer, factor_gradient, what_is_special, with_batch_first
+from .schema import call_composite, holds_tensors
+from .shapes import shape_of
+
+_SYMBOLIC = torch.SymInt, torch.SymFloat
 
 
 def gemm(named: dict[str, Any], sizes: Any, options: dict[str, Any]) -> Any:
     special = what_is_special(named["a"], named["b"])
-    if torch._C._is_tracing() or torch_makes_a_graph():
-        raise TypeError(f"cgemm cannot be exported or traced by PyTorch with {special}")
-    if torch._C._are_functorch_transforms_active() and routes.is_functionalizing():
-        raise TypeError(f"cgemm cannot be functionalized with {special}")
     if torch._C._is_any_autocast_enabled():
         has_type = "out" in options or "out_dtype" in options
         named["a"], named["b"], named["c"] = autocast(named["a"], named["b"], named["c"], has_type)
-    result = call_with(_cgemm._gemm_here, *named.values(), group_sizes=sizes, **options)
-    if result is not NotImplemented:
-        return result
-    for name in "out", "stream", "progress":
-        if options.pop(name, False) is not False:
-            raise TypeError(
-                f"cgemm cannot be differentiated with both {special} and {name}: leave the latter out"
-            )
+    unfit = [name for name in ("out", "stream", "progress") if name in options]
+    is_recorded = torch._C._is_tracing() or torch_makes_a_graph()
+    if not is_recorded and (unfit or not _is_shown_to_a_mode(named["a"], named["b"])):
+        result = call_with(_cgemm._gemm_here, *named.values(), group_sizes=sizes, **options)
+        if result is not NotImplemented:
+            return result
+    if unfit:
+        raise TypeError(
+            f"cgemm cannot be differentiated or exported with both {special} and {unfit[0]}: "
+            "leave the latter out"
+        )
+    return compose({name: _ready(x) for name, x in named.items()}, _ready(sizes), options)
 
-    def ready(x: Any) -> Any:
-        return x if x is None or is_pythons(x) or isinstance(x, Quantized) else as_tensor(x)
 
-    named = {name: ready(x) for name, x in named.items()}
-    devices = [torch.device(x.device) for x in named.values() if isinstance(x, Tensor | Quantized)]
+def _is_shown_to_a_mode(*factors: Any) -> bool:
+    """Integers are not, since their epilogue cannot run apart."""
+    return (
+        torch._C._len_torch_dispatch_stack() > 0
+        and all(map(holds_tensors, factors))
+        and any(isinstance(x, Quantized) or x.is_floating_point() or x.is_complex() for x in factors)
+    )
+
+
+def _ready(x: Any) -> Any:
+    return x if x is None or is_pythons(x) or isinstance(x, (Quantized, *_SYMBOLIC)) else as_tensor(x)
+
+
+def _of_tensors(x: Any) -> Any:
+    if holds_tensors(x):
+        return x
+    return x._with(**{name: _ready(part) for name, part in zip(Parts._fields[:4], x._parts, strict=False)})
+
+
+def _device(x: Any) -> Any:
+    return torch.device((x._parts.values if isinstance(x, Quantized) and holds_tensors(x) else x).device)
+
+
+def compose(named: dict[str, Any], sizes: Any, options: dict[str, Any]) -> Any:
+    devices = [_device(x) for x in named.values() if isinstance(x, Tensor | Quantized)]
     device = next((x for x in devices if x.type != "cpu"), devices[0])
     named = {name: x.to(device) if isinstance(x, Tensor) else x for name, x in named.items()}
     with torch._C._DisableAutocast():
-        return _TorchComposer(device).gemm(named, ready(sizes), options)
+        return _TorchComposer(device).gemm(named, sizes, options)
+
+
+def _dispatch(a: Any, b: Any, sizes: Any, dtype: Any, options: dict[str, Any]) -> Any:
+    operands = _of_tensors(a), _of_tensors(b), None, None, None
+    return call_composite(operands, sizes, options | {"out_dtype": dtype})
 
 
 def _product(a: Any, b: Any, sizes: Any, dtype: Any, options: dict[str, Any]) -> Any:
-    return CgemmProduct.apply(a, b, sizes, dtype, options)
+    if torch._C._are_functorch_transforms_active():
+        multiply = _dispatch if routes.is_functionalizing() else CgemmProduct.apply
+    else:
+        multiply = _dispatch if routes.is_intercepted() else _apply
+    return multiply(a, b, sizes, dtype, options)
 
 
 def _versions(factors: list[Any]) -> list[int]:
@@ -70,12 +105,11 @@ class CgemmProduct(torch.autograd.Function):  # type: ignore[misc]
     def forward(a: Any, b: Any, sizes: Any, dtype: Any, options: dict[str, Any]) -> Any:
         # Forward mode makes tangents of lazy zeros, which have no memory.
         a, b = (x.clone() if isinstance(x, Tensor) and x._is_zerotensor() else x for x in (a, b))
-        result = _cgemm._gemm_here(a, b, group_sizes=sizes, out_dtype=dtype, **options)
-        if result is NotImplemented:
-            raise TypeError(
-                f"cgemm cannot take {what_is_special(a, b)} beside a tensor with no memory of its own"
-            )
-        return as_tensor(result)
+        if not routes.is_intercepted():
+            result = _cgemm._gemm_here(a, b, group_sizes=sizes, out_dtype=dtype, **options)
+            if result is not NotImplemented:
+                return as_tensor(result)
+        return _dispatch(a, b, sizes, dtype, options)
 
     @staticmethod
     def setup_context(context: Any, inputs: tuple[Any, ...], result: Any) -> None:
@@ -152,6 +186,17 @@ class CgemmProduct(torch.autograd.Function):  # type: ignore[misc]
         ), 0
 
 
+# Function.apply reads the signature of `forward` in every call, which takes longer than all the rest.
+_apply = super(torch.autograd.Function, CgemmProduct).apply
+
+
+def _sample(size: Any) -> int:
+    """One that depends on data has no example. The tracer's are tensors."""
+    if not isinstance(size, torch.SymInt):
+        return int(size)
+    return 2 if size.node.hint is None else int(size.node.hint)
+
+
 class _TorchComposer(Composer):
     library = torch
 
@@ -160,6 +205,22 @@ class _TorchComposer(Composer):
 
     def product(self, a: Any, b: Any, sizes: Any, dtype: str, options: dict[str, Any]) -> Any:
         return _product(a, b, sizes, dtype, options).to(self.device)
+
+    def expanded(self, x: Quantized, dtype: str, is_left: bool) -> Any:
+        if routes.is_intercepted():
+            return super().expanded(x, dtype, is_left)
+        return as_tensor(x.dequantize(dtype)).to(self.device)
+
+    def identity(self, size: int, dtype: str) -> Any:
+        return torch.eye(size, dtype=getattr(torch, dtype), device=self.device)
+
+    def sample_shape(self, x: Any) -> tuple[int, ...]:
+        return tuple(_sample(size) for size in shape_of(x))
+
+    def _term(self, coefficient: Any, x: Any) -> Any:
+        if isinstance(coefficient, _SYMBOLIC):  # To ask whether it is 0 would tie the graph to the answer.
+            coefficient = torch.scalar_tensor(coefficient, dtype=torch.float64, device=self.device)
+        return super()._term(coefficient, x)
 
     def converted(self, x: Any, dtype: Any) -> Any:
         return x.to(dtype)
@@ -171,5 +232,6 @@ class _TorchComposer(Composer):
         return torch.zeros(shape, dtype=like.dtype, device=self.device)
 
     def groups_of_rows(self, sizes: Any, sums: Any) -> Any:
-        ends = sizes.to(self.device, torch.int64).clamp(0, len(sums)).cumsum(0)
-        return torch.searchsorted(ends, torch.arange(len(sums), device=self.device), right=True)
+        rows = sums.shape[0]
+        ends = sizes.to(self.device, torch.int64).clamp(0, rows).cumsum(0)
+        return torch.searchsorted(ends, torch.arange(rows, device=self.device), right=True)

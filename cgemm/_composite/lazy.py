@@ -15,7 +15,7 @@ from .._epilogue.tracing import Recording
 from .._libraries.stored import Stored
 from .._quantized.array import Quantized
 from .._quantized.parts import on_host
-from .shapes import check_grouped_ending, map_results, name_grouped_axes, shape_of
+from .shapes import check_grouped_ending, map_results, name_grouped_axes, shape_of, type_beside
 
 _CHUNK_ELEMENTS = 1 << 24
 
@@ -44,10 +44,7 @@ def _dequantize(*arrays: Any, wanted: Any, **settings: Any) -> Any:
 
 def _expanded(x: Quantized, other: Any) -> Any:
     """In chunks of whole rows of blocks, or of several small matrices."""
-    name = "float32" if isinstance(other, Quantized) else other.dtype.name
-    dtype = np.dtype(
-        {"complex128": "float64"}.get(name, name if name in ("float16", "bfloat16", "float64") else "float32")
-    )
+    dtype = np.dtype(type_beside(other))
     stored = x._with(axes=tuple(range(x.ndim)))
     rows, columns = stored.shape[-2:]
     height = min(stored.block[0], max(rows, 1))

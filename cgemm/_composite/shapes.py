@@ -10,9 +10,18 @@ from .._call.arguments import call_with
 from .._call.shapes import DEPTH, Index, Shape, name_axes
 from .._epilogue.ending import Ending
 
+_OWN_TYPES = "float16", "bfloat16", "float64"
+
 
 def shape_of(x: Any) -> Shape:
     return () if x is None else tuple(x.shape if hasattr(x, "shape") else np.shape(x))
+
+
+def type_beside(other: Any) -> str:
+    """The type that a `Quantized` is expanded to, for its product with `other`."""
+    dtype = getattr(other, "dtype", None)
+    name = dtype.name if isinstance(dtype, np.dtype) else str(dtype).removeprefix("torch.")
+    return "float64" if name == "complex128" else name if name in _OWN_TYPES else "float32"
 
 
 def name_grouped_axes(shapes: dict[str, Shape], sizes: Any) -> tuple[dict[str, Index], Shape]:

@@ -119,7 +119,7 @@ class Quantized:
     @property
     def shape(self) -> tuple[int, ...]:
         *stored, last = self._parts.values.shape
-        stored.append(last * (2 if self.format in ("int4", "float4_e2m1fn") else 1))
+        stored = [*stored, last * (2 if self.format in ("int4", "float4_e2m1fn") else 1)]
         return tuple(stored[axis] for axis in self._parts.axes)
 
     @property

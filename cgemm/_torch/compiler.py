@@ -18,10 +18,12 @@ def _introduce(compiler: ModuleType) -> None:
 def _introduce_flops(counter: ModuleType) -> None:
     # A counter copies the formulas when it is made, which may be before the first call.
     if not refusal("torch"):
+        from .._composite import operator as composite
         from .operator import count_flops
 
         operators = counter.torch.ops.cgemm
         counter.register_flop_formula([operators.gemm, operators.reduce])(count_flops)
+        counter.register_flop_formula(operators.composite, get_raw=True)(composite.count_flops)
 
 
 @functools.cache  # The compiler refuses a second introduction, as by a reload of the package.

@@ -28,6 +28,10 @@ def _broadcast(size: Any, other: Any) -> Any:
     return torch.broadcast_shapes((size,), (other,))[0]
 
 
+def shape_of_product(a_shape: Any, b_shape: Any) -> Any:
+    return product_shape(tuple(a_shape), tuple(b_shape), _broadcast)
+
+
 def _describe(*arguments: Any, **options: Any) -> Any:
     a, b, *_ = operands = gemm_operands(*arguments)
     epilogue = gemm_options(**options).get("epilogue")
@@ -35,7 +39,7 @@ def _describe(*arguments: Any, **options: Any) -> Any:
     # Beside a meta tensor nothing is computed, so the result must have no elements to read either.
     tensors = [x for x in operands if isinstance(x, Tensor)]
     first = max(tensors, key=lambda x: (x.is_meta, x.is_cuda))
-    shape = product_shape(tuple(a.shape), tuple(b.shape), _broadcast)
+    shape = shape_of_product(a.shape, b.shape)
     if not isinstance(epilogue, Reducing):
         return first.new_empty(shape, dtype=types[0])
     return [first.new_empty(own, dtype=x) for own, x in zip(epilogue.shapes(shape), types, strict=True)]
@@ -60,14 +64,14 @@ def _transform(by_default: Any, keys: Any, *arguments: Any, **options: Any) -> A
 
 def count_flops(a_shape: Any, b_shape: Any, *_: Any, **options: Any) -> Any:
     """As PyTorch counts those of `addmm`: the product alone."""
-    return 2 * math.prod(product_shape(tuple(a_shape), tuple(b_shape), _broadcast)) * a_shape[-1]
+    return 2 * math.prod(shape_of_product(a_shape, b_shape)) * a_shape[-1]
 
 
-_TRANSFORMS = "FuncTorchDynamicLayerFrontMode"
+TRANSFORMS = "FuncTorchDynamicLayerFrontMode"
 _library = torch.library.Library("cgemm", "IMPL")
 for _operator in torch.ops.cgemm.gemm.default, torch.ops.cgemm.reduce.default:
-    _by_default = torch.library.get_kernel(_operator, _TRANSFORMS)
+    _by_default = torch.library.get_kernel(_operator, TRANSFORMS)
     _library.impl(_operator, _run, "CompositeExplicitAutograd")
     _library.impl(_operator, functools.partial(_differentiate, _operator), "Autograd", with_keyset=True)
-    _library.impl(_operator, functools.partial(_transform, _by_default), _TRANSFORMS, with_keyset=True)
+    _library.impl(_operator, functools.partial(_transform, _by_default), TRANSFORMS, with_keyset=True)
     torch.library.register_fake(_operator, _describe)

@@ -57,6 +57,11 @@ def is_watched() -> bool:
     )
 
 
+def is_intercepted() -> bool:
+    """Whether a dispatch mode or the tracer must see a product, as an operator."""
+    return bool(_len_torch_dispatch_stack() or _is_tracing())
+
+
 def is_functionalizing() -> bool:
     """That one of torch.func's transforms takes operators, and no autograd.Function."""
     return bool(_functorch.peek_interpreter_stack().key() == _functorch.TransformType.Functionalize)

@@ -20,16 +20,16 @@ Options = dict[str, Any]
 # A coefficient that is a tensor has an argument of its own, since a schema has no unions. The epilogue's are
 # no list, which batches of gradients cannot pass. `device` and `kernel` are renamed, since PyTorch's
 # compilers give those names meanings of their own.
-_PARAMETERS = (
-    "(Tensor a, Tensor b, Scalar? alpha=None, Scalar? beta=None, Tensor? c=None, "
+PARAMETERS = (
+    "Tensor a, Tensor b, Scalar? alpha=None, Scalar? beta=None, Tensor? c=None, "
     "Tensor? alpha_tensor=None, Tensor? beta_tensor=None, "
     + "".join(f"Tensor? argument{i}=None, " for i in range(_cgemm._most_arguments))
     + "*, ScalarType? out_dtype=None, bool conj_a=False, bool conj_b=False, str? epilogue=None, "
-    "str? formula=None, str? precision=None, str? run_on=None, str? run_with=None, int? memory_limit=None)"
+    "str? formula=None, str? precision=None, str? run_on=None, str? run_with=None, int? memory_limit=None"
 )
 for _name, _returned in ("gemm", "Tensor"), ("reduce", "Tensor[]"):
     torch.library.define(
-        f"cgemm::{_name}", f"{_PARAMETERS} -> {_returned}", tags=[torch.Tag.pt2_compliant_tag]
+        f"cgemm::{_name}", f"({PARAMETERS}) -> {_returned}", tags=[torch.Tag.pt2_compliant_tag]
     )
 
 
@@ -40,13 +40,17 @@ def torch_type(dtype: Any) -> Any:
     return getattr(torch, name if name and name in _cgemm._type_names else np.dtype(dtype).name)
 
 
-def call_operator(operands: Operands, options: Options, formula: str | None = None) -> Any:
+def call_operator(
+    operands: Operands, options: Options, formula: str | None = None, operator: Any = None
+) -> Any:
     a, b, alpha, beta, c, *arguments = operands
     epilogue, device, limit = options.get("epilogue"), options.get("device"), options.get("memory_limit")
     if isinstance(epilogue, (Formula, Reducing)):
         epilogue, formula = None, str(epilogue)
     is_reducing = formula is not None and "|" in formula
-    result = (torch.ops.cgemm.reduce if is_reducing else torch.ops.cgemm.gemm).default(
+    if operator is None:
+        operator = (torch.ops.cgemm.reduce if is_reducing else torch.ops.cgemm.gemm).default
+    result = operator(
         a,
         b,
         *[None if isinstance(x, Tensor) else x for x in (alpha, beta)],

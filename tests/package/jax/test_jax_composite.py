@@ -1,5 +1,7 @@
 """Groups and a Quantized inside JAX's programs, against jax.lax.ragged_dot."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -76,6 +78,20 @@ def test_vmap_beside_a_quantized_is_one_call():
     expected = (np.einsum(f"bk,{axes}->bgn", x, elements) for axes in ("gkn", "gnk"))
     jax.tree.map(assert_array_equal, both(x), tuple(expected))
     assert "while" not in both.lower(x).as_text()
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+def test_a_reduction_beside_a_quantized_holds_no_sums(is_first):
+    (w, elements), (x,) = draw_quantized((50, 8), zeros="uint8", put=jnp.asarray), arrays((40, 8))
+
+    def largest(x, w):
+        factors = (w, x.T) if is_first else (x, w.T)
+        return cgemm.gemm(*factors, epilogue=lambda d: d.max(1 - is_first))
+
+    assert not re.search("40x50|50x40", jax.jit(largest).lower(x, w).as_text())
+    found = jax.jit(jax.value_and_grad(lambda x, w: largest(x, w).sum()))(x, w)
+    sums = np.asarray(x) @ elements.T
+    jax.tree.map(assert_allclose, found, (sums.max(1).sum(), elements[sums.argmax(1)]))
 
 
 def test_scan_over_layers_and_no_gradient_for_scales():

@@ -64,6 +64,17 @@ def test_activations_beside_a_quantized(shape):
         torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (found, expected)))
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_reduction_beside_a_quantized_keeps_nothing_as_large_as_the_sums(axis):
+    (w, elements), (x, bias), sizes = weights((50, 8)), leaves((40, 8), (50,)), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: sizes.append(x.numel()) or x, lambda x: x):
+        found = cgemm.gemm(x, w.T, 0.5, c=bias, epilogue=lambda d: cgemm.logsumexp(d, axis))
+    assert max(sizes) == 50 * 8
+    expected = (0.5 * x @ elements.T + bias).logsumexp(axis)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), (x, bias)) for y in (found, expected)))
+
+
 def test_transforms():
     (w, elements), (x,) = weights((3, 5, 8)), leaves((2, 6, 8))
 
@@ -164,10 +175,6 @@ def test_no_gradient_is_dropped():
         cgemm.gemm(x.detach(), w.T)
     with pytest.raises(TypeError, match="both group_sizes and out"):
         cgemm.gemm(x, b, group_sizes=SIZES, out=torch.empty(6, 5, dtype=x.dtype))
-    with pytest.raises(TypeError, match="functionalized with group_sizes"):
-        torch.func.functionalize(lambda x: cgemm.gemm(x, b, group_sizes=SIZES))(x)
-    with pytest.raises(TypeError, match="exported or traced by PyTorch with group_sizes"):
-        torch.fx.experimental.proxy_tensor.make_fx(lambda x: cgemm.gemm(x, b, group_sizes=SIZES))(x)
 
 
 def test_scales_that_change_before_the_backward_pass_are_noticed():
