@@ -42,7 +42,7 @@ def explain(**given: Any) -> Any:
 
 def _holds(library: Library, *operands: Any) -> bool:
     parts = (part for x in operands for part in (x._parts[:4] if isinstance(x, Quantized) else (x,)))
-    return any(kind_of(x.source if isinstance(x, Stored) else x) is library for x in parts)
+    return any(kind_of(x) is library for x in parts)
 
 
 def _call(

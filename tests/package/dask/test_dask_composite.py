@@ -50,3 +50,12 @@ def test_a_reduction_counts_the_axis_of_the_groups():
     for axis in 0, None:
         with pytest.raises(TypeError, match="batch axis"):
             cgemm.gemm(lazy, y, group_sizes=SIZES, epilogue=lambda d, axis=axis: d.sum(axis))
+
+
+def test_xarray_in_dask_is_read_as_in_any_other_call():
+    xarray = pytest.importorskip("xarray")
+    w, elements = draw_quantized((3, 7, 16))
+    x = draw((9, 16), "float32", "whole")
+    found = cgemm.gemm(xarray.DataArray(da.from_array(x, 4)), w.mT, group_sizes=SIZES)
+    assert isinstance(found, np.ndarray)
+    assert_array_equal(found, grouped_product(x, elements.mT, SIZES))
