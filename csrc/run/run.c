@@ -14,7 +14,7 @@
 #include "run/uploads.h"
 
 typedef struct {
-  const Job *job;
+  Job *job;
   Share share;
   double polled_at;
 } HostRun;
@@ -26,7 +26,7 @@ static Status poll_share(void *context, int64_t done, int64_t total) {
 
 static Status multiply_on_host(void *context, const Problem *problem, Share share) {
   HostRun *run = context;
-  const Job *job = run->job;
+  Job *job = run->job;
   run->share = share;
   // Shares too short to poll must not add up to a call that cannot be stopped.
   if (share.index > 0 && threads_clock() > run->polled_at + POLL_SECONDS) {
@@ -37,7 +37,11 @@ static Status multiply_on_host(void *context, const Problem *problem, Share shar
     return cpu_multiply(problem, NULL, NULL);  // No kernel suits it.
   const Device *device;
   TRY(host_place(&device, problem, job, true));
-  return host_multiply(device, problem, job, &(Monitor){poll_share, run});
+  TRY(host_multiply(device, problem, job, &(Monitor){poll_share, run}));
+  // A GPU's kernel is for the largest group, which comes first. It need not suit the others.
+  if (device && job->product.groups && job->options.kernel)
+    job->options.kernel = NULL, job->options.where = device->ordinal;
+  return STATUS_OK;
 }
 
 static Status run_on_host(Job *job) {
@@ -86,8 +90,9 @@ static Status reduce_on_gpu(void *context, const Problem *band, Share share) {
   if (!band->epilogue.reduction) return multiply_on_gpu(job, band, (Share){1, 2});  // Rows past the groups.
   if (share.index == 0 || job->product.groups) TRY(borrow_room(&run->room, &job->queue, band, limit));
   const Allocator allocator = queue_allocator(&job->queue);
+  const char *kernel = job->product.groups && share.index > 0 ? NULL : job->options.kernel;
   return gpu_reduce(job->queue.device, job->stream, band, &run->room,
-                    &(PlanOptions){.kernel = job->options.kernel, .workspace_limit = limit}, &allocator);
+                    &(PlanOptions){.kernel = kernel, .workspace_limit = limit}, &allocator);
 }
 
 static Status reduce_groups_on_gpu(void *context, const Problem *problem, Share share) {

@@ -263,6 +263,16 @@ def test_a_graph_follows_new_sizes(gpu):
         assert_array_equal(result.cpu(), grouped_product(a, b, new))
 
 
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_kernel_need_suit_only_the_largest_group(gpu, streamed):
+    a, b, sizes = draw((72, 1032), "bfloat16", "whole"), draw((1032, 72), "bfloat16", "whole"), [1024, 1, 0]
+    operands = (a, b) if streamed else (gpu.put(a), gpu.put(b))
+    options = {"group_sizes": sizes, "epilogue": lambda d: d.max(2), "device": "cuda"}
+    kernel = next(x for x in cgemm.explain(*operands, **options).candidates if "_parts" in x)
+    found = gpu.get(cgemm.gemm(*operands, **options, kernel=kernel))
+    assert_array_equal(found, grouped_product(a, b, sizes).max(2))
+
+
 def test_out_may_hold_the_sizes():
     sizes = np.array([1, 1])
     cgemm.gemm(np.ones((2, 3), int), np.ones((2, 3, 1), int), group_sizes=sizes, out=sizes[:, None])
