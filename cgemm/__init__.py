@@ -23,7 +23,11 @@ __all__ = [
 __version__ = "0.1.0"
 
 # `python -m cgemm run` passes through here, and must leave NumPy for its program to load.
-if _sys.argv[:2] != ["-m", "run"] or _sys.orig_argv[-len(_sys.argv) :][:1] not in (["cgemm"], ["-mcgemm"]):
+if (
+    _sys.argv[:2] != ["-m", "run"]
+    or _sys.orig_argv[-len(_sys.argv) :][:1] not in (["cgemm"], ["-mcgemm"])
+    or "runpy" not in _sys.modules  # Then the importer is the site's own code, which runs before it.
+):
     from _cgemm import CudaError, TensorView, explain, gemm, release_memory, to_device
 
     from ._accelerate.acceleration import Acceleration, accelerate

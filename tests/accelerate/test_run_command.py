@@ -87,6 +87,14 @@ def test_numpy_may_load_in_the_middle_of_another_library(tmp_path, first):
     assert ("2.4.0, is too old" in errors) == (first == "torch")
 
 
+def test_the_site_may_import_cgemm_first(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("from cgemm import gemm")
+    (tmp_path / "job.py").write_text("import numpy\na = numpy.ones((32, 32), 'int32')\na @ a")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    status, _, errors = python(tmp_path, "-m", "cgemm", "run", "--report", "job.py")
+    assert status == 0 and errors.startswith("cgemm took 1 of 1 products")
+
+
 def test_a_program_runs_where_cgemm_cannot_load(tmp_path):
     (tmp_path / "job.py").write_text("import sys\nsys.modules['_cgemm'] = None\nimport numpy\nprint('done')")
     status, output, errors = python(tmp_path, "-m", "cgemm", "run", "job.py")
