@@ -207,7 +207,9 @@ class _TorchComposer(Composer):
         return _product(a, b, sizes, dtype, options).to(self.device)
 
     def expanded(self, x: Quantized, dtype: str, is_left: bool) -> Any:
-        if routes.is_intercepted():
+        """A mode that only watches is shown no product, which it would count."""
+        is_fake = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+        if is_fake or torch._C._is_tracing() or torch_makes_a_graph():
             return super().expanded(x, dtype, is_left)
         return as_tensor(x.dequantize(dtype)).to(self.device)
 

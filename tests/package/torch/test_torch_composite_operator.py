@@ -87,6 +87,27 @@ def test_operations_are_counted():
     assert counter.get_total_flops() == 3 * grouped + 2 * coded
 
 
+def test_expanding_before_a_reduction_is_not_counted():
+    from torch.utils.flop_counter import FlopCounterMode
+
+    x, w = torch.randn(40, 8), cgemm.quantize(torch.randn(50, 8), "int8")
+    with FlopCounterMode(display=False) as counter:
+        cgemm.gemm(x, w.T, epilogue=cgemm.logsumexp)
+    assert counter.get_total_flops() == 2 * 40 * 50 * 8
+
+
+def test_an_exported_reduction_keeps_the_weights_quantised():
+    x, w = torch.randn(40, 8), cgemm.quantize(torch.randn(50, 8), "int8")
+
+    class Loss(torch.nn.Module):
+        def forward(self, x):
+            return cgemm.gemm(x, w.T, epilogue=cgemm.logsumexp)
+
+    program = torch.export.export(Loss(), (x,))
+    assert sum(part.nbytes for part in program.constants.values()) == w.nbytes
+    torch.testing.assert_close(program.module()(x), (x @ w.dequantize().T).logsumexp(-1))
+
+
 def test_tensors_with_no_memory_of_their_own():
     layers, (x, sizes) = Layers(), inputs(4)
     torch.testing.assert_close(torch.func.functionalize(layers)(x.detach(), sizes), layers(x, sizes))
