@@ -27,6 +27,10 @@ def _specimen(x: Any) -> Any:
     return np.ones((), str(x.dtype).removeprefix("torch.")) if hasattr(x, "dtype") else x
 
 
+def _is_past_float32(x: float) -> bool:
+    return 0 < abs(x) < 2.0**-126 or 2.0**127 < abs(x) < math.inf
+
+
 def what_is_special(a: Any, b: Any) -> str:
     return "a Quantized" if isinstance(a, Quantized) or isinstance(b, Quantized) else "group_sizes"
 
@@ -119,7 +123,11 @@ class Composer(abc.ABC):
             options |= {"epilogue": epilogue, "out_dtype": out_dtype}
             return call_with(_cgemm.gemm, a, b, alpha, beta, c, *arguments, **options)
 
-        sums = self._matmul(a, b, sizes, summed, options)
+        # The sums and their gradient need the range that alpha has.
+        is_extreme = is_pythons(alpha) and any(_is_past_float32(x) for x in (alpha.real, alpha.imag))
+        sums = self._matmul(
+            a, b, sizes, np.promote_types(summed, "float64").name if is_extreme else summed, options
+        )
         c = c if c is None or is_pythons(c) else self._widened(c, sums)
         if cuts_rows:
             check_grouped_ending(ending)

@@ -124,6 +124,14 @@ def test_a_float16_gradient_survives_a_small_global_scale():
     assert (x.grad == 2.0**-13).all()
 
 
+@pytest.mark.parametrize("power", [-160, 160])
+def test_alpha_may_pass_the_range_of_the_sums(power):
+    x, b = (torch.full(shape, 2.0 ** (-power / 4), requires_grad=True) for shape in [(5, 1), (3, 1, 2)])
+    y = cgemm.gemm(x, b, 2.0**power, group_sizes=SIZES, epilogue=lambda d: d.sum(1))
+    assert (y == 2 * 2.0 ** (power / 2)).all()
+    assert (torch.autograd.grad(y.sum(), x)[0] == 2 * 2.0 ** (power * 3 / 4)).all()
+
+
 def test_a_residual_update_in_place_beside_frozen_weights():
     (w, elements), (x,) = weights((8, 8)), leaves((6, 8))
     h = x * 1
