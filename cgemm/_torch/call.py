@@ -40,7 +40,7 @@ def gemm(
     is_autocasting = torch._C._is_any_autocast_enabled()
     if is_autocasting:
         a, b, c = autocast(a, b, c, out is not None or "out_dtype" in options)
-    if is_autocasting and not (torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()):
+    if is_autocasting and not routes.is_intercepted():
         others = {"epilogue_args": epilogue_args, "out": out, "stream": stream, "progress": progress}
         result = _cgemm._gemm_here(a, b, alpha, beta, c, **others, **options)
         if result is not NotImplemented:

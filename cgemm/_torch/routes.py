@@ -49,12 +49,7 @@ def multiply(operands: Operands, options: Options) -> Any:
 
 def is_watched() -> bool:
     """Whether something other than autograd's recording must see a product."""
-    return bool(
-        forward_ad._current_level >= 0
-        or _are_functorch_transforms_active()
-        or _len_torch_dispatch_stack()
-        or _is_tracing()
-    )
+    return bool(forward_ad._current_level >= 0 or _are_functorch_transforms_active() or is_intercepted())
 
 
 def is_intercepted() -> bool:

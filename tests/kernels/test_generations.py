@@ -10,6 +10,7 @@ CPUS = len(os.sched_getaffinity(0))
 # Older generations differ only in their main loops.
 SCHEMES = ["tests/kernels/test_residues.py", "tests/kernels/test_slices.py"]
 REDUCTIONS = "tests/package/epilogue/test_reductions.py"
+REDUCING = "tests/kernels/test_reducing.py::test_a_multiply_that_reduces"
 MAIN_LOOPS = [
     "tests/core/test_products.py",
     *SCHEMES,
@@ -32,7 +33,7 @@ def test_as_an_older_generation(generation):
 @pytest.mark.gpu
 @pytest.mark.parametrize("generation", [75, 80])
 def test_reducing_as_an_older_generation(generation):
-    run_small_cases([f"{REDUCTIONS}::test_a_multiply_that_reduces"], min(CPUS, 5), CGEMM_GPU_ARCH=generation)
+    run_small_cases([REDUCING], min(CPUS, 5), CGEMM_GPU_ARCH=generation)
 
 
 @pytest.mark.parametrize("model", ["h100", "a100", "t4"])
@@ -49,7 +50,7 @@ def test_on_an_emulated_gpu(model):
     everything += [
         f"{REDUCTIONS}::test_every_reduction_in_panels[{case}]" for case in ("gpu-1", "streamed-1")
     ]
-    everything += [f"{REDUCTIONS}::test_a_multiply_that_reduces[mixed]"]
+    everything += [f"{REDUCING}[mixed]"]
     everything += ["tests/core/test_groups.py", "tests/package/quantized"]
     selection = everything if model == "h100" else MAIN_LOOPS
     run_small_cases(selection, min(CPUS, 8), **emulator.environment(model))

@@ -8,6 +8,7 @@ import scipy.special
 import cgemm
 
 from .backends import arrays_in
+from .operands import operands
 
 
 def topk(d, k, axis=-1, largest=True):
@@ -57,3 +58,18 @@ def assert_reduced(found, epilogue, sums, *arguments):
             np.testing.assert_allclose(x, y, 4 * eps, 4 * eps, err_msg=note, strict=True)
         else:
             np.testing.assert_array_equal(x, y, note, strict=True)
+
+
+def check(route, a, b, epilogue, *arguments, c=None, **options):
+    __tracebackhide__ = True
+    wide = {"i": "int64", "u": "int64", "b": "int64", "c": a.dtype}.get(a.dtype.kind, "float32")
+    wide = "float64" if a.dtype == "float64" else wide
+    with np.errstate(invalid="ignore"):
+        sums = np.asarray(a.astype(wide) @ b.astype(wide) + (0 if c is None else c))
+    found = route.gemm(a, b, c=c, epilogue=epilogue, epilogue_args=arguments, **options)
+    assert_reduced(found, epilogue, sums, *arguments)
+
+
+def aligned(m, n, k, dtype="float32", **options):
+    """Operands for which a GPU needs few kernels, whatever their sizes."""
+    return operands(m, n, k, dtype, values="whole", align=16, **options)
