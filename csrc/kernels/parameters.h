@@ -27,7 +27,7 @@ typedef int Form;
 #define FORM_VECTORS 1024       // And every row starts on a multiple of 16 bytes.
 #define FORM_SAME_ROWS 2048     // The row stride is 0.
 #define FORM_SAME_COLUMNS 4096  // The column stride is 0.
-#define FORM_PAIRS 8192         // An epilogue's input that is read as aligned pairs of neighbours.
+#define FORM_PAIRS 8192         // Pairs of neighbours are aligned, and are moved as one.
 
 // Division by a number known at launch, as a multiplication.
 typedef struct {

@@ -66,7 +66,8 @@ INLINE void run_encode(uint32_t *words, const Scalar *values, int count, Element
 // The size of the vectors that can carry a whole run, which starts at a multiple of its length; else 0.
 INLINE int run_vector_bytes(int count, Form form) {
   const int bytes = count * FORM_BYTES(form);
-  return form & FORM_VECTORS && bytes >= 4 ? MINIMUM(bytes, 16) : 0;
+  const bool aligned = form & FORM_VECTORS || (form & FORM_PAIRS && count == 2);
+  return aligned && bytes >= 4 ? MINIMUM(bytes, 16) : 0;
 }
 
 // Fetches the elements of a run that come before `valid`, and zeros for the rest.

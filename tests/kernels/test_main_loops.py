@@ -43,6 +43,18 @@ def test_blocks_that_take_several_large_tiles(gpu, multiprocessors, dtype, out_d
     check_with(gpu, f"hopper_{tile}_cluster", a, b, 1, 2, c, out=output(c.shape, out_dtype, align=16))
 
 
+@pytest.mark.parametrize("kernel", ["hopper_half_128x160", "portable_half_64x64"])
+def test_results_whose_rows_are_aligned_only_to_pairs(gpu, multiprocessors, kernel):
+    """An odd row ends in half a pair, and what pads it must stay."""
+    for n in 166, 165:
+        a, b = operands(137, n, 12, "float16", layout="nn", values="whole")
+        padded = cgemm.to_device(np.full((137, 166), -1, "float16"))
+        cgemm.gemm(cgemm.to_device(a), cgemm.to_device(b), out=padded[:, :n], kernel=kernel)
+        found = padded.numpy()
+        np.testing.assert_array_equal(found[:, :n], a @ b)
+        assert (found[:, n:] == -1).all()
+
+
 @pytest.mark.parametrize("layout", ["nt", "tn"])
 @pytest.mark.parametrize("tile", ["128x256_cluster", "128x160_cluster", "128x192", "64x128"])
 def test_boxes_outside_an_operand_are_left_out(gpu, multiprocessors, tile, layout):

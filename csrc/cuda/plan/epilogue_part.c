@@ -81,6 +81,7 @@ void epilogue_attach(Step *step, EpilogueParameters *parameters, const Problem *
                                                                               : view_form(out);
   // A group may begin at any column, so its pairs need not be aligned.
   if (problem->cut.axis == CUT_COLUMNS) out_form &= ~FORM_VECTORS, in_pairs = false;
+  if (in_pairs && !step->general && view_has_only_pairs(out)) out_form |= FORM_PAIRS;
   step_define(step, "OUT_FORM", out_form);
   step_define(step, "C_FORM", input_form(&problem->c, in_pairs));
   step_define(step, "SCALED", epilogue_is_scaled(problem));

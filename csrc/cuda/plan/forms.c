@@ -6,6 +6,11 @@ bool view_has_vectors_of(const MatrixView *view, ElementType type) {
   return view_form(view) == (type | FORM_CONTIGUOUS | FORM_VECTORS);
 }
 
+bool view_has_only_pairs(const MatrixView *view) {
+  return TYPE_BYTES(view->type) == 2 && view_form(view) == (view->type | FORM_CONTIGUOUS) &&
+         view_rows_are_aligned(view, 4);
+}
+
 static bool axis_fits(int64_t size, int64_t stride) {
   return size == 1 || (size <= TENSOR_MAP_LARGEST_SIZE && stride > 0 && stride < (int64_t)1 << 40);
 }

@@ -99,7 +99,8 @@ INLINE void boxes_write_turned(char *own, int apart, const BoxFragment *fragment
 // alignment. A `clipped` box gives only what lies above the diagonal, and unless transposed, on it.
 INLINE void box_scatter(char *box, const EpilogueParameters *parameters, const Work *work, int64_t row,
                         int64_t column, bool clipped, bool transposed) {
-  const int run = OUT_FORM & FORM_VECTORS && !clipped ? MINIMUM(16 / OUT_BYTES, BOX_COLUMNS) : 1;
+  const int longest = OUT_FORM & FORM_VECTORS ? 16 / OUT_BYTES : OUT_FORM & FORM_PAIRS ? 2 : 1;
+  const int run = clipped ? 1 : MINIMUM(longest, BOX_COLUMNS);
   const int rows = transposed ? BOX_COLUMNS : BOX_ROWS, columns = transposed ? BOX_ROWS : BOX_COLUMNS;
   // The lanes cover `height` rows of `width` columns, and keep several such loads in flight.
   const int width = MINIMUM(columns, 32 * run), height = 32 * run / width,

@@ -94,7 +94,7 @@ INLINE Scalar epilogue_read(const EpilogueState *epilogue, const Window *input, 
                                                     : lesser(column & -count, epilogue->last_column & -count);
   uint32_t words[4];
   run_fetch(words, window_at(input, lesser(row, epilogue->last_row), first), FORM_BYTES(form), count, count,
-            form & FORM_PAIRS ? form | FORM_VECTORS : form);
+            form);
   return run_value(words, column & (count - 1), form, to);
 }
 
