@@ -3,7 +3,7 @@
 // The copy engine is slow on rows that share sectors with their neighbours. Threads can copy one such operand
 // instead, a thread to each line of its tile, and the L1 then fetches each sector once.
 //
-// Macros: A_COPIED and B_COPIED; LOOKS_AHEAD; MAP_RANK.
+// Macros: A_COPIED and B_COPIED, and WHOLE_RUNS if its rows end on a vector; LOOKS_AHEAD; MAP_RANK.
 #pragma once
 #define LOADERS 64     // Of one box of lines.
 #define MOST_PASSES 1  // Nothing passes through registers.
@@ -214,7 +214,7 @@ INLINE StageLayout copied_layout(void) {
   layout.depth_major = layout.source_depth_major = A_COPIED ? A_DEPTH_MAJOR : B_DEPTH_MAJOR;
   layout.source = layout.type | FORM_CONTIGUOUS | FORM_VECTORS;
   layout.run = 16 / TYPE_BYTES(layout.type);
-  layout.whole_runs = false, layout.asynchronous = layout.cached = true;
+  layout.whole_runs = WHOLE_RUNS, layout.asynchronous = layout.cached = true;
   layout.packing = 1;
   return layout;
 }

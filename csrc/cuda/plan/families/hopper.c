@@ -116,6 +116,12 @@ static bool may_copy(const Multiply *multiply) {
          (multiply->arithmetic == ARITHMETIC_HALF || multiply->arithmetic == ARITHMETIC_INTEGER);
 }
 
+// A copier's instructions pace its block, and a run that may end anywhere takes several times as many.
+static bool copies_whole_runs(const Multiply *multiply) {
+  const MatrixView rows = as_mapped(multiply, multiply->copies == COPIES_B ? &multiply->b : &multiply->a);
+  return multiply->copies && rows.columns * TYPE_BYTES(rows.type) % 16 == 0;
+}
+
 // Small tiles lose more by keeping in step than they gain by sharing, unless their rows are costly to fetch.
 static bool may_cluster(const Multiply *multiply) {
   const bool costly_rows = intake(multiply, &multiply->a, multiply->a_type) != TAKEN ||
@@ -385,6 +391,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   step_define(step, "CONSUMER_REGISTERS", consumer_registers(tile));
   step_define(step, "A_COPIED", multiply->copies == COPIES_A);
   step_define(step, "B_COPIED", multiply->copies == COPIES_B);
+  step_define(step, "WHOLE_RUNS", copies_whole_runs(multiply));
   step_define(step, "BACKLOG_ROOM", backlog_room(multiply));
   step_define(step, "A_DEPTH_MAJOR", is_depth_major(multiply, &multiply->a));
   step_define(step, "B_DEPTH_MAJOR", is_depth_major(multiply, &multiply->b));
