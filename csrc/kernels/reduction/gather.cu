@@ -1,8 +1,10 @@
-// The gather kernel: folds a panel's cells into a tally. Each lane reads one at a time. A selection's cell
+// The gather kernel: folds a panel's cells into a tally. A selection's cell
 // has only the best of its stored sums, and where that could still be chosen the whole warp reads them.
 //
 // Macros: a Folder's.
 #include "kernels/reduction/folder.h"
+
+enum { AT_ONCE = SELECTS ? 1 : 4 };  // The cells that a lane has on their way.
 
 // A choice is known by its column of the panel.
 INLINE Partial cell_read(const Folder *folder, const FoldParameters *parameters, Partial x, int fold) {
@@ -37,14 +39,23 @@ KERNEL(FOLD_THREADS, 4) cgemm_gather(PARAMETERS FoldParameters parameters) {
                                    folder.work.column * parameters.stretch_cells);
 
   // From the last, so that rising values, which fill every panel, meet a high threshold at once.
-  for (int last = count - 1; last >= 0; last -= folder_lanes(&parameters)) {
-    Partial cell[MOST_REDUCERS];
-#define MERGE(i, fold, type, position, selects)                                                      \
-  cell[i] = lane > last ? partial_empty() : ((const Partial *)window_at(&cells, 0, last - lane))[i]; \
-  cell[i] = cell_read(&folder, &parameters, cell[i], fold);                                          \
+  const int lanes = folder_lanes(&parameters);
+  for (int top = count - 1; top >= 0; top -= AT_ONCE * lanes) {
+    Partial fetched[AT_ONCE][MOST_REDUCERS];
+    UNROLL (turn, AT_ONCE) {
+      const int place = top - turn * lanes - lane;
+#define FETCH(i, fold, type, position, selects) \
+  fetched[turn][i] = place < 0 ? partial_empty() : ((const Partial *)window_at(&cells, 0, place))[i];
+      REDUCERS(FETCH)
+    }
+    UNROLL (turn, AT_ONCE) {
+      Partial *cell = fetched[turn];
+#define MERGE(i, fold, type, position, selects)             \
+  cell[i] = cell_read(&folder, &parameters, cell[i], fold); \
   if (!(selects)) folder.running[i][0] = partial_merge(folder.running[i][0], cell[i], fold, TYPE_FLOAT32);
-    REDUCERS(MERGE)
-    if (SELECTS) select_from_cells(&folder, &parameters, cell, last);
+      REDUCERS(MERGE)
+      if (SELECTS) select_from_cells(&folder, &parameters, cell, top - turn * lanes);
+    }
   }
   folder_close(&folder, &parameters);
 }

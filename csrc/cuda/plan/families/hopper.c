@@ -170,6 +170,14 @@ static void map_operand(TensorMapShape maps[2], const Multiply *multiply, const 
   if (edge) maps[1] = maps[0], maps[1].box_rows = edge;
 }
 
+// A line of a fills at most one box, or half of one beside the widest tile, whose ring then has three stages.
+static int stage_depth(const Multiply *multiply) {
+  const Tile *tile = multiply->tile;
+  const int a_line_bytes =
+      tile->depth_bytes > SWIZZLE_BYTES && tile->columns > 128 ? SWIZZLE_BYTES / 2 : SWIZZLE_BYTES;
+  return MINIMUM(tile->depth_bytes / TYPE_BYTES(multiply->b_type), 8 * a_line_bytes / multiply->a_bits);
+}
+
 // The cycles of a stage: its arithmetic, or the reading of shared memory that feeds it, 128 bytes a cycle.
 static double stage_cycles(const Hardware *hardware, const Multiply *multiply, int depth) {
   const Tile *tile = multiply->tile;
@@ -308,9 +316,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
                       view_fits_tensor_map(out, out_batch) && out->columns * TYPE_BYTES(out->type) % 16 == 0;
   const int held_lines =
       HELD_LINES(tile->columns, is_depth_major(multiply, &multiply->b), tile_blocks_down(tile));
-  const int depth = MINIMUM(tile->depth_bytes / TYPE_BYTES(multiply->b_type),
-                            8 * SWIZZLE_BYTES / multiply->a_bits),
-            a_line_bytes = depth * multiply->a_bits / 8;
+  const int depth = stage_depth(multiply), a_line_bytes = depth * multiply->a_bits / 8;
   const int stage_bytes =
       tile->rows * a_line_bytes + held_lines * depth * TYPE_BYTES(multiply->b_type) + multiply->note_bytes;
   const SharedPlan shared = share_memory(hardware, multiply, staged + by_tma, depth, stage_bytes);

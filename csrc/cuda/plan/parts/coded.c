@@ -28,8 +28,8 @@ static const Tile hopper_tiles[] = {
     {SHAPE(64, 32, 256, 16), TWIN},
     {SHAPE(64, 64, 128, 16), TWIN},
     {SHAPE(128, 128, 128, 16), ALONE},
-    {SHAPE(128, 256, 64, 16), ALONE},
-    {SHAPE(128, 256, 64, 16), .cluster = 2, .residents = 1, .variant = "_cluster"},
+    {SHAPE(128, 256, 128, 16), ALONE},
+    {SHAPE(128, 256, 128, 16), .cluster = 2, .residents = 1, .variant = "_cluster"},
 };
 static const Tile portable_tiles[] = {
     {SHAPE(64, 16, 256, 16), ALONE},
