@@ -64,10 +64,12 @@ typedef struct {
   double shared_intake;    // On the bytes that another block of the cluster asks for.
   double lone_consumer_cycles;  // Between the stages of a warpgroup that has no other beside it.
   double cluster_run_cycles;    // Of a stage, while blocks wait for each other to move out their runs.
-  double split_sector_intake;   // On the bytes of rows that start inside a sector, for the copy engine,
-  double split_sector_l2;       // and for the L2.
-  double short_row_factor;      // More on the first, for each further row in a cache line.
-  double reader_cycles;         // For each block that wants the same stage of such rows.
+  // On a stage's cycles where the ring has only one to spare, and more in a cluster of four.
+  double short_ring_loss, lockstep_loss;
+  double split_sector_intake;  // On the bytes of rows that start inside a sector, for the copy engine,
+  double split_sector_l2;      // and for the L2.
+  double short_row_factor;     // More on the first, for each further row in a cache line.
+  double reader_cycles;        // For each block that wants the same stage of such rows.
   double copied_intake, copied_stage_cycles;  // Where threads copy them in its place.
 
   // Kernels without tiles.
@@ -78,6 +80,7 @@ typedef struct {
   double dot_byte_factor;     // and on that of its runs of one result.
   double direct_product_cycles, direct_load_cycles;
   double outer_row_cycles, outer_product_factor, outer_byte_factor;
+  double outer_line_cycles;                        // For each cache line of b that a warp asks for.
   double finish_round_cycles, finish_lane_cycles;  // For a round of parts, and each doubling of lanes.
   double pack_factor, transposing_factor, split_factor, plane_factor;  // On the time of a plain copy.
 
@@ -89,6 +92,7 @@ typedef struct {
       slim_join_cycles;  // For a thread to store a result, and for each doubling of its terms.
   double slim_cluster_cycles;
   double slim_crowding_loss;
+  double slim_start_cycles;  // Of a block that starts after the first ones, with no kernel to hide behind.
   double slim_byte_cycles, slim_piece_cycles;  // Of the L2, for each byte and each piece of a row.
   double slim_byte_factor;                     // On its time in memory.
 } Costs;

@@ -194,6 +194,12 @@ static double stage_cycles(const Hardware *hardware, const Multiply *multiply, i
   return multiplying + decoding - 0.4 * MINIMUM(multiplying, decoding);
 }
 
+// Consumers hold two stages, so only the others cover a late load, or a late block of a large cluster.
+static double ring_loss(const Tile *tile, int stages) {
+  const double spare = MAXIMUM(stages - 2, 1);
+  return (costs.short_ring_loss / spare + (tile->cluster > 2) * costs.lockstep_loss) / spare;
+}
+
 static double stage_latency(const Multiply *multiply) {
   const Tile *tile = multiply->tile;
   return (multiply->copies ? costs.copied_stage_cycles : 0) +
@@ -328,7 +334,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
       .depth = depth,
       .stages = shared.stages,
       .residents = tile->residents,
-      .stage_cycles = stage_cycles(hardware, multiply, depth),
+      .stage_cycles = stage_cycles(hardware, multiply, depth) * (1 + ring_loss(tile, shared.stages)),
       .stage_latency = stage_latency(multiply),
       .warps = consumer_warps(tile),
       .shared_bytes = tile->residents * (shared.bytes + RESERVED_SHARED_BYTES),

@@ -40,14 +40,17 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
   const Form a_form = view_form(&multiply->a) & (depth & (depth - 1) ? ~FORM_VECTORS : ~0);
   // Lanes beyond the end of a row are in other strips, whose loads and stores take turns.
   const double turns = ceil(32.0 / (double)row_runs);
+  const int a_loads = a_form & FORM_VECTORS ? DIVIDE_UP(depth * TYPE_BYTES(multiply->a.type), 16) : 1;
+  const double b_lines =
+      depth * (view_is_row_major(&b) ? turns : run * MAXIMUM(turns, 8));  // That a warp reads.
   const double products = depth * run * 32 / peak_rate(hardware, ARITHMETIC_SCALAR, problem->sum_type, false);
-  const double row_cycles = costs.outer_row_cycles * turns + costs.outer_product_factor * products +
+  const double row_cycles = costs.outer_row_cycles * turns * a_loads + costs.outer_product_factor * products +
                             run * epilogue_instructions(problem) / 4;
   const double bytes = view_bytes(&multiply->a, &problem->batch) + view_bytes(&b, &problem->batch) +
                        epilogue_bytes(problem) * costs.outer_byte_factor;
-  Step *step = plan_add_step(
-      plan, "outer",
-      run_seconds(hardware, threads, 1.0 * strip_rows / OUTER_ROWS, strip_rows * row_cycles, bytes));
+  Step *step = plan_add_step(plan, "outer",
+                             run_seconds(hardware, threads, 1.0 * strip_rows / OUTER_ROWS,
+                                         strip_rows * row_cycles + b_lines * costs.outer_line_cycles, bytes));
   if (!step) return true;
 
   UntiledParameters *parameters = STEP_PARAMETERS(step, UntiledParameters);

@@ -164,9 +164,10 @@ static double sharing_seconds(const Sharing *sharing, const Hardware *hardware, 
                storing = passes * (costs.slim_pass_cycles +
                                    costs.slim_join_cycles * __builtin_ctz(sharing->layers) + program);
   // Blocks that start early double up while multiprocessors idle.
-  const double waiting = ceil(warps / SLIM_MOST_WARPS) *
-                         (loading + ceil(steps) * step * costs.slim_lone_factor + storing) *
-                         (1 + costs.slim_crowding_loss * MINIMUM(share, 1));
+  const double waves = ceil(warps / SLIM_MOST_WARPS);
+  const double waiting = waves * (loading + ceil(steps) * step * costs.slim_lone_factor + storing) *
+                             (1 + costs.slim_crowding_loss * MINIMUM(share, 1)) +
+                         (waves - 1) * costs.slim_start_cycles;
   const double bytes = sharing->bytes + epilogue_bytes(problem) * (double)multiply->parts;
   return unprefetched_seconds(view_bytes(sharing->wide.view, &problem->batch)) +
          cycles_to_seconds(hardware, (sharing->cluster > 1) * costs.slim_cluster_cycles) +
