@@ -9,8 +9,6 @@
 #include "cuda/plan/parts/parts.h"
 #include "cuda/quantized.h"
 
-enum { SPAN_PANELS = 16 };  // The cells of so many are seldom larger than one.
-
 // As square as the band allows, which reads the operands the least. But a tall one has about whole waves of
 // tiles down it, so that every multiprocessor is busy whatever its width. Rows are padded to whole cache
 // lines.
@@ -61,6 +59,14 @@ static bool may_store(const Problem *band, const Hardware *hardware) {
          (!is_narrow && split_source.serves(&fallback, hardware, band));
 }
 
+// The cells of so many are seldom larger than one. The shallow kernel's are long, and each of its launches
+// ends with a thin wave, so it takes as many as a stand-in has steps for.
+static int span_panels(const Problem *band, const Hardware *hardware) {
+  const bool is_shallow = band->a.type == TYPE_FLOAT32 && hardware->float64_slowdown <= 2 &&
+                          shallow_family.offers(hardware, band);
+  return is_shallow ? 48 : 16;
+}
+
 // Few rows make wide panels, of which a selection would store the whole first. After a probe of this many
 // columns, it wants about one cell in twelve. One warp folds each row of that, so it must be short.
 static int64_t probe_columns(const Problem *band, const int64_t panel[AXES], int64_t panel_bytes) {
@@ -98,7 +104,7 @@ Status reduction_room(ReductionRoom *room, const Hardware *hardware, const Probl
   room->condenses = is_large && (room->probe || room->panel[AXIS_N] < band->n ||
                                  !reduction_selects(band->epilogue.reduction));
   room->spans = room->condenses && !may_store(band, hardware);
-  choose_panel(room->span, hardware, band, SPAN_PANELS * most);
+  choose_panel(room->span, hardware, band, span_panels(band, hardware) * most);
   if (room->bytes <= limit) return STATUS_OK;
   return fail(STATUS_MEMORY_ERROR,
               "memory_limit is %" PRId64 " bytes, but the partial results of this reduction take %" PRId64,

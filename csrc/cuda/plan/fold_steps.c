@@ -208,7 +208,7 @@ void add_gather_step(Plan *plan, const Problem *piece, const Tally *tally, const
   const int64_t rows = batch_count(&piece->batch) * piece->m * tally->partials.columns;
   const int lane_shift =
       MINIMUM(lane_shift_for(count, 4),
-              lane_shift_for(8 * RESIDENT_WARPS * (int64_t)plan->hardware->multiprocessors, rows));
+              lane_shift_for(16 * RESIDENT_WARPS * (int64_t)plan->hardware->multiprocessors, rows));
   Problem stored = *piece;
   stored.sums = reduction_selects(piece->epilogue.reduction) ? piece->out : (MatrixView){0};
   attach_folder(step, plan->hardware, &stored, tally, count * cells->width, lane_shift,

@@ -1,5 +1,5 @@
-// The gather kernel: folds a panel's cells into a tally. A selection's cell
-// has only the best of its stored sums, and where that could still be chosen the whole warp reads them.
+// The gather kernel: folds a panel's cells into a tally. A selection's cell has only the best of its stored
+// sums, and where that could still be chosen the whole warp reads them.
 //
 // Macros: a Folder's.
 #include "kernels/reduction/folder.h"

@@ -75,7 +75,7 @@ INLINE void leg_fetch(double b[4], const WideStage *stage, int leg) {
 
 // An unbroken run of float32 instructions keeps every warp from the tensor cores, and the compiler would put
 // all the multiplies first. So after each block, twice as many of the `earlier` chunk's values are due, and
-// the sums of the block before. Of 39 paces that were timed, this was the fastest.
+// the sums of the block before. Other paces take up to 15% longer.
 INLINE void keep_pace(const Accumulators *sums, const ChunkValues earlier[THREAD_ROWS], int block,
                       int never) {
   float due[4];
