@@ -61,7 +61,6 @@ typedef struct {
   double turning_cycles;   // For each box that a warpgroup transposes.
   double lookahead_l2;     // On the bytes of stages that the L2 has fetched ahead.
   double merged_share;     // Of what a cluster saves on rows of whole sectors, what neighbours save anyway.
-  double shared_intake;    // On the bytes that another block of the cluster asks for.
   double lone_consumer_cycles;  // Between the stages of a warpgroup that has no other beside it.
   double cluster_run_cycles;    // Of a stage, while blocks wait for each other to move out their runs.
   // On a stage's cycles where the ring has only one to spare, and more in a cluster of four.

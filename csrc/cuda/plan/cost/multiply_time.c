@@ -118,11 +118,7 @@ static double start_seconds(const Multiply *multiply, const BlockWork *block, do
          unprefetched_seconds(MAXIMUM(view_bytes(&multiply->a, batch), view_bytes(&multiply->b, batch)));
 }
 
-// A block also takes in the share that another asks for, at less cost.
-static double shared_intake(const StageTraffic *traffic, int sharers) {
-  return (traffic->taken_in + (sharers - 1) * traffic->bytes * costs.shared_intake) / sharers;
-}
-
+// A cluster spares the L2, but each of its blocks still takes in every byte.
 static double shared_serving(const StageTraffic *traffic, int sharers) {
   return traffic->served * (1 + (sharers - 1) * traffic->merged_share) / sharers;
 }
@@ -147,11 +143,9 @@ double multiply_seconds(const Plan *plan, const Multiply *multiply, const BlockW
 
   // In a small L1, loads push out what others have yet to use.
   const double l1 = l1_bytes(hardware, block), evicted = costs.l1_wanted_bytes / l1;
-  double cycles =
-
-      multiprocessor_cycles(multiply, block, tiles, stages,
-                            shared_intake(&a, tile_blocks_across(tile)) * (1 + block->a_cached * evicted) +
-                                shared_intake(&b, tile_blocks_down(tile)) * (1 + block->b_cached * evicted));
+  double cycles = multiprocessor_cycles(
+      multiply, block, tiles, stages,
+      a.taken_in * (1 + block->a_cached * evicted) + b.taken_in * (1 + block->b_cached * evicted));
   const double busy_share = (double)clusters * tile->cluster / hardware->multiprocessors;
   const double l2_cycles = overlapped(
       busy_share * share * stages *
