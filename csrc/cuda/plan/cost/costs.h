@@ -59,6 +59,7 @@ typedef struct {
   double late_seconds;     // For blocks that have no room to start before the previous kernel ends.
   double cluster_seconds;  // For each doubling of the blocks that start and end together.
   double turning_cycles;   // For each box that a warpgroup transposes.
+  double together_loss;    // On the cycles of results that all warpgroups store at once.
   double lookahead_l2;     // On the bytes of stages that the L2 has fetched ahead.
   double merged_share;     // Of what a cluster saves on rows of whole sectors, what neighbours save anyway.
   double lone_consumer_cycles;  // Between the stages of a warpgroup that has no other beside it.

@@ -15,6 +15,11 @@ static double l1_bytes(const Hardware *hardware, const BlockWork *block) {
   return LEAST + MAXIMUM(hardware->multiprocessor_shared_bytes - block->shared_bytes, 0) / STEP * STEP;
 }
 
+// Over the H100's. Wider memory comes with more slices: the H200 has a fifth more.
+static double l2_width(const Hardware *hardware) {
+  return sqrt(MAXIMUM(hardware->memory_bandwidth / 3.352e12, 1));
+}
+
 // What a stage of an operand costs, in the bytes that would take as long if its rows were long and aligned.
 typedef struct {
   double bytes, taken_in, served;  // As they are, for the multiprocessor, and for the L2.
@@ -84,10 +89,11 @@ static double multiprocessor_cycles(const Multiply *multiply, const BlockWork *b
       overlapped(stage * alone + block->stage_latency, loop->load_latency / (block->stages - 1));
   const Problem *problem = multiply->problem;
   const double input_waits = problem->c.data || problem->epilogue.argument_count ? INPUT_WAIT_CYCLES : 0;
-  const double lone_tile =
-      input_waits + (stages + costs.filling_share * unfilled) * lone_stage +
-      results * (1 - block->put_off * (tiles - 1) / tiles) * alone * loop->lone_result_factor +
-      block->loads_boxes * costs.tile_cycles;
+  const double lone_tile = input_waits + (stages + costs.filling_share * unfilled) * lone_stage +
+                           results * (1 - block->put_off * (tiles - 1) / tiles) *
+                               (1 + block->stores_together * costs.together_loss) * alone *
+                               loop->lone_result_factor +
+                           block->loads_boxes * costs.tile_cycles;
   const double waiting = ceil(tiles / block->residents) * lone_tile;
   return tiles > 1 && block->residents > 1 ? overlapped(busy, waiting) : waiting;
 }
@@ -150,7 +156,7 @@ double multiply_seconds(const Plan *plan, const Multiply *multiply, const BlockW
   const double l2_cycles = overlapped(
       busy_share * share * stages *
           (shared_serving(&a, tile_blocks_across(tile)) + shared_serving(&b, tile_blocks_down(tile))) /
-          loop->l2_bytes_per_cycle,
+          (loop->l2_bytes_per_cycle * l2_width(hardware)),
       tiles * stages * (a.queue_cycles + b.queue_cycles));
   if (tiles > block->residents) cycles += costs.l2_power_share * l2_cycles;
 

@@ -19,6 +19,7 @@ typedef struct {
   bool turned;              // Whether a tile's columns are rows in memory.
   bool looks_ahead;         // Whether the L2 fetches stages before they are loaded.
   bool scattered;           // Whether results are stored one by one.
+  bool stores_together;     // Whether its results leave through the ring, so that no warpgroup can go ahead.
 } BlockWork;
 
 // As the next step of `plan`. Only weighing needs it, so a plan that is being launched gets 0.

@@ -346,6 +346,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
       .by_copy_engine = by_tma,
       .turned = turned,
       .looks_ahead = ahead,
+      .stores_together = staged && shared.ring_offset == 0,
       .scattered = !(view_form(out) & FORM_VECTORS) || multiply->sink->images > 1};
   Multiply by_tiles = *multiply;
   by_tiles.sweep = 0;
