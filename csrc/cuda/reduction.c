@@ -59,12 +59,12 @@ static bool may_store(const Problem *band, const Hardware *hardware) {
          (!is_narrow && split_source.serves(&fallback, hardware, band));
 }
 
-// The cells of so many are seldom larger than one. The shallow kernel's are long, and each of its launches
-// ends with a thin wave, so it takes as many as a stand-in has steps for.
+// The cells of 16 are seldom larger than one. The shallow kernel's are long, and each of its launches ends
+// with a thin wave, so it takes as many as a plan has steps for: a stand-in may need eight for each.
 static int span_panels(const Problem *band, const Hardware *hardware) {
   const bool is_shallow = band->a.type == TYPE_FLOAT32 && hardware->float64_slowdown <= 2 &&
                           shallow_family.offers(hardware, band);
-  return is_shallow ? 48 : 16;
+  return is_shallow ? PLAN_MOST_STEPS / 8 - 2 : 16;
 }
 
 // Few rows make wide panels, of which a selection would store the whole first. After a probe of this many

@@ -17,6 +17,7 @@ from support.machines import call_emulated, call_in_process, on_both_gpus
 from support.stand_ins import count, only_stand_ins
 
 import cgemm
+from cgemm._bench.plans import placeholder
 
 COMMON_TYPES = ["bfloat16", "float16", "float32", "float64"]
 KINDS = [*COMMON_TYPES, "float32:native", "float32:tf32", "float64:native", "complex64", "complex128"]
@@ -126,6 +127,16 @@ def test_a_reduction_needs_three_kernels_of_its_own(dtype, ending):
             needed |= {(step["name"], step["definitions"]) for step in plan["steps"]}
     own = [name for name, text in needed if f"{text}\n#include".encode() not in installed]
     assert sorted(own) == ["digest", "fold", "gather"]
+
+
+@pytest.mark.parametrize(("m", "n"), [(128, 25_000_000), (128, 34_000_000), (100_000, 100_000)])
+def test_the_longest_spans_have_stand_ins(m, n):
+    """Where a panel holds just under two rows, a stand-in takes the most pieces."""
+    a, b = (placeholder(shape, "float32") for shape in [(m, 3), (3, n)])
+    with only_stand_ins():
+        plan = _cgemm._plan(HARDWARE["h100"], a, b, epilogue=lambda d: np.exp(d).sum(1))
+    assert plan["candidates"][0][0].startswith("shallow")
+    assert "digest" in [step["name"] for step in plan["steps"]]
 
 
 def multiply_many_shapes(dtype, largest, epilogue, most_pauses):

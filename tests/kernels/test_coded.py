@@ -109,15 +109,15 @@ def test_each_tile_with_partial_blocks_and_odd_sizes(gpu, family):
 @pytest.mark.parametrize(
     ("block", "scales", "zeros", "parts"),
     [
-        pytest.param(128, "float32", None, "", marks=pytest.mark.small),
-        (128, "bfloat16", "uint8", "_parts2"),
-        (256, "float32", None, "_parts3"),
+        pytest.param(256, "float32", None, "", marks=pytest.mark.small),
+        (256, "bfloat16", "uint8", "_parts2"),
+        (512, "float32", None, "_parts3"),
     ],
 )
 def test_scales_that_last_for_several_stages(gpu, family, block, scales, zeros, parts):
     """They come in vectors, unless a part of the depth begins inside one. Three begin inside blocks."""
-    w, elements = draw_quantized((38, 1024), block=(1, block), scales=scales, zeros=zeros, put=gpu.put)
-    x, tile = draw((9, 1024), "bfloat16", "whole"), "128x256" if family == "hopper" else "64x64"
+    w, elements = draw_quantized((38, 2048), block=(1, block), scales=scales, zeros=zeros, put=gpu.put)
+    x, tile = draw((9, 2048), "bfloat16", "whole"), "128x256" if family == "hopper" else "64x64"
     out = output((9, 38), "float32", align=16)
     gpu.gemm(x, w.T, out=out, kernel=f"{family}_half_{tile}_coded{parts}")
     assert_array_equal(out, x.astype(float) @ elements.T)

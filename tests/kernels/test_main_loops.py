@@ -1,5 +1,7 @@
 """Paths of the GPU kernels that only particular shapes reach. Whole numbers make every result exact."""
 
+import re
+
 import _cgemm
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ import cgemm
 pytestmark = pytest.mark.small
 
 OUTER = "outer_scalar_4x1"
+FORM_PAIRS = 8192
 
 
 @pytest.fixture
@@ -45,14 +48,19 @@ def test_blocks_that_take_several_large_tiles(gpu, multiprocessors, dtype, out_d
 
 @pytest.mark.parametrize("kernel", ["hopper_half_128x160", "portable_half_64x64"])
 def test_results_whose_rows_are_aligned_only_to_pairs(gpu, multiprocessors, kernel):
-    """An odd row ends in half a pair, and what pads it must stay."""
-    for n in 166, 165:
+    """An odd row ends in half a pair, and what pads it must stay. From an odd column there are no pairs."""
+    for first, n in (0, 166), (0, 165), (1, 164):
         a, b = operands(137, n, 12, "float16", layout="nn", values="whole")
-        padded = cgemm.to_device(np.full((137, 166), -1, "float16"))
-        cgemm.gemm(cgemm.to_device(a), cgemm.to_device(b), out=padded[:, :n], kernel=kernel)
-        found = padded.numpy()
-        np.testing.assert_array_equal(found[:, :n], a @ b)
-        assert (found[:, n:] == -1).all()
+        expected = np.full((137, 166), -1, "float16")
+        padded, factors = cgemm.to_device(expected), [cgemm.to_device(x) for x in (a, b)]
+        options = {"out": padded[:, first : first + n], "kernel": kernel}
+        multiply = _cgemm._plan(_cgemm._hardware(0), *factors, **options)["steps"][-1]
+        assert bool(int(re.search(r" OUT_FORM (\d+)", multiply["definitions"])[1]) & FORM_PAIRS) == (
+            first == 0
+        )
+        cgemm.gemm(*factors, **options)
+        expected[:, first : first + n] = a @ b
+        np.testing.assert_array_equal(padded.numpy(), expected)
 
 
 @pytest.mark.parametrize("layout", ["nt", "tn"])

@@ -3,7 +3,7 @@
 // The copy engine is slow on rows that share sectors with their neighbours. Threads can copy one such operand
 // instead, a thread to each line of its tile, and the L1 then fetches each sector once.
 //
-// Macros: A_COPIED and B_COPIED, and WHOLE_RUNS if its rows end on a vector; LOOKS_AHEAD; MAP_RANK.
+// Macros: A_COPIED and B_COPIED, and WHOLE_RUNS if the copied rows end on a vector; LOOKS_AHEAD; MAP_RANK.
 #pragma once
 #define LOADERS 64     // Of one box of lines.
 #define MOST_PASSES 1  // Nothing passes through registers.

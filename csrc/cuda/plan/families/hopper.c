@@ -170,7 +170,8 @@ static void map_operand(TensorMapShape maps[2], const Multiply *multiply, const 
   if (edge) maps[1] = maps[0], maps[1].box_rows = edge;
 }
 
-// A line of a fills at most one box, or half of one beside the widest tile, whose ring then has three stages.
+// A line of a fills at most one box, or half of one beside the widest tile, whose ring would else have two
+// stages.
 static int stage_depth(const Multiply *multiply) {
   const Tile *tile = multiply->tile;
   const int a_line_bytes =

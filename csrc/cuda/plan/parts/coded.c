@@ -14,7 +14,8 @@ enum {
   DECODER_REGISTERS = 32,
 };
 
-// Each warp takes all the columns, so that no code is decoded twice.
+// Each warp takes all the columns, so that no code is decoded twice. With 8-bit codes the deepest and the
+// widest tiles have half their depth.
 #define SHAPE(count, width, depth, each_warp)                                         \
   .arithmetics = HALF, .rows = (count), .columns = (width), .warp_rows = (each_warp), \
   .warp_columns = (width), .depth_bytes = 2 * (depth), .layers = 1
