@@ -61,6 +61,11 @@ GAUSSIAN = Work(
     },
     lambda x, y, norms, weights: norms.addmm(x, y.T, beta=-1, alpha=2).exp_() @ weights,
 )
+# Those two peers are tuned. These are as most programs write them.
+PLAIN_LOGSUMEXP = LOGSUMEXP._replace(unfused=lambda x, y, *_: (x @ y.T).float().logsumexp(1))
+PLAIN_GAUSSIAN = GAUSSIAN._replace(
+    unfused=lambda x, y, norms, weights: (2 * (x @ y.T) - norms).exp() @ weights
+)
 
 
 class Row(NamedTuple):
@@ -85,6 +90,8 @@ ROWS = {
     "argmin_wide": Row(ARGMIN, "float16", 1 << 20, 16384, 128, 4),
     "logsumexp": Row(LOGSUMEXP, "bfloat16", 8192, 128256, 2048, 2.5),
     "gaussian": Row(GAUSSIAN, "float32", 100_000, 100_000, 32, 8),
+    "logsumexp_plain": Row(PLAIN_LOGSUMEXP, "bfloat16", 8192, 128256, 2048, 2.5),
+    "gaussian_plain": Row(PLAIN_GAUSSIAN, "float32", 100_000, 100_000, 32, 8),
     FAISS: Row(_top(10), "float32", 1000, 200_000, 128, 1),
 }
 

@@ -36,7 +36,7 @@ static Status launch(CUstream stream, Step *step, CUfunction function, bool star
 
   CUlaunchAttribute attributes[2];
   unsigned count = 0;
-  if (starts_early)
+  if (starts_early && !step->starts_late)
     attributes[count++] = (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                               .value.programmaticStreamSerializationAllowed = 1};
   if (step->cluster > 1)

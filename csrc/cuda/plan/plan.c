@@ -18,6 +18,7 @@ Step *plan_add_step(Plan *plan, const char *name, double seconds) {
   Step *step = &plan->steps[index];
   step->name = name;
   step->cluster = 1;
+  step->starts_late = false;
   step->shared_bytes = 0;
   for (int i = 0; i < MAP_COUNT; i++) step->maps[i].rank = 0;
   step->definitions_length = plan->defines ? 0 : -1;

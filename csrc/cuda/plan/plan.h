@@ -18,6 +18,7 @@ typedef struct {
   TensorMapShape maps[MAP_COUNT];  // The executor encodes those that have a rank into HopperParameters.
   ALIGNED(64) char parameters[3328];
   bool general;
+  bool starts_late;        // Once the previous kernel has ended.
   int definitions_length;  // Negative when the kernel is known already, and needs no definitions.
   char definitions[GPU_DEFINITIONS_BYTES];
 } Step;

@@ -65,8 +65,7 @@ INLINE void digest_take(Digest *digest, float values[CHUNK], int column, int fol
     UNROLL (j, CHUNK) values[j] = term_below(values[j], digest->best);
   }
   if (FOLD_CHOOSES(fold)) return;
-  const float sum = fold == FOLD_SUM ? values[CHUNK - 1] : chunk_fold(values, FOLD_SUM),
-              total = digest->total + sum;
+  const float sum = chunk_fold(values, FOLD_SUM), total = digest->total + sum;
   if (fold == FOLD_SUM) digest->lost += sum - (total - digest->total);
   digest->total = total;
 }
@@ -80,35 +79,22 @@ INLINE void digests_open(Digests *digests) {
   }
 }
 
-// What a chunk of one of a thread's rows gives to each reducer: its values, or to a sum their running totals.
+// What a chunk of one of a thread's rows gives to each reducer.
 typedef struct {
   float of[MOST_REDUCERS][CHUNK];
 } ChunkValues;
-
-// `total` and the value at `position`. A weighted sum's product and addition take one instruction.
-INLINE float add_value(float total, const Scalar values[PROGRAM_VALUES], int position) {
-#define FUSE(i, operation, type, operand_type, x, y, z)     \
-  if ((i) == position && (operation) == OPERATION_MULTIPLY) \
-    return fmaf(values[x].real32, values[y].real32, total);
-  PROGRAM(FUSE)
-  return total + values[position].real32;
-}
 
 // Its element j, in the thread's row `down`, where the chunk lies at `column` of the epilogue's. Sums past
 // the last column are garbage, which only a chunk that is not `inside` spends instructions on.
 INLINE void chunk_evaluate(ChunkValues *values, EpilogueState epilogue, Scalar sum, int down, int j,
                            int column, bool inside) {
   const int across = column + column_offset(j);
-  Scalar traced[PROGRAM_VALUES];
+  Scalar reduced[MOST_REDUCERS];
   epilogue.has_every_column = inside;
-  epilogue_trace(traced, &epilogue, sum, SUM_TYPE, row_offset(down), across);
-  const bool counts = inside || across < epilogue.columns;
-#define KEEP(i, fold, type, position, selects)                                                            \
-  if ((fold) == FOLD_SUM && j > 0)                                                                        \
-    values->of[i][j] = counts ? add_value(values->of[i][j - 1], traced, position) : values->of[i][j - 1]; \
-  else                                                                                                    \
-    values->of[i][j] = counts ? traced[position].real32 : neutral(fold);
-  REDUCERS(KEEP)
+  epilogue_values(reduced, &epilogue, sum, SUM_TYPE, row_offset(down), across);
+#define MASK(i, fold, type, position, selects) \
+  values->of[i][j] = inside || across < epilogue.columns ? reduced[i].real32 : neutral(fold);
+  REDUCERS(MASK)
 }
 
 // The chunk lies at `column` of the cell.

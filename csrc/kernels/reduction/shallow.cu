@@ -74,15 +74,15 @@ INLINE void leg_fetch(double b[4], const WideStage *stage, int leg) {
 }
 
 // An unbroken run of float32 instructions keeps every warp from the tensor cores, and the compiler would put
-// all the multiplies first. So after each block, twice as many of the `earlier` chunk's values are due, and
-// the sums of the block before. Other paces take up to 15% longer.
+// all the multiplies first. So after each block, the `earlier` chunk's values up to its 2nd, 4th and 7th
+// column are due, and the sums of the block before. Other paces take up to 15% longer.
 INLINE void keep_pace(const Accumulators *sums, const ChunkValues earlier[THREAD_ROWS], int block,
                       int never) {
   float due[4];
-  UNROLL (i, 4) due[i] = earlier[i % THREAD_ROWS].of[0][(2 << block) - 1];
+  UNROLL (i, 4) due[i] = earlier[i % THREAD_ROWS].of[0][(block + 1) * (block + 2) / 2];
   if (block > 0)
-    UNROLL (i, 2) due[i] = ACCUMULATOR_BLOCK(sums, 0, PAIRS - 1, block - 1)[2 + i];
-  schedule_fence(due, never, 1 + block);
+    UNROLL (i, 2) due[2 * i] = ACCUMULATOR_BLOCK(sums, 0, PAIRS - 1, block - 1)[2 + i];
+  schedule_fence(due, never, 2 + 2 * block);
 }
 
 // `earlier` is NULL for a tile's first chunk.

@@ -8,20 +8,12 @@
 #define OR_SELECTS(i, fold, type, position, selects) || (selects)
 enum { SELECTS = false REDUCERS(OR_SELECTS) };
 
-enum { PROGRAM_VALUES = MAXIMUM(PROGRAM_LENGTH, PROGRAM_MOST_CONSTANTS) };
-
-// The value of every instruction.
-INLINE void epilogue_trace(Scalar values[PROGRAM_VALUES], const EpilogueState *epilogue, Scalar sum,
-                           ElementType sum_type, int row, int column) {
-  const Scalar scaled = epilogue_scale(epilogue, sum, sum_type, row, column);
-  const Bits *const constants = epilogue->parameters->constants;
-  PROGRAM(PROGRAM_STEP)
-}
-
 INLINE void epilogue_values(Scalar reduced[MOST_REDUCERS], const EpilogueState *epilogue, Scalar sum,
                             ElementType sum_type, int row, int column) {
-  Scalar values[PROGRAM_VALUES];
-  epilogue_trace(values, epilogue, sum, sum_type, row, column);
+  const Scalar scaled = epilogue_scale(epilogue, sum, sum_type, row, column);
+  const Bits *const constants = epilogue->parameters->constants;
+  Scalar values[MAXIMUM(PROGRAM_LENGTH, PROGRAM_MOST_CONSTANTS)];
+  PROGRAM(PROGRAM_STEP)
 #define TAKE(i, fold, type, position, selects) reduced[i] = values[position];
   REDUCERS(TAKE)
 }

@@ -243,6 +243,14 @@ static int spreading_bytes(const Hardware *hardware, int64_t blocks, int residen
              : 0;
 }
 
+// Even so they lie unevenly. One wave that reads memory for long loses more by that than its start gains.
+static bool starts_late(const Hardware *hardware, const Multiply *multiply, int residents) {
+  enum { LONG_BYTES = 192 << 20 };
+  const Batch *batch = &multiply->problem->batch;
+  return spreading_bytes(hardware, multiply_units(multiply), residents) > 0 &&
+         view_bytes(&multiply->a, batch) + view_bytes(&multiply->b, batch) > LONG_BYTES;
+}
+
 static bool is_carried_from_memory(const Multiply *multiply, const MatrixView *operand,
                                    const OperandLayout *layout) {
   return !layout->asynchronous && !is_prefetched(view_bytes(operand, &multiply->problem->batch));
@@ -333,6 +341,7 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
       persistent ? MINIMUM(units, (int64_t)hardware->multiprocessors * occupancy.residents) : units;
   step->threads = threads;
   step->shared_bytes = shared_bytes;
+  step->starts_late = !plan->condition.flag && starts_late(hardware, multiply, occupancy.residents);
   multiply_attach(step, STEP_PARAMETERS(step, MultiplyParameters), plan, multiply, occupancy.residents);
   if (step->definitions_length < 0) return true;
   step_include(step, "MULTIPLY_ADD",
