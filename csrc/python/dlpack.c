@@ -2,6 +2,7 @@
 
 #include "core/promotion.h"
 #include "cuda/device.h"
+#include "python/keep_alive.h"
 
 enum { FLAG_READ_ONLY = 1, FLAG_COPIED = 2 };
 enum { MAJOR = 1, MINOR = 1 };  // Version 1.1 added the float8 types.
@@ -198,18 +199,13 @@ typedef struct {
     Unversioned unversioned;
     Versioned versioned;
   };
-  PyObject *owner;
+  Held *owner;
   int64_t axes[];
 } Export;
 
-// Consumers call this from any thread, even after Python has ended.
 static void delete_export(void *header) {
   Export *export = header;
-  if (Py_IsInitialized()) {
-    const PyGILState_STATE gil = PyGILState_Ensure();
-    Py_DECREF(export->owner);
-    PyGILState_Release(gil);
-  }
+  keep_alive_end(export->owner);
   free(export);
 }
 
@@ -217,7 +213,11 @@ PyObject *dlpack_write(const Operand *operand, bool versioned, bool copied) {
   const TensorView *view = &operand->view;
   Export *export = malloc(sizeof(Export) + 2 * (size_t)view->rank * sizeof(int64_t));
   if (!export) return PyErr_NoMemory();
-  export->owner = Py_NewRef(operand->object);
+  const Status status = keep_alive_begin(&export->owner, operand->object);
+  if (status != STATUS_OK) {
+    free(export);
+    return raise_status(status);
+  }
   const DlpackTensor tensor = {.data = tensor_is_empty(view) ? NULL : view->data,
                                .device_type = operand_on_gpu(operand) ? DLPACK_CUDA : DLPACK_CPU,
                                .device_id = MAXIMUM(operand->device, 0),

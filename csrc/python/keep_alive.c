@@ -4,14 +4,19 @@
 
 #include "cuda/stream.h"
 
-typedef struct Held {
+struct Held {
   PyObject *object;
-  struct Held *next;
-} Held;
+  Held *next;
+};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Held *finished;
 static bool python_is_ending;
+
+static void let_go(Held *held) {
+  Py_DECREF(held->object);
+  free(held);
+}
 
 void keep_alive_release(void) {
   pthread_mutex_lock(&lock);
@@ -20,8 +25,7 @@ void keep_alive_release(void) {
   pthread_mutex_unlock(&lock);
   while (held) {
     Held *next = held->next;
-    Py_DECREF(held->object);
-    free(held);
+    let_go(held);
     held = next;
   }
 }
@@ -31,7 +35,7 @@ static int release_when_pending(void *Py_UNUSED(unused)) {
   return 0;
 }
 
-// Runs on a thread of the driver's, and holds up the stream, so it must never wait for the GIL.
+// A thread of the driver's or of XLA's must never wait for the GIL, whose holder may be waiting for it.
 static void on_finished(void *context) {
   Held *held = context;
   pthread_mutex_lock(&lock);
@@ -48,21 +52,34 @@ static PyObject *on_exit_of_python(PyObject *Py_UNUSED(self), PyObject *Py_UNUSE
   Py_RETURN_NONE;
 }
 
-// Holds `object` until the work now on `stream` is done.
-static Status keep_alive(PyObject *object, CUstream stream) {
+Status keep_alive_begin(Held **held, PyObject *object) {
   static PyMethodDef exit_method = {"stop_keeping_alive", on_exit_of_python, METH_NOARGS, NULL};
   static PyObject *registered;
   if (!registered)
     TRY_PYTHON(registered = call_function("atexit", "register", "(N)", PyCFunction_New(&exit_method, NULL)));
   keep_alive_release();
-  Held *held = malloc(sizeof *held);
-  if (!held) return fail(STATUS_MEMORY_ERROR, "the host is out of memory");
-  held->object = Py_NewRef(object);
-  const Status status = driver_check(driver.call_after(stream, on_finished, held), "watching a stream");
-  if (status != STATUS_OK) {
-    Py_DECREF(object);
-    free(held);
+  *held = malloc(sizeof **held);
+  if (!*held) return fail(STATUS_MEMORY_ERROR, "the host is out of memory");
+  (*held)->object = Py_NewRef(object);
+  return STATUS_OK;
+}
+
+void keep_alive_end(Held *held) {
+  if (!Py_IsInitialized() || !PyGILState_GetThisThreadState()) {
+    on_finished(held);
+    return;
   }
+  const PyGILState_STATE gil = PyGILState_Ensure();
+  let_go(held);
+  PyGILState_Release(gil);
+}
+
+// Holds `object` until the work now on `stream` is done.
+static Status keep_alive(PyObject *object, CUstream stream) {
+  Held *held = NULL;
+  TRY(keep_alive_begin(&held, object));
+  const Status status = driver_check(driver.call_after(stream, on_finished, held), "watching a stream");
+  if (status != STATUS_OK) let_go(held);
   return status;
 }
 

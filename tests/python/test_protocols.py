@@ -216,6 +216,22 @@ def test_an_empty_view_exports_a_null_pointer_through_dlpack():
     np.testing.assert_array_equal(np.from_dlpack(view), X[:0], strict=True)
 
 
+def test_a_librarys_own_thread_deletes_an_export_without_the_gil():
+    """XLA's do, while a thread that has the GIL waits for them. A PyDLL keeps it throughout."""
+    process, array = ctypes.PyDLL(None), X.copy()
+    capsule, alive = ctypes.py_object(cgemm.TensorView(array).__dlpack__()), weakref.ref(array)
+    process.PyCapsule_GetPointer.restype = ctypes.POINTER(DLManagedTensor)
+    tensor = process.PyCapsule_GetPointer(capsule, b"dltensor")
+    process.PyCapsule_SetName(capsule, None)
+    del array, capsule
+    assert alive() is not None
+    thread, deadline = ctypes.c_void_p(), (ctypes.c_long * 2)(int(time.time()) + 5, 0)
+    assert process.pthread_create(ctypes.byref(thread), None, ctypes.c_void_p(tensor[0].deleter), tensor) == 0
+    assert process.pthread_timedjoin_np(thread, None, deadline) == 0
+    cgemm.release_memory()
+    assert alive() is None
+
+
 def test_out_through_dlpack_must_be_writable_and_not_a_copy():
     class Wraps:
         def __init__(self, array, **options):
