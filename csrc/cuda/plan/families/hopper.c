@@ -196,8 +196,9 @@ static double stage_cycles(const Hardware *hardware, const Multiply *multiply, i
 }
 
 // Consumers hold two stages, so only the others cover a late load, or a late block of a large cluster.
-static double ring_loss(const Tile *tile, int stages) {
-  const double spare = MAXIMUM(stages - 2, 1);
+static double ring_loss(const Multiply *multiply, int stages, int depth) {
+  const Tile *tile = multiply->tile;
+  const double spare = MAXIMUM(stages - 2, 1) * depth * TYPE_BYTES(multiply->b_type) / (double)SWIZZLE_BYTES;
   return (costs.short_ring_loss / spare + (tile->cluster > 2) * costs.lockstep_loss) / spare;
 }
 
@@ -335,7 +336,8 @@ static bool add_step(Plan *plan, const Multiply *multiply) {
       .depth = depth,
       .stages = shared.stages,
       .residents = tile->residents,
-      .stage_cycles = stage_cycles(hardware, multiply, depth) * (1 + ring_loss(tile, shared.stages)),
+      .stage_cycles =
+          stage_cycles(hardware, multiply, depth) * (1 + ring_loss(multiply, shared.stages, depth)),
       .stage_latency = stage_latency(multiply),
       .warps = consumer_warps(tile),
       .shared_bytes = tile->residents * (shared.bytes + RESERVED_SHARED_BYTES),

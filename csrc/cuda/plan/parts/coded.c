@@ -102,8 +102,7 @@ static double tile_factor(const Hardware *hardware, const Multiply *multiply) {
   const Tile *tile = multiply->tile;
   if (tile->residents > 1) return 1.08;
   const bool has_waves = multiply_units(multiply) > tile_clusters(hardware, tile);
-  if (tile->cluster > 1) return has_waves ? 1 : 1.05;
-  return has_waves && tile->columns > 128 ? 1.3 : 1;
+  return tile->columns > 128 && has_waves != (tile->cluster > 1) ? 1.3 : 1;
 }
 
 static bool add_steps(Plan *plan, const Multiply *multiply, const Method *method, const Method *fallback) {
