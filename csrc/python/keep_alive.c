@@ -52,11 +52,18 @@ static PyObject *on_exit_of_python(PyObject *Py_UNUSED(self), PyObject *Py_UNUSE
   Py_RETURN_NONE;
 }
 
-Status keep_alive_begin(Held **held, PyObject *object) {
+static void unlock_in_child(void) {
+  lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
+Status keep_alive_start(void) {
   static PyMethodDef exit_method = {"stop_keeping_alive", on_exit_of_python, METH_NOARGS, NULL};
-  static PyObject *registered;
-  if (!registered)
-    TRY_PYTHON(registered = call_function("atexit", "register", "(N)", PyCFunction_New(&exit_method, NULL)));
+  if (pthread_atfork(NULL, NULL, unlock_in_child))
+    return fail(STATUS_MEMORY_ERROR, "the host is out of memory");
+  return discard(call_function("atexit", "register", "(N)", PyCFunction_New(&exit_method, NULL)));
+}
+
+Status keep_alive_begin(Held **held, PyObject *object) {
   keep_alive_release();
   *held = malloc(sizeof **held);
   if (!*held) return fail(STATUS_MEMORY_ERROR, "the host is out of memory");

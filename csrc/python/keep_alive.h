@@ -4,6 +4,8 @@
 
 typedef struct Held Held;
 
+Status keep_alive_start(void);
+
 // Any thread may end the hold, even after Python has ended.
 Status keep_alive_begin(Held **held, PyObject *object);
 void keep_alive_end(Held *held);
@@ -12,5 +14,6 @@ void keep_alive_end(Held *held);
 // would reuse at will, on a stream that cannot be made to wait, until the queue has finished with them.
 Status hold_operands(Queue *queue, const Operand *operands, int count, Status status);
 
-// Lets go of those whose work is done. Python's main thread also does this by itself, soon after.
+// Lets go of those whose work is done. So does each new hold, and Python's main thread when it next
+// takes its pending calls.
 void keep_alive_release(void);

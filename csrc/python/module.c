@@ -7,6 +7,7 @@
 #include "cuda/embedded.h"
 #include "python/functions.h"
 #include "python/help.h"
+#include "python/keep_alive.h"
 #include "python/view.h"
 
 enum { FAST = METH_FASTCALL | METH_KEYWORDS };
@@ -61,6 +62,7 @@ static Status fill(PyObject *module) {
   TRY_PYTHON(PyArray_ImportNumPyAPI() == 0);
   TRY(support_start());
   TRY(arguments_start());
+  TRY(keep_alive_start());
   locator = locate_through_python;
   TRY_PYTHON(PyModule_AddType(module, &view_class) == 0);
   TRY_PYTHON(PyModule_AddObjectRef(module, "CudaError", cuda_error) == 0);

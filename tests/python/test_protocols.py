@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import emulator
 import numpy as np
 import pytest
+from support import run_python
 from support.device_array import DLManagedTensor, new_capsule
 from support.machines import call_emulated
 
@@ -230,6 +231,17 @@ def test_a_librarys_own_thread_deletes_an_export_without_the_gil():
     assert process.pthread_timedjoin_np(thread, None, deadline) == 0
     cgemm.release_memory()
     assert alive() is None
+
+
+def test_a_first_export_may_come_while_python_ends():
+    script = """
+import os, cgemm, numpy as np
+class Last:
+    def __del__(self, export=np.from_dlpack, view=cgemm.TensorView(np.ones(3)), write=os.write):
+        write(1, b"%d" % export(view).size)
+last = Last()
+"""
+    assert run_python("-c", script) == "3"
 
 
 def test_out_through_dlpack_must_be_writable_and_not_a_copy():

@@ -196,6 +196,7 @@ static double stage_cycles(const Hardware *hardware, const Multiply *multiply, i
 }
 
 // Consumers hold two stages, so only the others cover a late load, or a late block of a large cluster.
+// A stage of several boxes covers as many times as much.
 static double ring_loss(const Multiply *multiply, int stages, int depth) {
   const Tile *tile = multiply->tile;
   const double spare = MAXIMUM(stages - 2, 1) * depth * TYPE_BYTES(multiply->b_type) / (double)SWIZZLE_BYTES;

@@ -244,6 +244,7 @@ static int spreading_bytes(const Hardware *hardware, int64_t blocks, int residen
 }
 
 // Even so they lie unevenly. One wave that reads memory for long loses more by that than its start gains.
+// A step under a condition is mostly skipped, and keeps its early start.
 static bool starts_late(const Hardware *hardware, const Multiply *multiply, int residents) {
   enum { LONG_BYTES = 192 << 20 };
   const Batch *batch = &multiply->problem->batch;

@@ -96,8 +96,8 @@ static void attach_squares(Step *step, void *parameters, const Multiply *multipl
 static const Sink squares_sink = {"kernels/sink/squares.h", 1, never, attach_squares};
 
 // On the decoder's cycles. Twins decode in shorter sections. Waves of the widest tiles run at the power
-// limit, where decoding leaves less for loads that are not shared. A single wave loses more by keeping in
-// step.
+// limit, where decoding leaves less for loads that no cluster shares. A single wave loses more by keeping a
+// cluster in step.
 static double tile_factor(const Hardware *hardware, const Multiply *multiply) {
   const Tile *tile = multiply->tile;
   if (tile->residents > 1) return 1.08;
