@@ -25,6 +25,9 @@
 #ifndef SUMS_EACH_STAGE  // Whether the multiply-add must finish a stage before it starts the next.
 #define SUMS_EACH_STAGE 0
 #endif
+#ifndef HAS_SECTIONS  // Whether it starts a part of a stage, and goes on once the stage before is released.
+#define multiply_add_go_on(state, a_tile, b_tile) (void)0
+#endif
 
 static_assert(!(SWEEPS && SUMS_EACH_STAGE), "a turn ends while stages are in flight");
 
@@ -75,6 +78,7 @@ INLINE void multiply_tile(MultiplyAddState state[SHARES], Ring *ring, const Hopp
         if (SWEEPS && done + in_run == lead - 1) turn_give(1 - warp / 4);
         if (in_run > 0) ring_release(ring, previous);
       }
+      multiply_add_go_on(state, ring_tile(ring) + a_offset, ring_tile(ring) + A_STAGE_BYTES);
       sink_overlap(sink, &parameters->multiply, in_run, length);
       previous = ring->stage;
       ring_increment_stage(ring);
