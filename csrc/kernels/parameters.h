@@ -63,6 +63,13 @@ typedef struct {
   int64_t strip_lines;
 } GroupCuts;
 
+// Where helpers park the sums of each tile's tail.
+typedef struct {
+  char *sums;
+  uint64_t *marks;  // One for each warpgroup's.
+  int helpers;
+} Tails;
+
 enum { PART_GRANULE = 128 };  // Of a part of the depth: whole stages, in the families' own tiles.
 
 // Units of work, each a tile for every block of a cluster: by place in the result, then part of the depth,
@@ -72,7 +79,10 @@ typedef struct {
   int64_t units, rows, columns;  // Rows and columns count units, or the schedule's own groups of them.
   Divisor places, parts, band_places, band_rows, last_band_rows;
   int64_t depth, part_depth;
-  GroupCuts cuts;
+  union {
+    GroupCuts cuts;
+    Tails tails;
+  };
   int sweep;  // The tiles, side by side, that a unit has in a kernel that sweeps.
 } ScheduleParameters;
 

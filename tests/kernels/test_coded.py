@@ -111,11 +111,12 @@ def test_each_tile_with_partial_blocks_and_odd_sizes(gpu, family):
     [
         pytest.param(256, "float32", None, "", marks=pytest.mark.small),
         (256, "bfloat16", "uint8", "_parts2"),
+        (128, "float32", "uint8", "_parts3"),
         (512, "float32", None, "_parts3"),
     ],
 )
 def test_scales_that_last_for_several_stages(gpu, family, block, scales, zeros, parts):
-    """They come in vectors, unless a part of the depth begins inside one. Three begin inside blocks."""
+    """They come in vectors, inside which a part of the depth may begin. Three parts begin inside blocks."""
     w, elements = draw_quantized((38, 2048), block=(1, block), scales=scales, zeros=zeros, put=gpu.put)
     x, tile = draw((9, 2048), "bfloat16", "whole"), "128x256" if family == "hopper" else "64x64"
     out = output((9, 38), "float32", align=16)

@@ -51,6 +51,7 @@ bool method_add_steps(Plan *plan, const Problem *problem, const Method *method, 
   if (method->sink == &turned_sink) turned = *problem, problem_transpose(&turned), problem = &turned;
   const Multiply multiply = multiply_of(method, problem);
   if (problem->cut.axis) add_starts_step(plan, problem, method);
+  if (method->schedule->add_steps) return method->schedule->add_steps(plan, &multiply, method, fallback);
   return (multiply.parts > 1 || plan->general ? partial_add_steps : method->source->add_steps)(
       plan, &multiply, method, fallback);
 }
@@ -113,7 +114,7 @@ void candidate_name(char name[GPU_NAME_BYTES], const Problem *problem, const Can
     return;
   }
   char parts[32] = "";
-  if (method->part_depth < problem->k)
+  if (method->part_depth < problem->k && !method->schedule->head_depth)
     (void)snprintf(parts, sizeof parts, "_parts%" PRId64, DIVIDE_UP(problem->k, method->part_depth));
   (void)snprintf(name, GPU_NAME_BYTES, "%s_%s_%dx%d%s%s%s%s%s%s%s", method->family->name,
                  arithmetics[method->arithmetic].name, tile->rows, tile->columns,

@@ -28,7 +28,7 @@ Multiply multiply_of(const Method *method, const Problem *problem) {
       .sum_type = arithmetic_sum_type(arithmetic, problem),
       .a = problem->a,
       .b = matrix_transpose(&problem->b),
-      .parts = DIVIDE_UP(problem->k, method->part_depth),
+      .parts = method->schedule->head_depth ? 1 : DIVIDE_UP(problem->k, method->part_depth),
       .part_depth = DIVIDE_UP(method->part_depth, segments),
       .copies = method->copies,
       .a_bits = 8 * TYPE_BYTES(a_type),

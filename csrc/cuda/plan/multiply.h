@@ -114,7 +114,7 @@ struct Method {
   const Source *source;
   const Schedule *schedule;
   const Sink *sink;
-  int64_t part_depth;  // Under k, the sink stores partial sums, and a finish step adds them.
+  int64_t part_depth;  // Under k, the sums are made in parts, which a finish step or the schedule adds.
   int repacks;  // Bit 0 for a, bit 1 for b: pack it, though the family would take it, slowly, as it is.
   Copies copies;
   bool fitted;  // Whether its tile is among the family's FittedTiles.
@@ -160,6 +160,10 @@ struct Schedule {
   UnitGrid (*grid)(const Problem *problem, int unit_rows, int unit_columns);
   // NULL, or changes its parameters from those of that grid.
   void (*attach)(ScheduleParameters *parameters, const Multiply *multiply);
+  // Both NULL, unless it cuts the depth in two by itself. The first gives the multiple of `granule` at which,
+  // or 0 for none, and the second adds the source's steps with what joins the two.
+  int64_t (*head_depth)(const Hardware *hardware, const Multiply *multiply, int granule);
+  bool (*add_steps)(Plan *plan, const Multiply *multiply, const Method *method, const Method *fallback);
 };
 
 struct Sink {
@@ -193,7 +197,7 @@ int64_t multiply_units(const Multiply *multiply);
 
 // A multiple of just those powers of two that divide every part of the depth.
 INLINE int64_t multiply_common_depth(const Multiply *multiply) {
-  return multiply->problem->k | (multiply->parts > 1 ? multiply->part_depth : 0);
+  return multiply->problem->k | (multiply->part_depth < multiply->problem->k ? multiply->part_depth : 0);
 }
 
 // The matrices that are expected to be read. Of many groups with few lines, some are empty.

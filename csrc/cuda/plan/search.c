@@ -35,14 +35,19 @@ static void consider_parts(Shortlist *list, Candidate *candidate, const Problem 
   Method *method = &candidate->method;
   method->part_depth = problem->k;
   const Multiply whole = multiply_of(method, problem);
+  const int granule = method->source->tiles
+                          ? MAXIMUM(PART_GRANULE, method->tile->depth_bytes / TYPE_BYTES(whole.b_type))
+                          : PART_GRANULE;
+  if (method->schedule->head_depth) {
+    method->part_depth = method->schedule->head_depth(list->hardware, &whole, granule);
+    if (method->part_depth) shortlist_consider(list, candidate);
+    return;
+  }
   const int64_t units = multiply_units(&whole),
                 capacity = method->family->capacity(list->hardware, method->tile);
   const int64_t deepest = arithmetic_deepest_part(method->arithmetic, problem);
   const int64_t wishes[] = {list->name ? candidate_parts_in_name(list->name) : 1, capacity / 2 / units,
                             capacity / units, 2 * capacity / units, 3 * capacity / units};
-  const int granule = method->source->tiles
-                          ? MAXIMUM(PART_GRANULE, method->tile->depth_bytes / TYPE_BYTES(whole.b_type))
-                          : PART_GRANULE;
   int64_t tried = 0;
   for (int i = 0; i < COUNT_OF(wishes); i++) {
     if (i >= 3 && wishes[i] > MAXIMUM(8, problem->k / LONG_PART)) break;

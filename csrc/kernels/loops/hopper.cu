@@ -45,8 +45,9 @@ INLINE void multiply_tile(MultiplyAddState state[SHARES], Ring *ring, const Hopp
   if (SWEEPS) turn_await(warp / 4);
   // In a relay, the warpgroups take a tile's last stages one after the other, so that each one's sink but the
   // last runs beside multiplies. The ring keeps the first from coming round twice.
-  const bool relays = RELAYS && parameters->relay_stages > 0 && stages > ring->stages;
-  const int pause = relays && warp >= 4 ? stages - parameters->relay_stages : -1;
+  const int relay = schedule_relay(&parameters->multiply.schedule, ring, stages);
+  const bool relays = RELAYS ? parameters->relay_stages > 0 && stages > ring->stages : relay > 0;
+  const int pause = relays && warp >= 4 ? stages - (RELAYS ? parameters->relay_stages : relay) : -1;
   int done = 0;
   do {
     const int length = SUMS_IN_RUNS ? MINIMUM(parameters->run_stages, stages - done) : stages;
@@ -54,7 +55,7 @@ INLINE void multiply_tile(MultiplyAddState state[SHARES], Ring *ring, const Hopp
     ROLLED
     do {
       source_step(state, 0);
-      if (RELAYS && in_run == pause) turn_await(warp / 4);
+      if ((RELAYS || SHARES_DEPTH) && in_run == pause) turn_await(warp / 4);
       ring_wait_full(ring);
       if (COPIERS) shared_writes_publish();
 #if NOTE_BYTES
@@ -145,7 +146,7 @@ INLINE void consume(const HopperParameters *parameters, Ring ring, int warp) {
       sink_open(shared_memory() + warp * SINK_WARP_BYTES, &parameters->maps[MAP_OUT], parameters->streamed);
   if (SWEEPS && warp / 4 == 1) turn_give(0);
   for (int64_t unit = block_index() / CLUSTER; unit < schedule_units(&multiply->schedule);
-       unit = unit_to_multiply(&ring, unit)) {
+       unit = unit_to_multiply(&multiply->schedule, &ring, unit)) {
     Work work = block_work(&multiply->schedule, unit);
     const int64_t row = work.row + warp * WARP_ROWS;
     if (CUT == CUT_ROWS && warp_read(work.row + warp / 4 * 64 >= work.group_end, 0)) {
@@ -159,6 +160,7 @@ INLINE void consume(const HopperParameters *parameters, Ring ring, int warp) {
                                 : source_begin(multiply, &work, row, work.column);
       if (!BRIEF) multiply_tile(state, &ring, parameters, &work, warp, &sink);
       if (CUT == CUT_ROWS && row >= work.group_end) continue;
+      if (!schedule_join(&multiply->schedule, unit, ring, warp, state->sums.planes[0][0])) continue;
       if (SINK_WARP_BYTES > 0 && parameters->ring_offset == 0) ring_wait_idle(&ring);
       UNROLL (share, SHARES) {
         const int64_t top = row + share * SHARE_STEP;

@@ -19,6 +19,15 @@ static_assert(A_COPIED * A_SHARERS + B_COPIED * B_SHARERS <= 1,
               "threads copy one operand, for their own block");
 static_assert(!COPIERS || COLUMN_SPREAD == 1, "a copier's lines are the result's");
 
+// A schedule whose blocks share the depth of a tile has more verbs.
+#ifndef SHARES_DEPTH
+#define SHARES_DEPTH 0
+#define schedule_team(schedule) ((void)(schedule), block_count())  // The blocks that take units in turn.
+#define schedule_relay(schedule, ring, stages) 0                   // The stages of a relay of its own.
+#define schedule_fetch(schedule, ring) (void)0                     // Loads what others have summed,
+#define schedule_join(schedule, unit, ring, warp, sums) true  // and adds it. False if the tile is another's.
+#endif
+
 // Groups make uneven units. Dealt out in turn, those would leave some blocks idle, and carry others so far
 // apart that they no longer share operands in the L2. So a lone producer asks for each, and tells the
 // consumers.
@@ -26,11 +35,11 @@ enum { ON_DEMAND = CUT && CLUSTER == 1 && !NOTE_BYTES, NO_UNIT = 0x7FFFFFFF };
 
 INLINE int64_t unit_to_load(const ScheduleParameters *schedule, int64_t last) {
   return ON_DEMAND ? block_count() + global_increment(schedule->cuts.claimed)
-                   : last + block_count() / CLUSTER;
+                   : last + schedule_team(schedule) / CLUSTER;
 }
 
-INLINE int64_t unit_to_multiply(const Ring *ring, int64_t last) {
-  if (!ON_DEMAND) return last + block_count() / CLUSTER;
+INLINE int64_t unit_to_multiply(const ScheduleParameters *schedule, const Ring *ring, int64_t last) {
+  if (!ON_DEMAND) return last + schedule_team(schedule) / CLUSTER;
   ring_wait_full(ring);
   return warp_read(*ring_unit(ring), 0);
 }
@@ -200,6 +209,14 @@ INLINE void look_ahead(Lookahead *next, const BoxIterator *a, const BoxIterator 
     boxes_prefetch(b, next->b, TILE_COLUMNS, B_DEPTH_MAJOR, b_sharers());
 }
 
+// All blocks start at once, and their first stages would queue behind each other's later ones. So they wait
+// for the first when they come to this depth, if any. Stages of narrow weights are deep, and one is enough.
+INLINE int first_pause(const HopperParameters *parameters, const Ring *ring, const Work *work, int64_t unit) {
+  if (A_NARROW) return unit == block_index() / CLUSTER ? (int)work->depth_begin + TILE_DEPTH : -1;
+  return RELAYS && parameters->waits_for_first && ring->stages > FIRST_STAGES ? FIRST_STAGES * TILE_DEPTH
+                                                                              : -1;
+}
+
 // Memory has little else to do while the previous kernel ends.
 INLINE void prefetch_first_stages(BoxIterator a, int depth) {
   a.at[0] = A_BITS == 4 ? depth >> 1 : depth;
@@ -262,10 +279,7 @@ INLINE void produce(const HopperParameters *parameters, Ring ring, int index) {
       if (A_STREAMED && index == 0 && unit == block_index()) prefetch_first_stages(a, (int)work.depth_begin);
       Lookahead next = lookahead_open(&work);
       if (LOOKS_AHEAD) look_ahead(&next, &a, &b, &multiply->schedule, 0);
-      // All blocks start at once, and their first stages would queue behind each other's later ones.
-      const int pause = RELAYS && parameters->waits_for_first && ring.stages > FIRST_STAGES
-                            ? FIRST_STAGES * TILE_DEPTH
-                            : -1;
+      const int pause = first_pause(parameters, &ring, &work, unit);
       // ptxas lifts the wait over all arithmetic since the last branch, and only an edge's map brings one.
       if (COPIERS || !(A_DEPTH_MAJOR || B_DEPTH_MAJOR)) {
         step_touch(work.row | work.column);
@@ -274,7 +288,7 @@ INLINE void produce(const HopperParameters *parameters, Ring ring, int index) {
       if (COPIERS && index >= COPIERS) return;
       ROLLED
       for (int depth = (int)work.depth_begin; depth < (int)work.depth_end; depth += TILE_DEPTH) {
-        if (RELAYS && depth == pause) barrier_wait(ring.full, 0);
+        if ((RELAYS || A_NARROW) && depth == pause) barrier_wait(ring.full, 0);
         ring_wait_empty(&ring);
         if (ON_DEMAND) *ring_unit(&ring) = (int)unit;
         if (index == 0) load_stage(&a, &b, &ring, depth, streams_a);
@@ -288,6 +302,7 @@ INLINE void produce(const HopperParameters *parameters, Ring ring, int index) {
       }
     } while (sweep_on(&work, &tiles));
   }
+  schedule_fetch(&multiply->schedule, &ring);
   if (CLUSTER > 1 || COPIERS) ring_drain(&ring);
   if (!ON_DEMAND || index > 0) return;
   ring_wait_empty(&ring);

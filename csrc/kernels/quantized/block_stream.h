@@ -47,7 +47,7 @@ INLINE void block_stream_open(BlockStream *stream, int strip, const char *row, c
   stream->stride = (uint32_t)blocks->column_stride;
 }
 
-// `alignment` is that of the rows and of their parts, or 0 unless each value is a span's and follows the
+// `alignment` is that of the rows and of their ends, or 0 unless each value is a span's and follows the
 // last.
 INLINE bool block_stream_has_vectors(ElementType type, int alignment) {
   const int bytes = LANE_SPANS * TYPE_BYTES(type);
@@ -59,12 +59,14 @@ INLINE bool block_stream_has_runs(ElementType type, int alignment) {
 }
 
 // Past the end it takes zeros, since a large scale could make an infinity of the stage's padding.
-INLINE void block_stream_fetch(BlockStream *stream, BlockCursor cursor, ElementType type, int alignment) {
+INLINE void block_stream_fetch(BlockStream *stream, BlockCursor cursor, bool is_first, ElementType type,
+                               int alignment) {
   if (block_stream_has_runs(type, alignment)) {
     const uint32_t block = (uint32_t)cursor.next / FETCH_DEPTH;
-    if (block % BLOCK_RUN > 0 || cursor.next >= cursor.end) return;
+    if ((block % BLOCK_RUN > 0 && !is_first) || cursor.next >= cursor.end) return;
     UNROLL (strip, STRIPS)
-      vector_load(stream->fetched[strip], stream->rows[strip] + block * TYPE_BYTES(type),
+      vector_load(stream->fetched[strip],
+                  stream->rows[strip] + (is_first ? block - block % BLOCK_RUN : block) * TYPE_BYTES(type),
                   BLOCK_RUN * TYPE_BYTES(type));
     return;
   }

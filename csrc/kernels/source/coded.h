@@ -24,9 +24,9 @@ typedef struct {
   bool has_excess;                             // and whether the warp has any that could not be folded.
 } Decoder;
 
-INLINE void decoder_fetch(Decoder *decoder) {
-  block_stream_fetch(&decoder->scales, decoder->cursor, SCALE_TYPE, SCALE_ALIGNMENT);
-  if (HAS_ZEROS) block_stream_fetch(&decoder->zeros, decoder->cursor, ZERO_TYPE, ZERO_ALIGNMENT);
+INLINE void decoder_fetch(Decoder *decoder, bool is_first) {
+  block_stream_fetch(&decoder->scales, decoder->cursor, is_first, SCALE_TYPE, SCALE_ALIGNMENT);
+  if (HAS_ZEROS) block_stream_fetch(&decoder->zeros, decoder->cursor, is_first, ZERO_TYPE, ZERO_ALIGNMENT);
   decoder->cursor.next += FETCH_DEPTH;
 }
 
@@ -46,7 +46,7 @@ INLINE void decoder_open(Decoder *decoder, const MultiplyParameters *parameters,
     block_stream_open(&decoder->scales, strip, found.scales, &source->coding.scales);
     if (HAS_ZEROS) block_stream_open(&decoder->zeros, strip, found.zeros, &source->coding.zeros);
   }
-  decoder_fetch(decoder);
+  decoder_fetch(decoder, true);
 }
 
 INLINE bool step_begins_span(int step) {
@@ -95,7 +95,7 @@ INLINE void decoder_advance(Decoder *decoder, int step) {
       if (HAS_ZEROS) decoder->zero[strip][row] = block_stream_read(&decoder->zeros, strip, row, span);
     }
   // Any earlier, it would need other registers, and a copy from those would wait for it.
-  if (step == 0) decoder_fetch(decoder);
+  if (step == 0) decoder_fetch(decoder, false);
 }
 
 // A strip's operand for one step, from all the step's codes in each of the lane's two rows.

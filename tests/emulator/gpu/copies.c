@@ -79,7 +79,8 @@ void emulator_cluster_send(void *destination, const void *value, int bytes, uint
   barrier_update(shared_in_block(barrier, rank), 0, -bytes);
 }
 
-// Copies that no thread waits for. One of no bytes stands for the arrival that follows them.
+// Copies that no thread waits for. One of no bytes stands for the barrier that they end at: for its count of
+// `valid_bytes`, or without any for an arrival.
 static Queue handed_over;
 
 void emulator_barrier_arrive_after_copies(uint64_t *barrier) {
@@ -91,6 +92,18 @@ void emulator_barrier_arrive_after_copies(uint64_t *barrier) {
   self->copies.count = self->copies.groups = 0;
 }
 
+void emulator_bulk_load(char *destination, const char *source, int bytes, uint64_t *barrier) {
+  emulator_require_followed();
+  emulator_shared_address(destination, bytes, 16);
+  emulator_shared_address(barrier, sizeof *barrier, sizeof *barrier);
+  if (((uintptr_t)source | bytes) % 16) emulator_fault("copies %d bytes from %p in bulk", bytes, source);
+  if (!memory_holds(source, bytes)) emulator_fault("copies from outside GPU memory");
+  memset(destination, POISON, bytes);
+  queue_add(&handed_over, &(AsyncCopy){destination, source, bytes, bytes}, sizeof(AsyncCopy));
+  queue_add(&handed_over, &(AsyncCopy){(char *)barrier, NULL, 0, bytes}, sizeof(AsyncCopy));
+  queue_close_group(&handed_over);
+}
+
 static bool handed_over_advance(void) {
   const int due = handed_over.count ? queue_due(&handed_over, handed_over.groups - 1) : 0;
   for (int i = 0; i < due; i++) {
@@ -98,7 +111,7 @@ static bool handed_over_advance(void) {
     if (copy->bytes)
       land(copy);
     else
-      barrier_update((uint64_t *)copy->destination, 1, 0);
+      barrier_update((uint64_t *)copy->destination, !copy->valid_bytes, -copy->valid_bytes);
   }
   if (due) queue_drop(&handed_over, handed_over.groups - 1, sizeof(AsyncCopy));
   return due;

@@ -93,8 +93,8 @@ static int alignment_of(const MatrixView *blocks, const Multiply *multiply, int 
   if (!blocks->data || blocks->column_stride != bytes ||
       weights_coding(multiply->problem)->block_columns != span)
     return 0;
-  int64_t offsets = 16 | (int64_t)(uintptr_t)blocks->data | blocks->row_stride |
-                    multiply_common_depth(multiply) / span * bytes;
+  int64_t offsets =
+      16 | (int64_t)(uintptr_t)blocks->data | blocks->row_stride | multiply->problem->k / span * bytes;
   for (int axis = 0; axis < BATCH_RANK; axis++) offsets |= blocks->batch_strides[axis];
   return (int)(offsets & -offsets);
 }

@@ -8,10 +8,10 @@ static bool offers(const Problem *problem, const Method *method) {
          !problem_is_gram(problem);
 }
 
-static UnitGrid grid(const Problem *problem, int unit_rows, int unit_columns) {
+UnitGrid grid_of_tiles(const Problem *problem, int unit_rows, int unit_columns) {
   const int64_t down = DIVIDE_UP(problem->m, unit_rows), across = DIVIDE_UP(problem->n, unit_columns);
   return (UnitGrid){down, across, down * across, unit_rows};
 }
 
 const Sink store_sink = {"kernels/sink/store.h", 1, NULL, NULL};
-const Schedule grid_schedule = {"kernels/schedule/grid.h", "", &store_sink, offers, grid, NULL};
+const Schedule grid_schedule = {"kernels/schedule/grid.h", "", &store_sink, offers, .grid = grid_of_tiles};

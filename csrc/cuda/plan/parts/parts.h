@@ -3,13 +3,15 @@
 #include "cuda/plan/multiply.h"
 
 extern const Source dense_source, split_source, coded_source, levels_source, scaled_source;
-extern const Schedule grid_schedule, triangle_schedule, ragged_schedule, segments_schedule;
+extern const Schedule grid_schedule, triangle_schedule, ragged_schedule, segments_schedule, tails_schedule;
 extern const Sink store_sink, turned_sink;
 
 static const Source *const sources[] = {&dense_source, &split_source, &coded_source, &levels_source,
                                         &scaled_source};
 static const Schedule *const schedules[] = {&grid_schedule, &triangle_schedule, &ragged_schedule,
-                                            &segments_schedule};
+                                            &segments_schedule, &tails_schedule};
+
+UnitGrid grid_of_tiles(const Problem *problem, int unit_rows, int unit_columns);
 
 // Whether it is a @ a.conj().T, to be made as a triangle.
 bool triangle_conjugates(const Problem *problem);

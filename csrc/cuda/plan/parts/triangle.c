@@ -32,5 +32,5 @@ static void attach(Step *step, void *parameters, const Multiply *multiply) {
 }
 
 static const Sink mirror_sink = {"kernels/sink/mirror.h", 2, may_stage, attach};
-const Schedule triangle_schedule = {
-    "kernels/schedule/triangle.h", "_triangle", &mirror_sink, offers, grid, NULL};
+const Schedule triangle_schedule = {"kernels/schedule/triangle.h", "_triangle", &mirror_sink, offers,
+                                    .grid = grid};
