@@ -95,13 +95,13 @@ static void attach_squares(Step *step, void *parameters, const Multiply *multipl
 
 static const Sink squares_sink = {"kernels/sink/squares.h", 1, never, attach_squares};
 
-// On the decoder's cycles. Twins decode in shorter sections. Waves of the widest tiles run at the power
-// limit, where decoding leaves less for loads that no cluster shares. A single wave loses more by keeping a
-// cluster in step.
+// On the decoder's cycles. Twins decode in shorter sections, and one wave of them is spread unevenly. Waves
+// of the widest tiles run at the power limit, where decoding leaves less for loads that no cluster shares. A
+// single wave loses more by keeping a cluster in step.
 static double tile_factor(const Hardware *hardware, const Multiply *multiply) {
   const Tile *tile = multiply->tile;
-  if (tile->residents > 1) return 1.08;
-  const bool has_waves = multiply_units(multiply) > tile_clusters(hardware, tile);
+  const bool has_waves = multiply_units(multiply) > (int64_t)tile_clusters(hardware, tile) * tile->residents;
+  if (tile->residents > 1) return has_waves ? 1.08 : 1.25;
   return tile->columns > 128 && has_waves != (tile->cluster > 1) ? 1.3 : 1;
 }
 

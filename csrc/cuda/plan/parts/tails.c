@@ -26,9 +26,9 @@ static int64_t head_depth(const Hardware *hardware, const Multiply *multiply, in
   return head < depth ? head : 0;
 }
 
-// As measured on an H200.
+// As measured on an H100.
 static double joining_seconds(const Tile *tile) {
-  return 0.7e-6 + 3e-9 * tile->columns;
+  return 0.5e-6 + 4e-9 * tile->columns;
 }
 
 static bool add_steps(Plan *plan, const Multiply *multiply, const Method *method, const Method *fallback) {
