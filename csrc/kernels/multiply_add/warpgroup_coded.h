@@ -95,6 +95,7 @@ INLINE void multiply_add_go_on(MultiplyAddState *state, const char *a_tile, cons
     WARPGROUP_WAIT(1);
     if (SCALES_SUMS && depth % SPAN == 0) span_move_out(state, !(depth / SPAN % 2), false);
   }
+  warp_synchronize();  // One lane releases the stage, and all have read its codes.
 }
 
 INLINE void multiply_add_end_run(MultiplyAddState *state) {
