@@ -89,9 +89,9 @@ def coded_kernels(hardware):
     """The tuned ones for quantised weights, and their stand-ins."""
     codes, scales = np.empty((14336, 2048), "uint8"), np.empty((14336, 32), "float32")
     w, kernels = cgemm.Quantized(codes, scales, format="int4", block=(1, 128)), {}
-    for rows in (16, 64, 4096) if hardware is HARDWARE["h100"] else (4096,):
-        x = np.empty((rows, 4096), "float16")
-        steps = _cgemm._plan(hardware, x, w.T)["steps"]
+    for rows in (16, 64, 256, 4096) if hardware is HARDWARE["h100"] else (4096,):
+        x, bias = np.empty((rows, 4096), "float16"), np.empty(14336, "float16") if rows in (16, 256) else None
+        steps = _cgemm._plan(hardware, x, w.T, c=bias)["steps"]
         with only_stand_ins():
             steps += _cgemm._plan(hardware, x, w.T)["steps"][:1]
         kernels |= {(step["name"], step["definitions"]): (f"int4 by {rows} rows", True) for step in steps}

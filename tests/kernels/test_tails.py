@@ -28,8 +28,8 @@ def most_of_a_wave():
     ("tile", "format", "zeros", "rows", "depth"),
     [
         pytest.param("128x256_coded", "int4", None, 130, 2048, marks=pytest.mark.small),
-        ("128x256_coded", "int8", None, 256, 2080),  # Its sums come back in four pieces.
-        ("128x256_coded", "int4", "uint8", 200, 1408),  # A tail of one stage has no relay.
+        pytest.param("128x256_coded", "int8", None, 130, 2080, marks=pytest.mark.small),  # In four pieces.
+        ("128x256_coded", "int4", "uint8", 200, 1408),  # A tail of one stage.
         ("128x128_coded", "int4", "uint8", 100, 4096),
         ("128x64_levels", "int8", "int8", 50, 2048),
         ("128x16_levels", "int4", None, 1, 2336),
@@ -65,6 +65,14 @@ def test_sums_that_round_have_the_stand_ins_bits(hopper, tile):
     assert (abs(found - x.astype(float) @ exact) <= 2**-11 * (abs(x.astype(float)) @ abs(exact))).all()
 
 
+def test_sums_that_underflow_have_the_stand_ins_sign(hopper):
+    values, scales = np.full((128, 2048), -1, "int8"), np.full((128, 16), 2.0**-100, "float32")
+    w = cgemm.Quantized(hopper.put(values), hopper.put(scales), format="int8", block=(1, 128))
+    x = np.full((16, 2048), 2.0**-100, "bfloat16")
+    found = hopper.gemm(x, w.T, out_dtype="float32", kernel="hopper_half_128x16_coded_tails")
+    assert not found.view("uint32").any()
+
+
 def test_the_planner_takes_them_where_multiprocessors_would_idle():
     def plan(rows, outputs, **options):
         values, scales = np.empty((outputs, 2048), "uint8"), np.empty((outputs, 32), "float32")
@@ -76,3 +84,12 @@ def test_the_planner_takes_them_where_multiprocessors_would_idle():
         assert chosen["kernel"].endswith("_tails") and step["blocks"] == 132
         assert "_tails" not in plan(rows, 132 * 128)["kernel"]
     assert "_tails" not in plan(256, 11008, memory_limit=1 << 20)["kernel"]
+
+
+def test_a_head_ends_with_a_block():
+    w = cgemm.Quantized(
+        np.empty((11008, 2048), "uint8"), np.empty((11008, 16), "float32"), format="int4", block=(1, 256)
+    )
+    x = np.empty((256, 4096), "bfloat16")
+    (step,) = _cgemm._plan(HARDWARE["h100"], x, w.T, kernel="hopper_half_128x256_coded_tails")["steps"]
+    assert "LONGEST_SPAN 256" in step["definitions"]

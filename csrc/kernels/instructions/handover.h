@@ -16,7 +16,7 @@ INLINE void mark_await(const uint64_t *place, uint64_t mark) {
       : "memory");
 }
 
-// Has it load `bytes`, in aligned pieces of 16, which count towards `barrier`.
+// Has the copy engine load `bytes`, in aligned pieces of 16, which count towards `barrier`.
 INLINE void marked_load(char *destination, const char *source, int bytes, Barrier *barrier) {
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(

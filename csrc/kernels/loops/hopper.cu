@@ -26,12 +26,19 @@
 #define SUMS_EACH_STAGE 0
 #endif
 #ifndef HAS_SECTIONS  // Whether it starts a part of a stage, and goes on once the stage before is released.
+#define HAS_SECTIONS 0
 #define multiply_add_go_on(state, a_tile, b_tile) (void)0
 #endif
 
 static_assert(!(SWEEPS && SUMS_EACH_STAGE), "a turn ends while stages are in flight");
 
 enum { SHARE_STEP = TILE_ROWS / SHARES, LEADING_STAGES = 2, BRIEF = SWEEPS && SUMS_IN_RUNS };
+
+INLINE void prefetch_inputs(const HopperParameters *parameters, const Work *work, int warp) {
+  UNROLL (share, SHARES)
+    epilogue_prefetch(&parameters->multiply.epilogue, work, work->row + share * SHARE_STEP + warp * WARP_ROWS,
+                      work->column, WARP_ROWS, WARP_COLUMNS / COLUMN_SPREAD);
+}
 
 // The main loop. Each stage is started before the one before it is waited for, so the tensor cores never
 // idle.
@@ -45,9 +52,10 @@ INLINE void multiply_tile(MultiplyAddState state[SHARES], Ring *ring, const Hopp
   if (SWEEPS) turn_await(warp / 4);
   // In a relay, the warpgroups take a tile's last stages one after the other, so that each one's sink but the
   // last runs beside multiplies. The ring keeps the first from coming round twice.
-  const int relay = schedule_relay(&parameters->multiply.schedule, ring, stages);
-  const bool relays = RELAYS ? parameters->relay_stages > 0 && stages > ring->stages : relay > 0;
-  const int pause = relays && warp >= 4 ? stages - (RELAYS ? parameters->relay_stages : relay) : -1;
+  const int relay =
+      RELAYS ? parameters->relay_stages : schedule_relay(&parameters->multiply.schedule, ring, stages);
+  const bool relays = relay > 0 && (SHARES_DEPTH || stages > ring->stages);
+  const int pause = relays && warp >= 4 ? stages - relay : -1;
   int done = 0;
   do {
     const int length = SUMS_IN_RUNS ? MINIMUM(parameters->run_stages, stages - done) : stages;
@@ -69,17 +77,16 @@ INLINE void multiply_tile(MultiplyAddState state[SHARES], Ring *ring, const Hopp
       UNROLL (share, SHARES)
         multiply_add_start(state + share, ring_tile(ring) + a_offset + share * SHARE_STEP * A_LINE_BYTES,
                            ring_tile(ring) + A_STAGE_BYTES, in_run, done + in_run);
-      if (done + in_run == lead - 1)  // Now that the tensor cores are busy.
-        UNROLL (share, SHARES)
-          epilogue_prefetch(&parameters->multiply.epilogue, work,
-                            work->row + share * SHARE_STEP + warp * WARP_ROWS, work->column, WARP_ROWS,
-                            WARP_COLUMNS / COLUMN_SPREAD);
+      // Now that the tensor cores are busy. Between sections, ptxas would make every wgmma synchronous for
+      // it.
+      if (!HAS_SECTIONS && done + in_run == lead - 1) prefetch_inputs(parameters, work, warp);
       if (!SUMS_EACH_STAGE) {
         WARPGROUP_WAIT(SHARES);
         if (SWEEPS && done + in_run == lead - 1) turn_give(1 - warp / 4);
         if (in_run > 0) ring_release(ring, previous);
       }
       multiply_add_go_on(state, ring_tile(ring) + a_offset, ring_tile(ring) + A_STAGE_BYTES);
+      if (HAS_SECTIONS && in_run == 0) prefetch_inputs(parameters, work, warp);
       sink_overlap(sink, &parameters->multiply, in_run, length);
       previous = ring->stage;
       ring_increment_stage(ring);

@@ -2,7 +2,7 @@
 // helpers, which sum the tail of every tile's depth and park the sums in the workspace. Each other block owns
 // a tile: it sums the head, and the parked sums follow its last stage through the ring.
 //
-// Helpers start first and wait for nobody, so the blocks need not all be resident together.
+// Helpers wait for nobody, and GPUs start blocks in their order. So these need not all be resident together.
 #pragma once
 #include "kernels/instructions/handover.h"
 #include "kernels/loops/stage_ring.h"
@@ -88,7 +88,7 @@ INLINE void tails_fetch(const Tails *tails, Ring *ring) {
   }
 }
 
-// A ring has a stage for every piece, so nobody releases one.
+// Nobody releases a piece: there are two, or four where stages are so small that a ring has as many.
 INLINE bool tails_join(const ScheduleParameters *schedule, int64_t unit, Ring ring, int warp, float *sums) {
   if (is_helper(&schedule->tails)) return tails_park(schedule, (int)unit, sums), false;
   UNROLL (piece, CONSUMER_WARPS / PIECE_WARPS)

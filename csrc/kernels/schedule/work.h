@@ -3,6 +3,7 @@
 // A schedule says which tile, and which part of the depth, comes next. Each has these verbs:
 //   schedule_work    The work of a unit, which is `rows` by `columns`.
 //   schedule_covers  Whether an element of a unit is among those to be made.
+// One whose blocks share a tile's depth has more, which loops/producer.h lists.
 //
 // Macros: CUT, in the schedules of groups; ONE_SLAB, for one matrix, its whole depth, and units that fit 31
 // bits.

@@ -35,6 +35,9 @@ void emulator_barrier_arrive_after_copies(uint64_t *barrier);
 void emulator_cluster_send(void *destination, const void *value, int bytes, uint64_t *barrier, int rank);
 void emulator_turn(int warpgroup, bool waiting);
 
+void emulator_mark_set(uint64_t *place, uint64_t mark);
+void emulator_mark_await(const uint64_t *place, uint64_t mark);
+
 void emulator_bulk_load(char *destination, const char *source, int bytes, uint64_t *barrier);
 void emulator_tensor_load(char *destination, const void *map, const int *at, int rank, uint64_t *barrier,
                           bool shared, int ranks);

@@ -217,7 +217,8 @@ const char *gpu_run(const Launch *wanted) {
     run_cluster((index + launches) % 2);
   }
   for (int rank = 0; rank < launch->cluster_blocks; rank++) free(cluster[rank].shared);
-  if (!*fault) return NULL;
+  const bool left_marks = marks_forget();
+  if (!*fault) return left_marks ? "a mark is left for the next launch to find" : NULL;
   tensor_loads_cancel();
   for (int i = 0; i < whole_cluster.count; i++) threads[i].state = UNBORN;
   return fault;

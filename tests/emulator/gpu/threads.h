@@ -75,6 +75,9 @@ void queue_drop(Queue *queue, int groups, size_t bytes);
 bool tensor_loads_advance(void);
 void tensor_loads_cancel(void);
 
+// Ends a launch. Tells whether any mark that it set is still there.
+bool marks_forget(void);
+
 // Where a byte of shared memory goes when its 16-byte chunk is swizzled within `span` bytes.
 static inline uint32_t swizzled(uint32_t address, int span) {
   return span ? address ^ (address >> 3 & (uint32_t)(span - 16)) : address;

@@ -22,13 +22,17 @@ static int64_t head_depth(const Hardware *hardware, const Multiply *multiply, in
   const int64_t depth = multiply->problem->k, tiles = multiply_units(multiply),
                 helpers = helpers_for(hardware, tiles);
   if (helpers <= 0) return 0;
+  // Scales come in vectors only if no block is cut.
+  const Coding *coding = problem_coding(multiply->problem, &multiply->problem->a);
+  if (coding && coding->block_columns == 2 * (int64_t)granule) granule *= 2;
   const int64_t head = ROUND_UP(depth - depth / (DIVIDE_UP(tiles, helpers) + 1) + PARKING_DEPTH, granule);
   return head < depth ? head : 0;
 }
 
-// As measured on an H100.
-static double joining_seconds(const Tile *tile) {
-  return 0.5e-6 + 4e-9 * tile->columns;
+// What joining adds to the owners' `seconds`, on an H100. Under the widest tiles the helpers also lower the
+// clock.
+static double joining_seconds(const Tile *tile, double seconds) {
+  return 0.5e-6 + 4e-9 * tile->columns + (tile->columns > 128) * 0.015 * seconds;
 }
 
 static bool add_steps(Plan *plan, const Multiply *multiply, const Method *method, const Method *fallback) {
@@ -38,8 +42,9 @@ static bool add_steps(Plan *plan, const Multiply *multiply, const Method *method
   Tails tails = {.helpers = (int)helpers_for(plan->hardware, tiles)};
   tails.sums = plan_reserve(plan, tiles * tile->rows * tile->columns * TYPE_BYTES(multiply->sum_type));
   tails.marks = (uint64_t *)plan_reserve(plan, tiles * tile->rows / 64 * (int64_t)sizeof *tails.marks);
+  const double before = plan->seconds;
   if (!method->source->add_steps(plan, multiply, method, fallback)) return false;
-  plan->seconds += joining_seconds(tile);
+  plan->seconds += joining_seconds(tile, plan->seconds - before);
   if (!plan->steps) return true;
 
   Step *step = &plan->steps[plan->step_count - 1];
