@@ -1,5 +1,6 @@
 """Every kernel family compiles for every generation with NVRTC 12 and 13, and tuned kernels do not spill."""
 
+import functools
 import os
 import re
 import subprocess
@@ -121,6 +122,7 @@ def one_for_each_choice_of_parts(kernels):
     return chosen
 
 
+@functools.lru_cache(maxsize=16)  # The disassembler takes longer to start than most kernels do to compile.
 def disassembled(cubin):
     (disassembler,) = (path for path in files("nvidia-cuda-nvdisasm") if path.name == "nvdisasm")
     with tempfile.NamedTemporaryFile() as file:

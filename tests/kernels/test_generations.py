@@ -51,6 +51,6 @@ def test_on_an_emulated_gpu(model):
         f"{REDUCTIONS}::test_every_reduction_in_panels[{case}]" for case in ("gpu-1", "streamed-1")
     ]
     everything += [f"{REDUCING}[mixed]"]
-    everything += ["tests/core/test_groups.py", "tests/package/quantized"]
+    everything += ["tests/core/test_groups.py", "tests/package/quantized", "tests/kernels/test_tails.py"]
     selection = everything if model == "h100" else MAIN_LOOPS
     run_small_cases(selection, min(CPUS, 8), **emulator.environment(model))
